@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.22)
+project(libcomm VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "CAF actors across processes at the speed of MPI")
+
+option(COMM_BUILD_APPS "Build the tools and demos" ${PROJECT_IS_TOP_LEVEL})
+option(COMM_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(COMM_WERROR "Treat warnings in libcomm's sources as errors" OFF)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(CommTargets)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Boost 1.74 REQUIRED)
+pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
+
+add_subdirectory(libcomm)
+add_subdirectory(transports)
+add_subdirectory(actors)
+if(COMM_BUILD_APPS)
+  add_subdirectory(apps)
+endif()
+if(COMM_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,1 @@
+comm_add_parts()

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <comm/status.hpp>
+
+namespace comm {
+
+using duration = std::chrono::nanoseconds;
+
+/// What a loop does when it finds no work.
+enum class idle_policy {
+  adaptive,  ///< spin while that has paid lately, then yield, then sleep
+  spin,
+  yield,
+  sleep,
+};
+
+enum class log_level { off, error, warning, info, debug };
+
+/// How large messages cross a link that also has remote memory.
+enum class bulk_method {
+  automatic,  ///< whichever the endpoint measures to be fastest
+  read,       ///< the receiver reads the sender's memory
+  split,      ///< the receiver reads one half while the sender writes the other
+  copy,       ///< frames through the link
+};
+
+/// Each field is also the variable `COMM_<FIELD>`; `comm-info` lists them with their meanings.
+struct settings {
+  /// As a threshold: never.
+  static constexpr std::size_t never = std::numeric_limits<std::size_t>::max();
+
+  /// The drivers that may be used; empty leaves the choice to the library.
+  std::vector<std::string> transports;
+  /// Entries such as "tcp:5us" and "cma:8G" that replace a driver's own estimates.
+  std::vector<std::string> latency;
+  std::vector<std::string> bandwidth;
+  bool direct = true;
+  idle_policy idle = idle_policy::adaptive;
+  duration descriptor_interval = std::chrono::microseconds{50};
+  /// Threads of the pool; 0 means one for each CPU that the process may use.
+  std::size_t threads = 0;
+
+  std::size_t rendezvous_threshold = std::size_t{32} << 10;
+  std::size_t zero_copy_threshold = std::size_t{32} << 10;
+  bulk_method bulk = bulk_method::automatic;
+  std::size_t ring_size = std::size_t{512} << 10;
+
+  std::size_t tag_budget = std::size_t{4} << 20;
+  std::size_t mail_budget = std::size_t{4} << 20;
+  std::size_t backlog_limit = std::size_t{128} << 20;
+  std::size_t max_mail = std::size_t{16} << 30;
+
+  duration start_timeout = std::chrono::seconds{60};
+  duration silence_timeout = std::chrono::seconds{10};
+  duration stall_timeout = std::chrono::seconds{30};
+  duration shutdown_timeout = std::chrono::seconds{10};
+
+  /// Names of network interfaces, or subnets such as "10.1.0.0/16"; empty allows all.
+  std::vector<std::string> interfaces;
+  std::string ofi_provider;
+  std::string ofi_device;
+
+  log_level log = log_level::warning;
+
+  /// The defaults, overridden by `COMM_*` variables. Throws `comm::error` on a bad value, and warns on standard
+  /// error of an unknown name.
+  static settings from_environment();
+
+  /// Sets one field from text, as the variable `name` would.
+  [[nodiscard]] status set(std::string_view name, std::string_view value);
+
+  /// Refuses fields that code has set to what no variable could.
+  [[nodiscard]] status validate() const;
+
+  struct entry {
+    std::string name;
+    std::string value;
+    std::string allowed;
+    std::string meaning;
+  };
+
+  /// Every setting with its present value.
+  [[nodiscard]] std::vector<entry> list() const;
+};
+
+}  // namespace comm

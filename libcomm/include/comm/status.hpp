@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace comm {
+
+/// Why an operation failed. The numbers are stable.
+enum class errc : std::uint8_t {
+  ok = 0,
+  invalid_argument,  ///< a bad rank, size, setting or handle
+  peer_lost,         ///< the peer's process ended, or its host went silent
+  unreachable,       ///< no transport leads to the peer
+  refused,           ///< the peer or the kernel denied access
+  version_mismatch,  ///< the peer speaks another wire version
+  protocol_error,    ///< the peer wrote something malformed
+  truncated,         ///< the message was longer than the receive
+  timed_out,
+  cancelled,
+  closed,          ///< the endpoint, worker or queue was closed
+  overloaded,      ///< a memory budget is used up
+  out_of_bounds,   ///< an access outside a region
+  withdrawn,       ///< the region or offer no longer stands
+  unknown_type,    ///< a type that this side cannot encode or decode
+  exhausted,       ///< the system ran out of memory, descriptors or the like
+  would_deadlock,  ///< a wait on the thread that has to do the work
+  mismatch,        ///< ranks disagree on a collective, or a name has another type
+  not_found,
+  already_exists,
+  aborted,
+  system,  ///< any other failure of a system call
+};
+
+/// The name of the enumerator, such as "peer_lost".
+std::string_view name_of(errc code) noexcept;
+
+/// Success, or a code with a sentence for people. Cheap to copy; immutable, so any thread may read it.
+class status {
+public:
+  status() noexcept = default;
+  status(errc code, std::string message);
+
+  [[nodiscard]] bool ok() const noexcept { return failure_ == nullptr; }
+  [[nodiscard]] errc code() const noexcept { return ok() ? errc::ok : failure_->code; }
+  /// Empty on success.
+  [[nodiscard]] const std::string& message() const noexcept;
+  /// Throws `comm::error` unless `ok()`.
+  void check() const {
+    if (!ok()) raise();
+  }
+
+private:
+  struct failure {
+    errc code;
+    std::string message;
+  };
+
+  [[noreturn]] void raise() const;
+
+  std::shared_ptr<const failure> failure_;
+};
+
+/// Thrown where no status can be returned: by constructors, and by `status::check`.
+class error : public std::runtime_error {
+public:
+  error(errc code, const std::string& message) : std::runtime_error{message}, code_{code} {}
+
+  [[nodiscard]] errc code() const noexcept { return code_; }
+  [[nodiscard]] comm::status status() const { return {code_, what()}; }
+
+private:
+  errc code_;
+};
+
+/// The library's version, such as "0.1.0".
+std::string_view version() noexcept;
+
+}  // namespace comm

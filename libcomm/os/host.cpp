@@ -1,0 +1,61 @@
+#include "libcomm/os/host.hpp"
+
+#include <sched.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <string>
+
+namespace comm::detail {
+namespace {
+
+std::uint64_t inode_of(const char* path) {
+  struct stat facts {};
+  return ::stat(path, &facts) == 0 ? facts.st_ino : 0;
+}
+
+}  // namespace
+
+std::uint64_t host_id() {
+  std::string text;
+  if (!(std::ifstream{"/proc/sys/kernel/random/boot_id"} >> text)) {
+    std::array<char, 256> name{};
+    ::gethostname(name.data(), name.size() - 1);
+    text = name.data();
+  }
+  text += std::to_string(inode_of("/proc/self/ns/net"));
+  // FNV-1a, because std::hash may differ between the programs of one job.
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  return hash;
+}
+
+std::uint64_t pid_namespace_id() {
+  return inode_of("/proc/self/ns/pid");
+}
+
+int cpu_quota() {
+  const long online = std::max(1L, ::sysconf(_SC_NPROCESSORS_ONLN));
+  long quota = 0;
+  long period = 0;
+  if (!(std::ifstream{"/sys/fs/cgroup/cpu.max"} >> quota >> period)) {
+    std::ifstream{"/sys/fs/cgroup/cpu/cpu.cfs_quota_us"} >> quota;
+    std::ifstream{"/sys/fs/cgroup/cpu/cpu.cfs_period_us"} >> period;
+  }
+  return static_cast<int>(quota > 0 && period > 0 ? std::clamp(quota / period, 1L, online) : online);
+}
+
+int usable_cpus() {
+  cpu_set_t set;
+  if (::sched_getaffinity(0, sizeof set, &set) != 0) return cpu_quota();
+  return std::min(CPU_COUNT(&set), cpu_quota());
+}
+
+descriptor open_pidfd(int pid) {
+  return descriptor{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
+}
+
+}  // namespace comm::detail

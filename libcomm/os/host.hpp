@@ -1,0 +1,25 @@
+// Facts about the machine and the process.
+#pragma once
+
+#include <cstdint>
+
+#include "libcomm/os/descriptor.hpp"
+
+namespace comm::detail {
+
+/// Equal for processes that share a kernel and a network namespace, and so can meet on a Unix socket.
+std::uint64_t host_id();
+
+/// Equal for processes of one host in which a pid means the same process.
+std::uint64_t pid_namespace_id();
+
+/// The CPUs that this process can really use: its affinity, capped by its cgroup's quota.
+int usable_cpus();
+
+/// The CPUs that the cgroup's quota pays for, or the machine's count when there is none.
+int cpu_quota();
+
+/// Turns readable when the process ends. Empty where the kernel refuses.
+descriptor open_pidfd(int pid);
+
+}  // namespace comm::detail
