@@ -7,6 +7,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
 add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PUBLIC doctest::doctest)
 
+add_library(test_support STATIC support/process.cpp)
+target_include_directories(test_support PUBLIC "${PROJECT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC comm_core)
+
 # comm_test(NAME SOURCES ... LIBRARIES ...): a doctest program that CTest runs as one test.
 function(comm_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
