@@ -1,0 +1,52 @@
+// A start by the caller's own allgather.
+#include <algorithm>
+
+#include "libcomm/bootstrap/channel.hpp"
+#include "libcomm/bootstrap/environment.hpp"
+#include "libcomm/bootstrap/gathering.hpp"
+
+namespace comm::detail {
+namespace {
+
+class caller_bootstrap final : public gathering_bootstrap {
+public:
+  explicit caller_bootstrap(startup means) : means_{std::move(means)} { introduce("caller", means_.rank, means_.size); }
+
+  /// The caller gathers equal lengths only, so the lengths go first and the records are padded to the longest.
+  std::vector<bytes> exchange(bytes_view record) override {
+    std::vector<std::uint64_t> lengths(means_.size);
+    means_.allgather(bytes_of(std::uint64_t{record.size()}), std::as_writable_bytes(std::span{lengths}));
+    check_record_size(record);
+    const std::size_t width = std::max<std::uint64_t>(std::ranges::max(lengths), 1);
+    if (width > max_record_size || lengths[means_.rank] != record.size())
+      throw error{errc::protocol_error, "the allgather of comm::startup did not give each rank's bytes in rank order"};
+
+    bytes mine(width);
+    std::ranges::copy(record, mine.begin());
+    bytes all(width * lengths.size());
+    means_.allgather(mine, all);
+    std::vector<bytes> records;
+    for (const auto length : lengths) {
+      const auto* start = all.data() + width * records.size();
+      records.emplace_back(start, start + length);
+    }
+    return records;
+  }
+  void goodbye() noexcept override {}
+  void abort(int /*exit_code*/) noexcept override {}
+
+private:
+  startup means_;
+};
+
+}  // namespace
+
+std::unique_ptr<bootstrap> make_bootstrap(const settings& /*config*/, const startup& means) {
+  if (means.size > max_job_size || means.rank < 0 || means.rank >= means.size)
+    throw error{errc::invalid_argument, "comm::startup: there is no rank " + std::to_string(means.rank) +
+                                            " in a job of size " + std::to_string(means.size)};
+  if (!means.allgather) throw error{errc::invalid_argument, "comm::startup: allgather is not set"};
+  return std::make_unique<caller_bootstrap>(means);
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,88 @@
+// The few messages of a job's start, over a stream socket.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <vector>
+
+#include <comm/detail/bytes.hpp>
+
+#include "libcomm/os/descriptor.hpp"
+
+namespace comm::detail {
+
+using deadline = std::chrono::steady_clock::time_point;
+
+/// Safe from overflow, however long `time` is.
+deadline deadline_in(std::chrono::nanoseconds time);
+/// As `poll` takes it; 0 once it has passed.
+int milliseconds_until(deadline end);
+/// Waits for `poll` events. False if the deadline came first.
+bool wait_for(int fd, short events, deadline end);
+
+inline constexpr std::size_t max_record_size = std::size_t{1} << 20;
+inline constexpr std::size_t max_table_size = std::size_t{1} << 30;
+
+/// How long a rank whose time is up waits to be told who is missing.
+inline constexpr std::chrono::seconds explanation_time{5};
+
+/// "Up" is towards comm-run, or towards rank 0 of a rendezvous.
+enum class topic : std::uint32_t {
+  welcome = 1,  ///< down: the sender is admitted
+  outsider,     ///< down: the sender is only a child of the rank
+  record,       ///< up: one rank's share of an exchange
+  table,        ///< down: all the records
+  overdue,      ///< up: the sender's time limit, as text, has passed
+  failure,      ///< down: why the job cannot start
+  goodbye,      ///< up
+  abort,        ///< up: an exit code
+  challenge,    ///< down: rendezvous only
+  response,     ///< up: rendezvous only
+};
+
+struct start_message {
+  topic kind{};
+  bytes body;
+};
+
+class channel {
+public:
+  /// A message longer than `limit` closes the channel.
+  channel(descriptor socket, std::size_t limit) noexcept : socket_{std::move(socket)}, limit_{limit} {}
+
+  [[nodiscard]] int fd() const noexcept { return socket_.get(); }
+  void set_limit(std::size_t limit) noexcept { limit_ = limit; }
+  /// Whether nothing more can arrive.
+  [[nodiscard]] bool closed() const noexcept { return closed_; }
+  [[nodiscard]] bool has_unsent() const noexcept { return !unsent_.empty(); }
+
+  /// These three never block. What is sent to a peer that has gone is dropped; `closed` tells of that.
+  void send(topic kind, bytes_view body = {});
+  void flush();
+  std::optional<start_message> receive();
+
+  /// Flushes and receives. Gives nothing if the channel closes or the deadline passes.
+  std::optional<start_message> await(deadline end);
+
+private:
+  descriptor socket_;
+  std::size_t limit_;
+  bytes received_;
+  bytes unsent_;
+  bool closed_ = false;
+};
+
+bytes encode_table(const std::vector<bytes>& records);
+bytes encode_failure(const status& failure);
+
+/// Throws the failure that `message` carries, if it is one.
+void raise_if_failure(const start_message& message);
+
+/// A rank's side of one exchange with `host`, such as "comm-run". Throws `comm::error`.
+std::vector<bytes> exchange_through(channel& link, std::string_view host, bytes_view record, int size,
+                                    std::chrono::nanoseconds limit);
+
+/// Throws `comm::error` if `record` is longer than `max_record_size`.
+void check_record_size(bytes_view record);
+
+}  // namespace comm::detail

@@ -1,0 +1,61 @@
+// A rank's side of comm-run.
+#include "libcomm/bootstrap/environment.hpp"
+#include "libcomm/bootstrap/invitation.hpp"
+#include "libcomm/bootstrap/ways.hpp"
+
+namespace comm::detail {
+namespace {
+
+class comm_run_bootstrap final : public bootstrap {
+public:
+  comm_run_bootstrap(channel link, placement where, duration limit)
+      : link_{std::move(link)}, where_{std::move(where)}, limit_{limit} {}
+
+  [[nodiscard]] const placement& where() const noexcept override { return where_; }
+  std::vector<bytes> exchange(bytes_view record) override {
+    return exchange_through(link_, "comm-run", record, where_.size, limit_);
+  }
+  void goodbye() noexcept override { tell(topic::goodbye, {}); }
+  void abort(int exit_code) noexcept override { tell(topic::abort, bytes_of(std::int32_t{exit_code})); }
+
+private:
+  void tell(topic kind, bytes_view body) {
+    // A forked child has a copy of this object, but does not speak for the rank.
+    if (::getpid() == owner_) link_.send(kind, body);
+  }
+
+  channel link_;
+  placement where_;
+  duration limit_;
+  int owner_ = ::getpid();
+};
+
+}  // namespace
+
+std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_view invitation_text) {
+  const auto invited = invitation::decode(invitation_text);
+  // However short the limit for other ranks, comm-run gets time to start them all and answer.
+  const auto end = deadline_in(std::max<duration>(config.start_timeout, explanation_time));
+  channel link{knock(invited, end), max_table_size};
+  const auto answer = link.await(end);
+  if (!answer && link.closed())
+    throw error{errc::refused, "comm-run has ended, or does not accept this process's COMM_LAUNCHER"};
+  if (!answer) throw error{errc::timed_out, "comm-run does not answer (COMM_START_TIMEOUT)"};
+  if (answer->kind == topic::outsider) return nullptr;
+
+  byte_reader reader{answer->body};
+  const auto welcome = reader.get<launcher_welcome>();
+  if (answer->kind != topic::welcome || !reader.ok() || invited.rank < 0 || welcome.size <= invited.rank ||
+      welcome.size > max_job_size || welcome.cpus < 1)
+    throw error{errc::protocol_error, "comm-run sent a malformed welcome"};
+  placement where{.rank = invited.rank,
+                  .size = welcome.size,
+                  .local_rank = invited.rank,
+                  .local_size = welcome.size,
+                  .local_cpus = welcome.cpus,
+                  .job_key = welcome.job_key,
+                  .launcher = "comm-run"};
+  return std::make_unique<comm_run_bootstrap>(std::move(link), std::move(where), config.start_timeout);
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,54 @@
+#include "libcomm/bootstrap/gathering.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+
+#include "libcomm/address.hpp"
+#include "libcomm/os/host.hpp"
+
+namespace comm::detail {
+namespace {
+
+struct introduction {
+  std::uint32_t version;
+  std::int32_t rank;
+  std::uint64_t host;
+  secret_key share;
+  cpu_set_t cpus;
+};
+
+introduction read_introduction(bytes_view record, int rank) {
+  if (const auto version = byte_reader{record}.get<std::uint32_t>(); version != wire_version) {
+    const auto mismatch = wire_mismatch(version);
+    throw error{mismatch.code(), "rank " + std::to_string(rank) + ": " + mismatch.message()};
+  }
+  const auto theirs = byte_reader{record}.get<introduction>();
+  if (record.size() != sizeof theirs || theirs.rank != rank)
+    throw error{errc::protocol_error, "what came from rank " + std::to_string(rank) + " is not its introduction"};
+  return theirs;
+}
+
+}  // namespace
+
+void gathering_bootstrap::introduce(std::string launcher, int rank, int size, const secret_key& secret) {
+  where_ = {.rank = rank, .size = size, .local_size = 0, .job_key = secret, .launcher = std::move(launcher)};
+  introduction mine{wire_version, rank, host_id(), random_value<secret_key>(), {}};
+  if (::sched_getaffinity(0, sizeof mine.cpus, &mine.cpus) != 0) std::memset(&mine.cpus, 0xff, sizeof mine.cpus);
+
+  const auto records = exchange(bytes_of(mine));
+  cpu_set_t local_cpus{};
+  for (int other = 0; other < size; ++other) {
+    const auto theirs = read_introduction(records.at(other), other);
+    where_.job_key = prove(where_.job_key, "job key", {bytes_of(theirs.share)});
+    if (theirs.host != mine.host) continue;
+    if (other < rank) ++where_.local_rank;
+    ++where_.local_size;
+    CPU_OR(&local_cpus, &local_cpus, &theirs.cpus);
+  }
+  if (!std::ranges::equal(records.at(rank), bytes_of(mine)))
+    throw error{errc::mismatch, "another process has joined as rank " + std::to_string(rank)};
+  where_.local_cpus = std::clamp(CPU_COUNT(&local_cpus), 1, cpu_quota());
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "libcomm/bootstrap/bootstrap.hpp"
+
+namespace comm::detail {
+
+/// A way to start that offers only a rank, a size and an allgather. The rest of the placement comes from a first
+/// round, in which the ranks introduce themselves.
+class gathering_bootstrap : public bootstrap {
+public:
+  [[nodiscard]] const placement& where() const noexcept final { return where_; }
+
+protected:
+  /// Calls `exchange`. The job's key is made from `secret` and a random share from each rank, so it is new in each
+  /// run. Without a secret, it is as private as the exchange.
+  void introduce(std::string launcher, int rank, int size, const secret_key& secret = {});
+
+private:
+  placement where_;
+};
+
+}  // namespace comm::detail

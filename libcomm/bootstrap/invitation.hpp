@@ -1,0 +1,55 @@
+// How a rank reaches comm-run.
+//
+// comm-run listens on an abstract datagram socket, its door. A rank knocks with one datagram that holds the job's
+// token and one end of a new socket pair, which becomes its channel. The door's name gets past a wrapper that closes
+// descriptors; an inherited socket, made in comm-run's network namespace, gets past one that enters another.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "libcomm/bootstrap/channel.hpp"
+#include "libcomm/key.hpp"
+
+namespace comm::detail {
+
+/// Raised with every change to the invitation, the knock or the messages that follow.
+inline constexpr std::uint32_t launcher_version = 1;
+
+/// The value of `COMM_LAUNCHER`.
+struct invitation {
+  int rank = 0;
+  int socket = -1;
+  /// Tells the inherited socket from whatever else may have its number by now.
+  std::uint64_t socket_inode = 0;
+  std::uint64_t door = 0;
+  secret_key token{};
+
+  [[nodiscard]] std::string encode() const;
+  /// Throws `comm::error` on damage and on another version.
+  static invitation decode(std::string_view text);
+};
+
+/// The body of `topic::welcome`.
+struct launcher_welcome {
+  std::int32_t size;
+  std::int32_t cpus;
+  secret_key job_key;
+};
+
+struct visitor {
+  int rank;
+  descriptor socket;
+};
+
+std::uint64_t inode_of_descriptor(int fd) noexcept;
+
+/// The rank's side: gives its channel's socket. Throws `comm::error`.
+descriptor knock(const invitation& invited, deadline end);
+
+/// comm-run's side: a socket that does not block.
+descriptor open_door(std::uint64_t door);
+/// Takes one datagram. Gives nothing unless it holds the token and a socket. Throws if out of descriptors.
+std::optional<visitor> answer_door(int door, const secret_key& token);
+
+}  // namespace comm::detail

@@ -1,0 +1,36 @@
+// Starting a job's ranks on this host: what comm-run does. Link with comm_launch.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace comm {
+
+struct launch_plan {
+  struct program {
+    int ranks = 1;
+    /// The program, looked up in PATH, and its arguments.
+    std::vector<std::string> command;
+  };
+
+  /// Ranks are numbered through the programs in order.
+  std::vector<program> programs;
+  /// Gives each rank an equal share of the cores, when there are enough.
+  bool bind = true;
+  /// Lets the other ranks carry on when one fails.
+  bool keep_going = false;
+  /// Ends the job after this long.
+  std::optional<std::chrono::nanoseconds> timeout;
+};
+
+/// Runs the job to its end, and reports failures on standard error. Gives 0, or the status of the first failure:
+/// the rank's exit code, 128 plus its signal, 124 for the timeout, or 126 or 127 if its program cannot be started.
+///
+/// Call it in a process with one thread and no other children: until it returns, it takes over the standard streams,
+/// the signals that end or stop a process, and the reaping of children. It leaves the descriptor limit raised.
+/// Throws `comm::error` for a bad plan and when the system fails it; no rank is left running then.
+int launch(const launch_plan& plan);
+
+}  // namespace comm

@@ -1,0 +1,48 @@
+#include "libcomm/launch/keyboard.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <climits>
+
+#include "libcomm/launch/spawn.hpp"
+
+namespace comm::detail::launcher {
+
+descriptor keyboard::connect() {
+  auto ends = make_pipe();
+  pipe_ = std::move(ends.writer);
+  ::fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
+  listen();
+  return std::move(ends.reader);
+}
+
+void keyboard::listen() {
+  events_.watch(STDIN_FILENO, EPOLLIN, [this] { on_typed(); });
+}
+
+void keyboard::on_typed() {
+  // Another reader of the terminal, such as a pager, may have been quicker.
+  if (!wait_for(STDIN_FILENO, POLLIN, deadline_in({}))) return;
+  events_.forget(STDIN_FILENO);
+  if (const int foreground = ::tcgetpgrp(STDIN_FILENO); foreground > 0 && foreground != ::getpgrp()) {
+    // What is typed belongs to another job. No event tells when the shell brings this one back.
+    return events_.after(std::chrono::milliseconds{250}, [this] { listen(); });
+  }
+  typed_.resize(PIPE_BUF);
+  const auto size = ::read(STDIN_FILENO, typed_.data(), typed_.size());
+  if (size < 0 && errno == EAGAIN) return listen();
+  if (size <= 0) return pipe_.reset();
+  typed_.resize(size);
+  deliver();
+}
+
+// A pipe takes up to PIPE_BUF bytes whole or not at all.
+void keyboard::deliver() {
+  events_.forget(pipe_.get());
+  if (::write(pipe_.get(), typed_.data(), typed_.size()) >= 0) return listen();
+  if (errno == EAGAIN) return events_.watch(pipe_.get(), EPOLLOUT, [this] { deliver(); });
+  pipe_.reset();
+}
+
+}  // namespace comm::detail::launcher

@@ -1,0 +1,372 @@
+// The supervisor: starts the ranks, judges how each ends, and ends the job.
+#include <comm/launch.hpp>
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <set>
+
+#include "libcomm/bootstrap/environment.hpp"
+#include "libcomm/launch/binding.hpp"
+#include "libcomm/launch/keyboard.hpp"
+#include "libcomm/launch/rank_process.hpp"
+#include "libcomm/launch/reception.hpp"
+#include "libcomm/launch/relay.hpp"
+#include "libcomm/launch/signals.hpp"
+#include "libcomm/launch/surroundings.hpp"
+#include "libcomm/launch/verdict.hpp"
+#include "libcomm/units.hpp"
+
+namespace comm::detail::launcher {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// After a failure, for the other ranks to say what they saw.
+constexpr auto last_words_time = 500ms;
+/// From SIGTERM to SIGKILL.
+constexpr auto termination_time = 2s;
+/// For a wrapper to pass on the status of a program that has died.
+constexpr auto wrapper_time = 2s;
+/// For output that outlasts the ranks: a filter that a wrapper started, or a slow reader after an interruption.
+constexpr auto straggler_time = 250ms;
+
+class supervisor {
+public:
+  supervisor(const launch_plan& plan, int size)
+      : plan_{plan}, verdict_{size}, ranks_(size), reception_{events_, size, reception_hooks()} {
+    events_.watch(signals_.fd(), EPOLLIN, [this] {
+      while (const auto info = signals_.next()) on_signal(*info);
+    });
+    if (!output_streams_coincide())
+      separate_errors_.emplace(events_, STDERR_FILENO, [this](int number) { on_broken("error", number); });
+  }
+
+  int run() {
+    if (plan_.timeout) events_.after(*plan_.timeout, [this] { on_timeout(); });
+    start_ranks();
+    while (running_ != 0) events_.turn();
+    finish_output();
+    if (verdict_.exit_code() == 0)
+      for (const auto& rank : ranks_) rank.processes.release();
+    return verdict_.exit_code();
+  }
+
+private:
+  struct rank_state {
+    rank_process processes;
+    bool finished = false;
+    /// It was still at work when the launcher ended the job, so its status tells nothing.
+    bool dismissed = false;
+  };
+
+  reception::listener reception_hooks() {
+    return {.admit = [this](int rank, int pid) { return admit(rank, pid); },
+            .left =
+                [this](int rank) {
+                  if (!interrupted_) verdict_.departed(rank);
+                },
+            .aborted = [this](int rank, int code) { on_abort(rank, code); },
+            .start_failed = [this](const auto& ranks, const status& why) { on_failed_start(ranks, why); }};
+  }
+
+  relay& errors() { return separate_errors_ ? *separate_errors_ : output_; }
+  void say(const std::string& text) { errors().say("comm-run: " + text); }
+
+  void start_ranks() {
+    const int size = static_cast<int>(ranks_.size());
+    spawn_request request{.environment = scrubbed_environment(), .inherited = reception_.shared_socket()};
+    request.environment.push_back("COMM_SIZE=" + std::to_string(size));
+    cpu_set_t allowed{};
+    if (plan_.bind) ::sched_getaffinity(0, sizeof allowed, &allowed);
+    const auto shares = share_cpus(allowed, size);
+    const auto no_input = checked_descriptor(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
+    const auto typed = ::isatty(STDIN_FILENO) != 0 ? keyboard_.connect() : descriptor{};
+
+    int rank = 0;
+    for (const auto& program : plan_.programs) {
+      request.command = program.command;
+      for (const int end = rank + program.ranks; rank < end; ++rank) {
+        request.streams[0] = rank != 0 ? no_input.get() : typed ? typed.get() : STDIN_FILENO;
+        request.cpus = shares.empty() ? nullptr : &shares[rank];
+        if (!start_rank(rank, request)) return kill_ranks();
+      }
+    }
+  }
+
+  bool start_rank(int rank, spawn_request& request) {
+    const auto out = output_.add_source();
+    const auto err = separate_errors_ ? separate_errors_->add_source() : descriptor{};
+    request.streams[1] = out.get();
+    request.streams[2] = err ? err.get() : out.get();
+    request.environment.push_back("COMM_RANK=" + std::to_string(rank));
+    request.environment.push_back("COMM_LAUNCHER=" + reception_.invitation_for(rank));
+    const int number = ranks_[rank].processes.start(request);
+    request.environment.resize(request.environment.size() - 2);
+    if (number != 0) {
+      const auto why = system_failure("start " + request.command[0], number);
+      verdict_.add({rank, name_ranks({rank}) + " " + why.message(), number == ENOENT ? 127 : 126});
+      return false;
+    }
+    rank_of_child_[ranks_[rank].processes.child()] = rank;
+    ++running_;
+    return true;
+  }
+
+  bool admit(int rank, int pid) {
+    auto& processes = ranks_[rank].processes;
+    if (ranks_[rank].finished) return false;
+    events_.forget(processes.wrapped_exit());
+    const bool admitted = processes.admit(pid);
+    if (processes.wrapped_exit() >= 0)
+      events_.watch(processes.wrapped_exit(), EPOLLIN, [this, rank] { on_wrapped_exit(rank); });
+    if (admitted && !reception_.owes_goodbye(rank)) verdict_.returned(rank);
+    return admitted;
+  }
+
+  void on_signal(const signalfd_siginfo& info) {
+    switch (const int number = static_cast<int>(info.ssi_signo)) {
+      case SIGCHLD:
+        // Signals merge, and the one that is kept names the child that ended first.
+        reap(static_cast<int>(info.ssi_pid));
+        while (reap(-1)) {
+        }
+        break;
+      case SIGINT:
+      case SIGTERM:
+      case SIGQUIT:
+      case SIGHUP: on_interrupt(number); break;
+      case SIGUSR1:
+      case SIGUSR2: signal_ranks(number); break;
+      case SIGTSTP:
+        signal_ranks(SIGSTOP);
+        ::raise(SIGSTOP);
+        signal_ranks(SIGCONT);
+        break;
+      default: break;
+    }
+  }
+
+  bool reap(int wanted) {
+    int wait_status = 0;
+    const int pid = ::waitpid(wanted, &wait_status, WNOHANG);
+    if (const auto child = rank_of_child_.extract(pid)) {
+      ranks_[child.mapped()].processes.reaped(wait_status);
+      // A wrapper that a signal has ended may leave its program handling that signal. Otherwise it takes it along.
+      if (wait_status != 0 && sent_.empty()) ranks_[child.mapped()].processes.signal(SIGKILL);
+      finish_if_ended(child.mapped());
+    }
+    return pid > 0;
+  }
+
+  void on_wrapped_exit(int rank) {
+    const auto& processes = ranks_[rank].processes;
+    if (processes.wrapped_running()) return;
+    events_.forget(processes.wrapped_exit());
+    reception_.catch_up(rank);
+    finish_if_ended(rank);
+    if (ranks_[rank].finished || !reception_.owes_goodbye(rank)) return;
+    if (!interrupted_) verdict_.departed(rank);
+    reception_.rank_ended(rank, "ended");
+    events_.after(wrapper_time, [this, rank] {
+      if (ranks_[rank].finished || ranks_[rank].dismissed) return;
+      blame({rank, name_ranks({rank}) + " ended without leaving the job, though its wrapper still runs"});
+    });
+  }
+
+  void finish_if_ended(int rank) {
+    auto& state = ranks_[rank];
+    if (state.finished || state.processes.running()) return;
+    state.finished = true;
+    --running_;
+    reception_.catch_up(rank);
+    const int wait_status = state.processes.wait_status().value_or(0);
+    judge(rank, wait_status);
+    verdict_.departed(rank);
+    reception_.rank_ended(rank, describe_end(wait_status));
+  }
+
+  void judge(int rank, int wait_status) {
+    if (wait_status == 0 && !reception_.owes_goodbye(rank)) return;
+    auto what = wait_status != 0 ? failure_from(rank, wait_status)
+                                 : failure{rank, name_ranks({rank}) + " exited with status 0 without leaving the job"};
+    // A wrapper turns its program's death by a signal into this exit code.
+    const int signal = what.exit_code - 128;
+    if (interrupted_ == signal) return blame_interruption();
+    if (sent_.contains(signal) || (ranks_[rank].dismissed && !what.spontaneous)) return;
+    if (signal == SIGPIPE && output_broken_) return end_job(0s);
+    blame(std::move(what));
+  }
+
+  void blame(failure what) {
+    const auto text = what.text;
+    if (!verdict_.add(std::move(what))) return;
+    if (!plan_.keep_going) return end_job(last_words_time);
+    say(text);
+  }
+
+  /// A failure that ends even a job that is to keep going.
+  void fail_job(failure what, duration delay) {
+    if (plan_.keep_going && !what.text.empty()) say(std::exchange(what.text, {}));
+    verdict_.add(std::move(what));
+    end_job(delay);
+  }
+
+  void on_abort(int rank, int code) {
+    if (ranks_[rank].dismissed) return;
+    const int exit_code = code > 0 && code < 256 ? code : 1;
+    fail_job({rank, name_ranks({rank}) + " aborted the job with status " + std::to_string(exit_code), exit_code},
+             last_words_time);
+  }
+
+  void on_failed_start(const std::vector<int>& culprits, const status& why) {
+    if (!sent_.empty()) return;
+    if (why.code() == errc::timed_out) return fail_job({.text = why.message()}, last_words_time);
+    // A rank that has yet to end is judged by its status then.
+    if (const int rank = culprits.front(); ranks_[rank].finished) blame({rank, why.message()});
+  }
+
+  void on_timeout() {
+    std::vector<int> unfinished;
+    for (int rank = 0; rank < std::ssize(ranks_); ++rank)
+      if (!ranks_[rank].finished && ranks_[rank].processes.child() > 0) unfinished.push_back(rank);
+    const auto culprit = unfinished.empty() ? "the output" : name_ranks(unfinished);
+    fail_job(
+        {.text = culprit + " had not ended at the timeout of " + format_duration(*plan_.timeout), .exit_code = 124},
+        0s);
+    hurry();
+  }
+
+  void on_broken(const std::string& stream, int number) {
+    output_broken_ = true;
+    // As in any pipeline, a reader that has seen enough is no news, and ranks learn of it at their next write.
+    if (number == EPIPE)
+      verdict_.add({.exit_code = 128 + SIGPIPE});
+    else
+      fail_job({.text = system_failure("write to standard " + stream, number).message()}, 0s);
+  }
+
+  void on_interrupt(int number) {
+    if (!interrupted_ && !ending_ && running_ != 0) {
+      interrupted_ = number;
+      return ask_ranks_to_end(number);
+    }
+    if (!interrupted_) interrupted_ = number;
+    blame_interruption();
+    kill_ranks();
+    hurry();
+  }
+
+  void blame_interruption() {
+    if (std::exchange(interruption_blamed_, true)) return;
+    failure what{.text = "the job was interrupted by " + describe_signal(*interrupted_),
+                 .exit_code = 128 + *interrupted_};
+    if (plan_.keep_going) say(std::exchange(what.text, {}));
+    verdict_.add(std::move(what));
+    hurry();
+  }
+
+  void end_job(duration delay) {
+    if (std::exchange(ending_, true)) return;
+    events_.after(delay, [this] {
+      dismiss_ranks();
+      ask_ranks_to_end(SIGTERM);
+      events_.after(termination_time, [this] { kill_ranks(); });
+    });
+  }
+
+  void dismiss_ranks() {
+    for (int rank = 0; rank < std::ssize(ranks_); ++rank)
+      if (!verdict_.has_departed(rank)) ranks_[rank].dismissed = true;
+  }
+
+  void ask_ranks_to_end(int number) {
+    sent_.insert(number);
+    signal_ranks(number);
+    signal_ranks(SIGCONT);
+  }
+
+  void kill_ranks() {
+    ending_ = true;
+    dismiss_ranks();
+    sent_.insert(SIGKILL);
+    signal_ranks(SIGKILL);
+  }
+
+  void signal_ranks(int number) const {
+    for (const auto& rank : ranks_) rank.processes.signal(number);
+  }
+
+  /// From now on, a reader that takes nothing does not keep the launcher.
+  void hurry() { hurried_ = true; }
+
+  void finish_output() {
+    wait_briefly([this] { return !output_.listening() && !errors().listening(); });
+    output_.stop_listening();
+    errors().stop_listening();
+    flush_output();
+    // A job that keeps going has told of each failure as it came.
+    if (!plan_.keep_going || rank_failed_to_start())
+      for (const auto& line : verdict_.report()) say(line);
+    else if (const auto lost = verdict_.failed_ranks(); !lost.empty())
+      say("lost " + name_ranks(lost) + " of " + std::to_string(ranks_.size()));
+    flush_output();
+  }
+
+  [[nodiscard]] bool rank_failed_to_start() const { return ranks_.back().processes.child() < 0; }
+
+  void flush_output() {
+    const auto flushed = [this] { return output_.flushed() && errors().flushed(); };
+    while (!flushed() && !hurried_) events_.turn();
+    wait_briefly(flushed);
+  }
+
+  void wait_briefly(const std::function<bool()>& done) {
+    const auto end = deadline_in(straggler_time);
+    events_.after(straggler_time, [] {});
+    while (!done() && milliseconds_until(end) != 0) events_.turn();
+  }
+
+  const launch_plan& plan_;
+  signal_inbox signals_;
+  poller events_;
+  verdict verdict_;
+  std::vector<rank_state> ranks_;
+  reception reception_;
+  relay output_{events_, STDOUT_FILENO, [this](int number) { on_broken("output", number); }};
+  std::optional<relay> separate_errors_;
+  keyboard keyboard_{events_};
+  std::unordered_map<int, int> rank_of_child_;
+  int running_ = 0;
+  /// The signals sent to end the ranks; to die of one is no failure of a rank's own.
+  std::set<int> sent_;
+  std::optional<int> interrupted_;
+  bool interruption_blamed_ = false;
+  bool ending_ = false;
+  bool hurried_ = false;
+  bool output_broken_ = false;
+};
+
+int checked_size(const launch_plan& plan) {
+  std::int64_t size = 0;
+  for (const auto& program : plan.programs) {
+    if (program.ranks < 1 || program.command.empty())
+      throw error{errc::invalid_argument, "each program of a job needs a command and at least one rank"};
+    size += program.ranks;
+  }
+  if (size < 1 || size > max_job_size)
+    throw error{errc::invalid_argument, "a job has from 1 to " + std::to_string(max_job_size) + " ranks"};
+  return static_cast<int>(size);
+}
+
+}  // namespace
+}  // namespace comm::detail::launcher
+
+int comm::launch(const launch_plan& plan) {
+  using namespace detail::launcher;
+  const int size = checked_size(plan);
+  plug_closed_streams();
+  raise_descriptor_limit(size);
+  return supervisor{plan, size}.run();
+}

@@ -1,0 +1,178 @@
+#include "libcomm/launch/relay.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "libcomm/launch/spawn.hpp"
+
+namespace comm::detail::launcher {
+namespace {
+
+constexpr std::size_t block_size = std::size_t{64} << 10;
+constexpr std::size_t hold_limit = std::size_t{1} << 20;
+/// A silent holder of the floor may be waiting for a rank that is waiting for the floor.
+constexpr std::chrono::seconds floor_patience{2};
+
+bool can_block(int fd) {
+  struct stat facts {};
+  return ::fstat(fd, &facts) == 0 && (S_ISFIFO(facts.st_mode) || S_ISSOCK(facts.st_mode) || ::isatty(fd) != 0) &&
+         (::fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY;
+}
+
+bool has_room(int fd) {
+  pollfd room{fd, POLLOUT, 0};
+  return ::poll(&room, 1, 0) > 0;
+}
+
+}  // namespace
+
+relay::relay(poller& events, int target, std::function<void(int)> broken)
+    : events_{events}, target_{target}, target_can_block_{can_block(target)}, broken_{std::move(broken)} {}
+
+descriptor relay::add_source() {
+  auto ends = make_pipe();
+  ::fcntl(ends.reader.get(), F_SETFL, O_NONBLOCK);
+  listen_to(sources_.emplace_back(source{std::move(ends.reader)}));
+  return std::move(ends.writer);
+}
+
+void relay::say(std::string_view line) {
+  if (failed_) return;
+  own_lines_.append(line).push_back('\n');
+  unsettled_ = true;
+  flush();
+}
+
+void relay::stop_listening() {
+  for (auto& from : sources_) {
+    int left = 0;
+    if (from.pipe) ::ioctl(from.pipe.get(), FIONREAD, &left);
+    for (std::size_t size = 1; left > 0 && size != 0; left -= static_cast<int>(size)) size = read_from(from, left);
+    close(from);
+  }
+  flush();
+}
+
+void relay::listen_to(source& from) {
+  from.paused = false;
+  events_.watch(from.pipe.get(), EPOLLIN, [this, &from] { on_readable(from); });
+}
+
+void relay::on_readable(source& from) {
+  if (queue_.size() >= block_size || from.held.size() >= hold_limit) {
+    events_.forget(from.pipe.get());
+    from.paused = unsettled_ = true;
+    return;
+  }
+  read_from(from, block_size);
+  const bool had_floor = floor_ == &from;
+  forward(from);
+  if (had_floor && floor_ == nullptr) forward_all();
+  flush();
+}
+
+std::size_t relay::read_from(source& from, std::size_t limit) {
+  std::array<char, block_size> block;
+  const auto size = ::read(from.pipe.get(), block.data(), std::min(limit, block.size()));
+  if (size == 0) close(from);
+  if (size <= 0) return 0;
+  const std::string_view text{block.data(), static_cast<std::size_t>(size)};
+  if (const auto last = text.rfind('\n'); last != std::string_view::npos) from.whole = from.held.size() + last + 1;
+  from.held += text;
+  return text.size();
+}
+
+void relay::close(source& from) {
+  events_.forget(from.pipe.get());
+  from.pipe.reset();
+  from.paused = false;
+  unsettled_ = true;
+}
+
+void relay::forward(source& from) {
+  const bool continuing = floor_ == &from && from.whole == 0;
+  const bool all = !from.pipe || continuing || sources_.size() == 1 || from.held.size() - from.whole >= hold_limit;
+  const auto size = all ? from.held.size() : from.whole;
+  if (floor_ != nullptr && floor_ != &from) {
+    if (size != 0) watch_the_floor();
+    return;
+  }
+  if (size != 0) {
+    enqueue(std::string_view{from.held}.substr(0, size));
+    from.held.erase(0, size);
+    from.whole = 0;
+    floor_ = mid_line_ ? &from : nullptr;
+    floor_moved_ = true;
+  }
+  if (!from.pipe) floor_ = nullptr;
+}
+
+void relay::forward_all() {
+  unsettled_ = false;
+  if (floor_ != nullptr) forward(*floor_);
+  for (auto& from : sources_) {
+    forward(from);
+    if (from.paused && from.held.size() < hold_limit && queue_.size() < block_size) listen_to(from);
+    unsettled_ = unsettled_ || from.paused;
+  }
+  sources_.remove_if([](const source& from) { return !from.pipe && from.held.empty(); });
+  if (own_lines_.empty()) return;
+  if (floor_ != nullptr) return watch_the_floor();
+  if (mid_line_) enqueue("\n");
+  enqueue(std::exchange(own_lines_, {}));
+}
+
+void relay::watch_the_floor() {
+  unsettled_ = true;
+  if (std::exchange(floor_watched_, true)) return;
+  floor_moved_ = false;
+  events_.after(floor_patience, [this] {
+    floor_watched_ = false;
+    if (floor_ != nullptr && !floor_moved_ && !floor_->paused && flushed()) floor_ = nullptr;
+    unsettled_ = true;
+    flush();
+  });
+}
+
+void relay::enqueue(std::string_view text) {
+  queue_ += text;
+  mid_line_ = text.back() != '\n';
+}
+
+void relay::flush() {
+  if (unsettled_) forward_all();
+  while (!flushed()) {
+    // Other processes share the target, so it cannot be made non-blocking; but one that has room takes PIPE_BUF.
+    if (target_can_block_ && !has_room(target_)) return events_.watch(target_, EPOLLOUT, [this] { flush(); });
+    const auto left = queue_.size() - written_;
+    const auto size =
+        ::write(target_, &queue_[written_], target_can_block_ ? std::min<std::size_t>(left, PIPE_BUF) : left);
+    if (size < 0 && errno != EAGAIN && errno != EINTR) return fail(errno);
+    written_ += std::max<ssize_t>(size, 0);
+    if (!flushed()) continue;
+    queue_.clear();
+    written_ = 0;
+    if (unsettled_) forward_all();
+  }
+  events_.forget(target_);
+}
+
+void relay::fail(int number) {
+  failed_ = true;
+  events_.forget(target_);
+  for (auto& from : sources_) close(from);
+  sources_.clear();
+  floor_ = nullptr;
+  own_lines_.clear();
+  queue_.clear();
+  written_ = 0;
+  broken_(number);
+}
+
+}  // namespace comm::detail::launcher

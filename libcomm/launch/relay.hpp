@@ -1,0 +1,66 @@
+// Merges the ranks' output into one of the launcher's streams, without splitting lines or changing a byte.
+#pragma once
+
+#include <list>
+#include <string>
+
+#include "libcomm/launch/poller.hpp"
+
+namespace comm::detail::launcher {
+
+/// An unfinished line is held back. One too long to hold takes the floor: it flows on while the others wait.
+/// When the reader is slow the ranks' pipes fill, and the ranks wait; the launcher does not.
+class relay {
+public:
+  /// `broken` is called once, with the errno, if `target` cannot be written. The ranks' pipes are closed then.
+  relay(poller& events, int target, std::function<void(int)> broken);
+
+  /// Gives the end that a rank writes to.
+  descriptor add_source();
+  /// Adds a line of the launcher's own.
+  void say(std::string_view line);
+  /// Takes what the pipes hold now as their last, though a rank's child may keep them open.
+  void stop_listening();
+
+  [[nodiscard]] bool listening() const noexcept { return !sources_.empty(); }
+  [[nodiscard]] bool flushed() const noexcept { return written_ == queue_.size(); }
+
+private:
+  struct source {
+    descriptor pipe;
+    std::string held;
+    /// How much of `held` is whole lines.
+    std::size_t whole = 0;
+    bool paused = false;
+  };
+
+  void listen_to(source& from);
+  void on_readable(source& from);
+  std::size_t read_from(source& from, std::size_t limit);
+  void close(source& from);
+  void forward(source& from);
+  void forward_all();
+  void watch_the_floor();
+  void enqueue(std::string_view text);
+  void flush();
+  void fail(int number);
+
+  poller& events_;
+  int target_;
+  bool target_can_block_;
+  std::function<void(int)> broken_;
+  bool failed_ = false;
+  std::list<source> sources_;
+  /// The source whose line is partly written.
+  source* floor_ = nullptr;
+  bool floor_moved_ = false;
+  bool floor_watched_ = false;
+  /// Whether some source is paused, closed or kept from the floor.
+  bool unsettled_ = false;
+  std::string own_lines_;
+  std::string queue_;
+  std::size_t written_ = 0;
+  bool mid_line_ = false;
+};
+
+}  // namespace comm::detail::launcher

@@ -1,0 +1,48 @@
+#include "libcomm/launch/surroundings.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+
+#include "libcomm/os/descriptor.hpp"
+
+namespace comm::detail::launcher {
+
+std::vector<std::string> scrubbed_environment() {
+  constexpr std::array prefixes{"COMM_RANK=", "COMM_SIZE=",       "COMM_LAUNCHER=", "COMM_RENDEZVOUS=",
+                                "COMM_KEY=",  "COMM_KEY_FILE=",   "PMI_",           "PMIX_",
+                                "HYDRA_",     "OMPI_COMM_WORLD_", "SLURM_PROCID=",  "SLURM_STEP_NUM_TASKS="};
+  std::vector<std::string> kept;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text{*entry};
+    if (std::ranges::none_of(prefixes, [&](const char* prefix) { return text.starts_with(prefix); }))
+      kept.emplace_back(text);
+  }
+  return kept;
+}
+
+void raise_descriptor_limit(int size) {
+  // Not simply the hard limit: that can be a billion, and some programs close every possible descriptor.
+  const rlim_t wanted = 16384 + rlim_t{16} * size;
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= wanted) return;
+  limit.rlim_cur = std::min(wanted, limit.rlim_max);
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void plug_closed_streams() {
+  for (int fd = 0; fd < 3; ++fd)
+    if (::fcntl(fd, F_GETFD) < 0) checked_descriptor(::open("/dev/null", O_RDONLY), "open /dev/null").release();
+}
+
+bool output_streams_coincide() {
+  struct stat out {};
+  struct stat err {};
+  return ::fstat(STDOUT_FILENO, &out) == 0 && ::fstat(STDERR_FILENO, &err) == 0 && out.st_dev == err.st_dev &&
+         out.st_ino == err.st_ino;
+}
+
+}  // namespace comm::detail::launcher

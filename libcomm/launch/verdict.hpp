@@ -1,0 +1,56 @@
+// What went wrong in a job, with the first cause first.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace comm::detail::launcher {
+
+struct failure {
+  static constexpr int no_rank = -1;
+
+  int rank = no_rank;
+  /// A whole sentence. Empty for what fails the job without a word, as a closed pipe does.
+  std::string text;
+  int exit_code = 1;
+  /// A crash or a kill, which no other rank's end brings about.
+  bool spontaneous = false;
+};
+
+/// "exited with status 3" or "was killed by signal 9 (Killed)".
+std::string describe_end(int wait_status);
+/// For a status other than success.
+failure failure_from(int rank, int wait_status);
+
+class verdict {
+public:
+  explicit verdict(int size) : departures_(size), blamed_(size) {}
+
+  /// Notes the moment at which a rank began to go, which is often well before its status is known.
+  void departed(int rank);
+  [[nodiscard]] bool has_departed(int rank) const { return departures_[rank] != 0; }
+  /// A rank that starts another job has not gone after all.
+  void returned(int rank) { departures_[rank] = 0; }
+
+  /// Keeps one failure for each rank; false if it had one.
+  bool add(failure what);
+
+  [[nodiscard]] int exit_code() const;
+  [[nodiscard]] std::vector<std::string> report() const;
+  [[nodiscard]] std::vector<int> failed_ranks() const;
+
+private:
+  struct entry {
+    failure what;
+    std::uint64_t moment;
+  };
+
+  std::uint64_t clock_ = 0;
+  std::vector<std::uint64_t> departures_;
+  std::vector<bool> blamed_;
+  /// In the order of the report.
+  std::vector<entry> entries_;
+};
+
+}  // namespace comm::detail::launcher
