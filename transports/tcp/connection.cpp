@@ -1,0 +1,101 @@
+#include "transports/tcp/connection.hpp"
+
+#include <linux/sockios.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+namespace comm::detail::tcp {
+namespace {
+
+/// How long a lost peer's socket, which a forked child may hold open, gets to pass on more of what was sent.
+constexpr duration last_words = std::chrono::milliseconds{50};
+
+}  // namespace
+
+connection::connection(const driver_context& context, int peer, channel parts, buffer_pool& pool)
+    : context_{context},
+      peer_{peer},
+      parts_{std::move(parts)},
+      reader_{parts_.socket.get(), pool},
+      writer_{parts_.socket.get(), pool} {}
+
+send_result connection::send(bytes_view head, bytes_view body, std::uint64_t turn) {
+  // Writing to a dead peer would make its kernel drop what it has yet to send here.
+  if (writer_.failure() != 0 || !loss_.ok()) return send_result::full;
+  if ((written_in_turn_ == turn || is_blocked()) && writer_.try_gather(head, body)) return send_result::held;
+  if (is_blocked()) return send_result::full;
+  written_in_turn_ = turn;
+  const send_result result = writer_.write(head, body);
+  watch_for_room();
+  return result;
+}
+
+bool connection::flush() {
+  writer_.flush();
+  watch_for_room();
+  if (closing_ && writer_.is_empty() && !std::exchange(shut_down_, true)) ::shutdown(parts_.socket.get(), SHUT_WR);
+  return writer_.is_empty() && writer_.failure() == 0 && loss_.ok();
+}
+
+void connection::watch_for_room() {
+  if (std::exchange(awaits_room_, is_blocked()) != is_blocked())
+    parts_.socket.wait_for(is_blocked() ? EPOLLIN | EPOLLOUT : EPOLLIN);
+}
+
+std::size_t connection::receive() {
+  std::size_t done = 0;
+  if (closing_) {
+    reader_.discard();
+  } else {
+    done = reader_.read(peer_, context_.events);
+  }
+  if (done != 0) written_in_turn_ = 0;  // a reply leaves at once
+  if (!reader_.end().ok()) {
+    end_ = reader_.end();
+    // A failed write has used up the socket's error.
+    if (end_.code() == errc::peer_lost && writer_.failure() != 0) end_ = loss_from(writer_.failure());
+    // The peer lingers until it hears this, which closing would not send while a forked child has the socket.
+    ::shutdown(parts_.socket.get(), SHUT_WR);
+  } else if (last_call_ != time_point::max()) {
+    if (done != 0) last_call_ = context_.host.now() + last_words;
+    if (context_.host.now() >= last_call_) end_ = loss_;
+  }
+  return done;
+}
+
+void connection::on_guard_ready() {
+  if (!parts_.guard.is_readable()) return;
+  const std::optional<int> number = parts_.same_host ? 0 : end_of(parts_.guard.get());
+  if (!number) return;
+  parts_.guard.reset();
+  loss_ = loss_from(*number);
+  if (closing_) {
+    end_ = loss_;
+  } else if (!parts_.same_host && ended_by_peer(*number)) {
+    // The rest of its frames and their end are on the way, unless its host goes too.
+    end_on_silence(parts_.socket.get(), context_.config.silence_timeout);
+  } else {
+    last_call_ = context_.host.now() + last_words;
+  }
+}
+
+void connection::close() {
+  closing_ = true;
+  end_ = loss_;
+  if (!end_.ok()) return;
+  writer_.gather_goodbye();
+  flush();
+}
+
+bool connection::push_undelivered() {
+  on_guard_ready();
+  reader_.discard();
+  flush();
+  if (!reader_.end().ok() || !loss_.ok() || writer_.failure() != 0) return false;
+  // Loopback loses nothing, so there is no need to wait for its delayed acknowledgements.
+  int queued = 0;
+  ::ioctl(parts_.socket.get(), parts_.same_host ? SIOCOUTQNSD : SIOCOUTQ, &queued);
+  return !writer_.is_empty() || queued > (shut_down_ ? 1 : 0);  // the stream's end counts as a byte
+}
+
+}  // namespace comm::detail::tcp

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "transports/tcp/connector.hpp"
+#include "transports/tcp/stream.hpp"
+
+namespace comm::detail::tcp {
+
+/// The life of one channel: frames both ways, then the peer's loss or an orderly close.
+class connection {
+public:
+  connection(const driver_context& context, int peer, channel parts, buffer_pool& pool);
+
+  [[nodiscard]] int peer() const noexcept { return peer_; }
+  [[nodiscard]] const channel& parts() const noexcept { return parts_; }
+
+  /// Only the first small frame of a `turn` costs a system call.
+  send_result send(bytes_view head, bytes_view body, std::uint64_t turn);
+  /// Whether all that was accepted is now with the kernel, and there is room.
+  bool flush();
+  [[nodiscard]] bool is_blocked() const noexcept { return writer_.is_blocked(); }
+  /// Gives the number of things done.
+  std::size_t receive();
+  void on_guard_ready();
+
+  /// Says goodbye. Closing a socket on which input arrives would reset it and lose what is unsent, so the
+  /// connection lingers, dropping its input, until the peer has closed too.
+  void close();
+  [[nodiscard]] bool is_closing() const noexcept { return closing_; }
+  /// Does without the loop what lingering does. True while closing the socket could still lose frames.
+  bool push_undelivered();
+
+  /// When `receive` must be called although no descriptor is ready; `time_point::max()` for never.
+  [[nodiscard]] time_point due() const noexcept { return last_call_; }
+  /// Not ok once nothing more will come.
+  [[nodiscard]] const status& end() const noexcept { return end_; }
+
+private:
+  void watch_for_room();
+
+  const driver_context& context_;
+  int peer_;
+  channel parts_;
+  frame_reader reader_;
+  frame_writer writer_;
+  std::uint64_t written_in_turn_ = 0;
+  bool awaits_room_ = false;
+  bool closing_ = false;
+  bool shut_down_ = false;
+  /// Why the guard has fired. It becomes the end when input has paused until `last_call_`.
+  status loss_;
+  time_point last_call_ = time_point::max();
+  status end_;
+};
+
+}  // namespace comm::detail::tcp

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+
+#include "transports/tcp/dial.hpp"
+#include "transports/tcp/listener.hpp"
+
+namespace comm::detail::tcp {
+
+/// A proved connection with a peer.
+struct channel {
+  watched socket;
+  /// Turns readable when the peer is gone: a silent connection between hosts, and within one a pidfd, if any.
+  watched guard;
+  bool same_host = false;
+};
+
+/// Listens and dials, so that each pair of workers ends up with one channel, whoever starts.
+class connector {
+public:
+  /// Called only from `on_ready` and `poll`.
+  class owner {
+  public:
+    [[nodiscard]] virtual bool is_connected(int peer) const = 0;
+    virtual void on_connected(int peer, channel made) = 0;
+    virtual void on_failed(int peer, status reason) = 0;
+
+  protected:
+    ~owner() = default;
+  };
+
+  connector(const driver_context& context, owner& user);
+
+  [[nodiscard]] const contact& where() const noexcept { return listener_.where(); }
+  [[nodiscard]] status reach(const worker_address& address) const;
+
+  /// Does nothing if a channel with `peer` is being made already.
+  void connect(int peer, const worker_address& address);
+  void cancel(int peer) { pending_.erase(peer); }
+
+  void on_ready(int fd);
+  /// When `poll` has something to do; `time_point::max()` for never.
+  [[nodiscard]] time_point due() const noexcept { return due_; }
+  void poll();
+
+private:
+  /// A channel in the making.
+  struct pending {
+    worker_id id = 0;
+    /// Empty if the peer called, or if `failure` or `parts.socket` says already how it ends.
+    std::optional<dial> call;
+    channel parts;
+    status failure;
+
+    [[nodiscard]] bool awaits_second() const noexcept { return !parts.same_host && parts.guard; }
+    [[nodiscard]] time_point due() const noexcept;
+  };
+
+  status prepare(pending& entry, const worker_address& address);
+  /// False if the process has ended.
+  bool watch_process(channel& parts, const process_name& process);
+  void advance(int peer);
+  void finish(int peer, status outcome);
+  void consider_first(applicant caller);
+  void consider_second(applicant caller);
+  void update_due();
+
+  driver_context context_;
+  owner& owner_;
+  interfaces interfaces_;
+  listener listener_;
+  std::map<int, pending> pending_;
+  time_point due_ = time_point::max();
+};
+
+}  // namespace comm::detail::tcp

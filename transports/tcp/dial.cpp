@@ -1,0 +1,150 @@
+#include "transports/tcp/dial.hpp"
+
+#include <algorithm>
+#include <system_error>
+
+#include "libcomm/units.hpp"
+
+namespace comm::detail::tcp {
+namespace {
+
+/// The head start of each address over the next.
+constexpr duration stagger = std::chrono::milliseconds{100};
+constexpr duration longest_back_off = std::chrono::milliseconds{200};
+constexpr int most_hang_ups = 3;
+
+}  // namespace
+
+dial::dial(const driver_context& context, const process_name& self, const callee& whom,
+           const std::vector<ip_port>& places)
+    : context_{context}, self_{self}, whom_{whom}, untried_{places.begin(), places.end()} {}
+
+watched dial::advance() {
+  if (!claim_) hear_greetings();
+  if (claim_)
+    if (watched accepted = hear_verdict(*claim_)) return accepted;
+  while (context_.host.now() >= due()) start_next();
+  return {};
+}
+
+void dial::make_second() {
+  which_ = ordinal::second;
+  untried_ = {reached_};
+  start_next();
+}
+
+bool dial::owns(int fd) const {
+  return std::ranges::any_of(attempts_, [&](const attempt& a) { return a.socket.get() == fd; });
+}
+
+status dial::failure() const {
+  return {code_, "cannot connect to " + joined(causes_, " or to ")};
+}
+
+void dial::start_next() {
+  attempt next{untried_.front(), context_.host.now()};
+  untried_.pop_front();
+  descriptor socket = start_connecting(next.place);
+  if (!socket) return on_ended(next, errno);
+  // This also limits the wait for an address that swallows packets.
+  if (!whom_.same_host) end_on_silence(socket.get(), context_.config.silence_timeout);
+  next.socket = {context_.host, std::move(socket)};
+  next_start_ = next.since + stagger;
+  attempts_.push_back(std::move(next));
+}
+
+void dial::hear_greetings() {
+  for (auto& each : attempts_)
+    if (hear_greeting(each)) return send_claim(std::move(each));
+  std::erase_if(attempts_, [](const attempt& a) { return !a.socket; });
+}
+
+bool dial::hear_greeting(attempt& from) {
+  const auto end = from.greeted.read(from.socket.get());
+  const greeting& greeted = from.greeted.message();
+  const errc absent = whom_.same_host ? errc::peer_lost : errc::unreachable;
+  if (greeted.start.magic != preamble{}.magic) {
+    note(from.place, {absent, "another program answered"});
+  } else if (greeted.start.version != wire_version) {
+    note(from.place, wire_mismatch(greeted.start.version));
+  } else if (end) {
+    on_ended(from, *end);
+  } else if (from.greeted.complete() && greeted.id != whom_.id) {
+    note(from.place, {absent, "another worker answered"});
+  } else {
+    return from.greeted.complete();
+  }
+  from.socket.reset();
+  return false;
+}
+
+void dial::send_claim(attempt chosen) {
+  claim claimed{.id = context_.self.id,
+                .process = self_,
+                .is_guest = whom_.kind == key_kind::guest ? 1U : 0U,
+                .which = which_,
+                .challenge = random_value<nonce>()};
+  claimed.signature = claimed.sign(whom_.key, chosen.greeted.message());
+  send_whole(chosen.socket.get(), bytes_of(claimed));  // reading the verdict shows a failure
+  claim_ = claimed;
+  verdict_ = {};
+  reached_ = chosen.place;
+  code_ = errc::unreachable;
+  causes_.clear();
+  untried_.clear();
+  attempts_.clear();
+  attempts_.push_back(std::move(chosen));
+}
+
+watched dial::hear_verdict(const claim& claimed) {
+  const auto end = verdict_.read(attempts_.front().socket.get());
+  if (!end && !verdict_.complete()) return {};
+  const verdict& heard = verdict_.message();
+  const bool proved = same_proof(heard.signature, heard.sign(whom_.key, claimed));
+  attempt last = std::move(attempts_.front());
+  attempts_.clear();
+  claim_.reset();
+  if (end) {
+    on_ended(last, *end);
+  } else if (!proved) {
+    note(last.place, {errc::refused, "it has another key"});
+  } else if (heard.given == answer::accepted) {
+    return std::move(last.socket);
+  } else if (heard.given == answer::later) {
+    retry(last.place);
+  } else {
+    note(last.place, {errc::refused, "it refused the connection"});
+  }
+  return {};
+}
+
+void dial::on_ended(const attempt& which, int number) {
+  if (ended_by_peer(number) || (number == ETIMEDOUT && whom_.same_host)) {
+    // A listener that tired of waiting for this process, or whose backlog is full, is still there.
+    if (context_.host.now() - which.since < least_patience) ++hang_ups_;
+    if (hang_ups_ <= most_hang_ups) return retry(which.place);
+    note(which.place, {errc::unreachable, "it keeps hanging up"});
+  } else if (number == ECONNREFUSED) {
+    note(which.place, {errc::peer_lost, "nothing listens there, so its process has ended"});
+  } else if (status failure = system_failure("open a socket", number); failure.code() == errc::exhausted) {
+    note(which.place, failure);
+  } else {
+    note(which.place, {errc::unreachable, std::generic_category().message(number)});
+  }
+}
+
+void dial::retry(const ip_port& place) {
+  untried_.push_back(place);
+  next_start_ = context_.host.now() + back_off_;
+  back_off_ = std::min(2 * back_off_, longest_back_off);
+}
+
+void dial::note(const ip_port& place, const status& cause) {
+  causes_.push_back(place.text() + " (" + cause.message() + ")");
+  // The code is that of the cause which says the most.
+  if (code_ == errc::unreachable || (code_ == errc::peer_lost && cause.code() != errc::unreachable))
+    code_ = cause.code();
+  next_start_ = {};
+}
+
+}  // namespace comm::detail::tcp

@@ -1,0 +1,130 @@
+#include "transports/tcp/stream.hpp"
+
+#include <sys/uio.h>
+
+#include <algorithm>
+
+namespace comm::detail::tcp {
+namespace {
+
+constexpr std::size_t most_spare_buffers = 8;
+/// Beyond this, copying a frame costs more than a system call of its own.
+constexpr std::size_t largest_gathered = std::size_t{16} << 10;
+constexpr std::size_t gather_limit = std::size_t{60} << 10;
+/// Up to this, copying a frame together costs less than the kernel's handling of a list.
+constexpr std::size_t largest_joined = 1024;
+
+}  // namespace
+
+void buffer_pool::fill(buffer& target) {
+  if (target.memory) return;
+  if (spare_.empty()) spare_.push_back(std::make_unique_for_overwrite<storage>());
+  target.memory = std::move(spare_.back());
+  spare_.pop_back();
+}
+
+void buffer_pool::take_back(buffer& source) {
+  if (source.memory && spare_.size() < most_spare_buffers) spare_.push_back(std::move(source.memory));
+  source = {};
+}
+
+void frame_writer::keep(bytes_view data) {
+  pool_.fill(kept_);
+  copy_bytes(kept_.at(kept_.end), data.data(), data.size());
+  kept_.end += data.size();
+}
+
+bool frame_writer::try_gather(bytes_view head, bytes_view body) {
+  const auto length = static_cast<frame_length>(head.size() + body.size());
+  if (length > largest_gathered || kept_.end + length > gather_limit) return false;
+  for (const auto piece : {bytes_of(length), head, body}) keep(piece);
+  return true;
+}
+
+send_result frame_writer::write(bytes_view head, bytes_view body) {
+  const auto length = static_cast<frame_length>(head.size() + body.size());
+  if (length <= largest_joined && try_gather(head, body)) {
+    flush();
+    if (failure_ != 0) return send_result::full;
+    return is_empty() ? send_result::sent : send_result::held;
+  }
+  const std::array pieces{is_empty() ? bytes_view{} : bytes_view{kept_.at(kept_.begin), kept_.size()}, bytes_of(length),
+                          head, body};
+  std::array<iovec, pieces.size()> list{};
+  for (std::size_t i = 0; i < list.size(); ++i) list[i] = {const_cast<std::byte*>(pieces[i].data()), pieces[i].size()};
+  const msghdr message{.msg_iov = list.data(), .msg_iovlen = list.size()};
+  std::size_t taken = settle(::sendmsg(socket_, &message, MSG_NOSIGNAL), kept_.size() + sizeof length + length);
+  if (taken == 0) return send_result::full;
+  if (!blocked_) return send_result::sent;
+  for (const auto piece : std::span{pieces}.subspan(1)) {
+    const std::size_t gone = std::min(taken, piece.size());
+    keep(piece.subspan(gone));
+    taken -= gone;
+  }
+  return send_result::held;
+}
+
+void frame_writer::flush() {
+  settle(is_empty() ? 0 : ::send(socket_, kept_.at(kept_.begin), kept_.size(), MSG_NOSIGNAL), kept_.size());
+}
+
+std::size_t frame_writer::settle(ssize_t result, std::size_t offered) {
+  if (result < 0 && !would_block(errno) && failure_ == 0) failure_ = errno;
+  const auto taken = static_cast<std::size_t>(std::max<ssize_t>(result, 0));
+  const std::size_t of_kept = std::min(taken, kept_.size());
+  kept_.begin += of_kept;
+  blocked_ = failure_ == 0 && taken < offered;
+  if (is_empty() || failure_ != 0) pool_.take_back(kept_);
+  return taken - of_kept;
+}
+
+std::size_t frame_reader::read(int peer, driver_events& events) {
+  pool_.fill(input_);
+  const auto result = ::recv(socket_, input_.at(input_.end), limit_ - input_.end, 0);
+  std::size_t done = 0;
+  if (check(result)) {
+    input_.end += static_cast<std::size_t>(result);
+    done = std::max<std::size_t>(1, deliver(peer, events));
+  }
+  if (input_.size() == 0) pool_.take_back(input_);
+  return done;
+}
+
+std::size_t frame_reader::deliver(int peer, driver_events& events) {
+  std::size_t frames = 0;
+  frame_length length = 0;
+  for (; input_.size() >= sizeof length; ++frames) {
+    std::memcpy(&length, input_.at(input_.begin), sizeof length);
+    if (length == 0 || length > max_frame) {
+      end_ = length == 0 ? status{errc::closed, "it closed the connection"}
+                         : status{errc::protocol_error, "it announced a frame of " + std::to_string(length) +
+                                                            " bytes, and the limit is " + std::to_string(max_frame)};
+      return frames;
+    }
+    if (input_.size() - sizeof length < length) break;
+    events.on_frame(peer, {input_.at(input_.begin + sizeof length), length});
+    input_.begin += sizeof length + length;
+  }
+  // A read stops at the next length once it has passed the window, so no more than a length is ever moved.
+  if (input_.size() <= sizeof length) {
+    std::memmove(input_.at(0), input_.at(input_.begin), input_.size());
+    input_.end = input_.size();
+    input_.begin = 0;
+  }
+  limit_ = buffer_pool::window;
+  if (input_.size() >= sizeof length) limit_ = std::max(limit_, input_.begin + length + 2 * sizeof length);
+  return frames;
+}
+
+void frame_reader::discard() {
+  pool_.fill(input_);
+  check(::recv(socket_, input_.at(0), input_.memory->size(), MSG_TRUNC));
+  pool_.take_back(input_);
+}
+
+bool frame_reader::check(ssize_t result) {
+  if (result == 0 || (result < 0 && !would_block(errno))) end_ = loss_from(result == 0 ? 0 : errno);
+  return result > 0;
+}
+
+}  // namespace comm::detail::tcp

@@ -1,0 +1,227 @@
+#include "transports/tcp/tcp.hpp"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <thread>
+#include <unordered_map>
+
+#include "libcomm/units.hpp"
+#include "transports/tcp/connection.hpp"
+
+namespace comm::detail {
+namespace tcp {
+namespace {
+
+/// Each active connection costs a system call in every poll. The others are read when the loop finds them ready.
+constexpr std::size_t most_active = 4;
+constexpr std::uint64_t turns_until_idle = 4096;
+
+class tcp_driver final : public driver, link, connector::owner {
+public:
+  explicit tcp_driver(const driver_context& context) : context_{context}, connector_{context, *this} {}
+  ~tcp_driver() override { see_frames_off(); }
+
+  [[nodiscard]] driver_traits describe() const override {
+    std::vector<std::string> places{connector_.where().loopback.text()};
+    for (const auto& place : connector_.where().places) places.push_back(place.text());
+    return {.name = "tcp",
+            .max_frame = max_frame,
+            .latency = std::chrono::microseconds{20},
+            .bytes_per_second = 1.25e9,
+            .details = "listens on " + joined(places, ", ")};
+  }
+  [[nodiscard]] bytes address() const override { return connector_.where().encode(); }
+  [[nodiscard]] status reach(const worker_address& peer) const override { return connector_.reach(peer); }
+  link* as_link() noexcept override { return this; }
+
+  void connect(int peer, const worker_address& address) override {
+    if (const peer_state& state = state_of(peer); state.live == nullptr && !state.closed)
+      connector_.connect(peer, address);
+  }
+
+  send_result try_send(int peer, bytes_view head, bytes_view body) override {
+    COMM_ASSERT(head.size() + body.size() - 1 < max_frame);
+    peer_state& state = state_of(peer);
+    if (state.live == nullptr) {
+      state.owed_drained = true;
+      return send_result::full;
+    }
+    const send_result result = state.live->send(head, body, turn_);
+    if (result != send_result::sent && !std::exchange(state.owed_drained, true)) unflushed_.push_back(peer);
+    mark_active(peer);
+    return result;
+  }
+
+  void close(int peer) override {
+    connector_.cancel(peer);
+    connection* live = retire(peer);
+    if (live == nullptr) return;
+    live->close();
+    remove_if_ended(*live);
+  }
+
+  std::size_t poll() override {
+    ++turn_;
+    std::size_t done = unflushed_.empty() ? 0 : flush_gathered();
+    // Backwards, because a peer may leave the list.
+    for (std::size_t i = active_.size(); i-- > 0;) {
+      const peer_state& state = state_of(active_[i]);
+      if (turn_ - state.active_in_turn > turns_until_idle) {
+        mark_idle(active_[i]);
+      } else {
+        done += receive(*state.live);
+      }
+    }
+    for (std::size_t i = lost_.size(); i-- > 0;) done += receive(*state_of(lost_[i]).live);
+    if (connector_.due() != time_point::max() && context_.host.now() >= connector_.due()) {
+      connector_.poll();
+      ++done;
+    }
+    return done;
+  }
+
+  void on_ready(int fd, std::uint32_t events) override {
+    const auto guarded = guards_.find(fd);
+    if (guarded != guards_.end()) return on_guard_ready(*guarded->second);
+    const auto found = connections_.find(fd);
+    if (found == connections_.end()) return connector_.on_ready(fd);
+    if ((events & EPOLLOUT) != 0) flush(found->second);
+    if (events != EPOLLOUT) receive(found->second);
+  }
+
+  bool arm() override {
+    if (!unflushed_.empty()) return false;
+    time_point due = connector_.due();
+    for (const int peer : lost_) due = std::min(due, state_of(peer).live->due());
+    if (due == time_point::max()) return true;
+    if (due <= context_.host.now()) return false;
+    context_.host.poll_at(due);
+    return true;
+  }
+
+private:
+  struct peer_state {
+    connection* live = nullptr;
+    std::uint64_t active_in_turn = 0;
+    bool active = false;
+    bool owed_drained = false;
+    bool closed = false;
+  };
+
+  peer_state& state_of(int peer) {
+    const auto index = static_cast<std::size_t>(peer);
+    if (index >= peers_.size()) peers_.resize(index + 1);
+    return peers_[index];
+  }
+
+  [[nodiscard]] bool is_connected(int peer) const override {
+    const auto index = static_cast<std::size_t>(peer);
+    return index < peers_.size() && (peers_[index].live != nullptr || peers_[index].closed);
+  }
+
+  void on_connected(int peer, channel made) override {
+    const int fd = made.socket.get();
+    connection& added = connections_.try_emplace(fd, context_, peer, std::move(made), pool_).first->second;
+    if (added.parts().guard) guards_[added.parts().guard.get()] = &added;
+    state_of(peer).live = &added;
+    flush(added);
+  }
+
+  void on_failed(int peer, status reason) override {
+    retire(peer);
+    context_.events.on_closed(peer, std::move(reason));
+  }
+
+  std::size_t flush_gathered() {
+    for (const int peer : unflushed_)
+      if (connection* live = state_of(peer).live; live != nullptr && !live->is_blocked()) flush(*live);
+    const std::size_t count = unflushed_.size();
+    unflushed_.clear();
+    return count;
+  }
+
+  void flush(connection& which) {
+    if (which.flush() && !which.is_closing() && std::exchange(state_of(which.peer()).owed_drained, false))
+      context_.events.on_drained(which.peer());
+  }
+
+  std::size_t receive(connection& from) {
+    const std::size_t done = from.receive();
+    if (done != 0) mark_active(from.peer());
+    return done + (remove_if_ended(from) ? 1 : 0);
+  }
+
+  void on_guard_ready(connection& which) {
+    const int fd = which.parts().guard.get();
+    which.on_guard_ready();
+    if (!which.parts().guard) guards_.erase(fd);
+    if (which.due() != time_point::max()) lost_.push_back(which.peer());
+    remove_if_ended(which);
+  }
+
+  bool remove_if_ended(connection& which) {
+    if (which.end().ok()) return false;
+    if (!which.is_closing()) on_failed(which.peer(), which.end());
+    guards_.erase(which.parts().guard.get());
+    connections_.erase(which.parts().socket.get());
+    return true;
+  }
+
+  /// Ends all reports about the peer, and gives its connection, if it has one.
+  connection* retire(int peer) {
+    mark_idle(peer);
+    std::erase(lost_, peer);
+    return std::exchange(state_of(peer), {.closed = true}).live;
+  }
+
+  void mark_active(int peer) {
+    peer_state& state = state_of(peer);
+    state.active_in_turn = turn_;
+    if (std::exchange(state.active, true)) return;
+    if (active_.size() == most_active)
+      mark_idle(std::ranges::min(active_, {}, [&](int other) { return state_of(other).active_in_turn; }));
+    active_.push_back(peer);
+  }
+
+  void mark_idle(int peer) {
+    state_of(peer).active = false;
+    std::erase(active_, peer);
+  }
+
+  /// Once the sockets are closed, any input from a peer would destroy the frames that its kernel lacks.
+  void see_frames_off() {
+    const auto start = std::chrono::steady_clock::now();
+    while (true) {
+      for (auto item = connections_.begin(); item != connections_.end();)
+        item = item->second.push_undelivered() ? std::next(item) : connections_.erase(item);
+      if (connections_.empty()) return;
+      if (std::chrono::steady_clock::now() - start >= context_.config.shutdown_timeout) break;
+      std::this_thread::sleep_for(std::chrono::milliseconds{1});
+    }
+    context_.log.warning("tcp: " + std::to_string(connections_.size()) +
+                         " peer(s) did not take the last frames within COMM_SHUTDOWN_TIMEOUT; those may be lost");
+  }
+
+  driver_context context_;
+  buffer_pool pool_;
+  connector connector_;
+  /// By socket. Those that are closing are no peer's any more.
+  std::unordered_map<int, connection> connections_;
+  std::unordered_map<int, connection*> guards_;
+  std::vector<peer_state> peers_;
+  std::vector<int> active_;
+  std::vector<int> unflushed_;
+  /// Peers that are gone, and whose last frames are being read.
+  std::vector<int> lost_;
+  std::uint64_t turn_ = 1;
+};
+
+}  // namespace
+}  // namespace tcp
+
+std::unique_ptr<driver> make_tcp_driver(const driver_context& context) {
+  return std::make_unique<tcp::tcp_driver>(context);
+}
+
+}  // namespace comm::detail

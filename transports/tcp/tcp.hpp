@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "libcomm/driver.hpp"
+
+namespace comm::detail {
+
+/// The `tcp` link. Destroying it waits, for at most `shutdown_timeout`, until peers' kernels have what was sent.
+std::unique_ptr<driver> make_tcp_driver(const driver_context& context);
+
+}  // namespace comm::detail
