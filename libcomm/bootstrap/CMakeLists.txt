@@ -6,6 +6,25 @@ target_sources(comm_core PRIVATE
   comm_run.cpp
   environment.cpp
   gathering.cpp
-  invitation.cpp)
+  invitation.cpp
+  lineage.cpp
+  meeting_point.cpp
+  pmi.cpp
+  pmix.cpp
+  rendezvous.cpp
+  rendezvous_guest.cpp
+  rendezvous_host.cpp)
 set_source_files_properties(../os/plugin.cpp TARGET_DIRECTORY comm_core PROPERTIES
   COMPILE_DEFINITIONS COMM_BUILD_PLUGIN_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+
+option(COMM_WITH_PMIX "Build the PMIx plug-in if PMIx is found" ON)
+if(COMM_WITH_PMIX)
+  pkg_check_modules(pmix IMPORTED_TARGET pmix)
+endif()
+if(COMM_WITH_PMIX AND pmix_FOUND)
+  comm_library(comm-pmix MODULE pmix_plugin.cpp)
+  target_include_directories(comm-pmix PRIVATE ../include)
+  target_link_libraries(comm-pmix PRIVATE PkgConfig::pmix Threads::Threads)
+  target_link_options(comm-pmix PRIVATE LINKER:--as-needed)
+  add_dependencies(comm_core comm-pmix)
+endif()

@@ -1,6 +1,7 @@
 #include "libcomm/bootstrap/bootstrap.hpp"
 
 #include "libcomm/bootstrap/environment.hpp"
+#include "libcomm/bootstrap/lineage.hpp"
 #include "libcomm/bootstrap/ways.hpp"
 #include "libcomm/os/host.hpp"
 
@@ -38,8 +39,26 @@ void refuse_stranded_task() {
   }
 }
 
+using way = std::unique_ptr<bootstrap> (*)(const settings&);
+
+/// When launchers are nested, the innermost counts. A live socket shows that better than variables do.
+way outside_launcher() {
+  if (variable("COMM_RENDEZVOUS")) return join_rendezvous;
+  if (has_pmi_socket()) return join_pmi;
+  if (variable("PMIX_NAMESPACE") && variable("PMIX_RANK")) return join_pmix;
+  if (variable("PMI_FD") || variable("PMI_PORT")) return join_pmi;
+  return nullptr;
+}
+
 /// Null for a job of one rank.
 std::unique_ptr<bootstrap> join_others(const settings& config) {
+  // comm-run comes last because it clears the others' variables: any that are set were set inside it.
+  if (const way join = outside_launcher()) {
+    if (!has_pmi_socket() && descends_from_rank()) return nullptr;
+    auto joined = join(config);
+    mark_as_rank();
+    return joined;
+  }
   if (const auto text = variable("COMM_LAUNCHER")) return join_comm_run(config, *text);
   refuse_stranded_task();
   return nullptr;

@@ -12,11 +12,11 @@ class caller_bootstrap final : public gathering_bootstrap {
 public:
   explicit caller_bootstrap(startup means) : means_{std::move(means)} { introduce("caller", means_.rank, means_.size); }
 
+private:
   /// The caller gathers equal lengths only, so the lengths go first and the records are padded to the longest.
-  std::vector<bytes> exchange(bytes_view record) override {
+  std::vector<bytes> gather(bytes_view record) override {
     std::vector<std::uint64_t> lengths(means_.size);
     means_.allgather(bytes_of(std::uint64_t{record.size()}), std::as_writable_bytes(std::span{lengths}));
-    check_record_size(record);
     const std::size_t width = std::max<std::uint64_t>(std::ranges::max(lengths), 1);
     if (width > max_record_size || lengths[means_.rank] != record.size())
       throw error{errc::protocol_error, "the allgather of comm::startup did not give each rank's bytes in rank order"};
@@ -32,10 +32,7 @@ public:
     }
     return records;
   }
-  void goodbye() noexcept override {}
-  void abort(int /*exit_code*/) noexcept override {}
 
-private:
   startup means_;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "libcomm/address.hpp"
+#include "libcomm/bootstrap/channel.hpp"
 #include "libcomm/os/host.hpp"
 
 namespace comm::detail {
@@ -31,12 +32,19 @@ introduction read_introduction(bytes_view record, int rank) {
 
 }  // namespace
 
+std::vector<bytes> gathering_bootstrap::exchange(bytes_view record) {
+  check_record_size(record);
+  auto records = gather(record);
+  hang_up();
+  return records;
+}
+
 void gathering_bootstrap::introduce(std::string launcher, int rank, int size, const secret_key& secret) {
   where_ = {.rank = rank, .size = size, .local_size = 0, .job_key = secret, .launcher = std::move(launcher)};
   introduction mine{wire_version, rank, host_id(), random_value<secret_key>(), {}};
   if (::sched_getaffinity(0, sizeof mine.cpus, &mine.cpus) != 0) std::memset(&mine.cpus, 0xff, sizeof mine.cpus);
 
-  const auto records = exchange(bytes_of(mine));
+  const auto records = gather(bytes_of(mine));
   cpu_set_t local_cpus{};
   for (int other = 0; other < size; ++other) {
     const auto theirs = read_introduction(records.at(other), other);

@@ -9,9 +9,17 @@ namespace comm::detail {
 class gathering_bootstrap : public bootstrap {
 public:
   [[nodiscard]] const placement& where() const noexcept final { return where_; }
+  std::vector<bytes> exchange(bytes_view record) final;
+  void goodbye() noexcept override {}
+  void abort(int /*exit_code*/) noexcept override {}
 
 protected:
-  /// Calls `exchange`. The job's key is made from `secret` and a random share from each rank, so it is new in each
+  /// Gives every rank's record, by rank. Called twice.
+  virtual std::vector<bytes> gather(bytes_view record) = 0;
+  /// Called after the second `gather`.
+  virtual void hang_up() {}
+
+  /// Calls `gather`. The job's key is made from `secret` and a random share from each rank, so it is new in each
   /// run. Without a secret, it is as private as the exchange.
   void introduce(std::string launcher, int rank, int size, const secret_key& secret = {});
 

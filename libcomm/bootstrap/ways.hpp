@@ -8,4 +8,11 @@ namespace comm::detail {
 /// Null in a process that only inherited a rank's variables.
 std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_view invitation_text);
 
+std::unique_ptr<bootstrap> join_rendezvous(const settings& config);
+std::unique_ptr<bootstrap> join_pmix(const settings& config);
+std::unique_ptr<bootstrap> join_pmi(const settings& config);
+
+/// Whether `PMI_FD` names an inherited socket that no job has used yet.
+bool has_pmi_socket();
+
 }  // namespace comm::detail

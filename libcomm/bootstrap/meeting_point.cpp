@@ -1,0 +1,119 @@
+#include "libcomm/bootstrap/meeting_point.hpp"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <memory>
+#include <system_error>
+
+#include "libcomm/bootstrap/environment.hpp"
+
+namespace comm::detail {
+namespace {
+
+/// An address that drops packets must leave time for the name's others.
+constexpr std::chrono::seconds connect_patience{3};
+
+struct addresses {
+  addresses(const char* host, const std::string& port, int flags) {
+    const addrinfo hints{.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    addrinfo* found = nullptr;
+    outcome = ::getaddrinfo(host, port.c_str(), &hints, &found);
+    if (outcome == 0) first.reset(found);
+  }
+
+  int outcome;
+  std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> first{nullptr, ::freeaddrinfo};
+};
+
+/// Empty, with errno set, on failure.
+descriptor socket_for(const addrinfo& address) {
+  descriptor socket{::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+  if (!socket) return socket;
+  const int on = 1;
+  // Also for connecting, since the kernel may pick for this end the very port that rank 0 is about to listen on.
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  return socket;
+}
+
+/// With that same port, and nobody listening, TCP connects a socket to itself.
+bool connected_to_itself(int socket) {
+  sockaddr_storage near{};
+  sockaddr_storage far{};
+  socklen_t size = sizeof near;
+  ::getsockname(socket, reinterpret_cast<sockaddr*>(&near), &size);
+  ::getpeername(socket, reinterpret_cast<sockaddr*>(&far), &size);
+  return std::ranges::equal(bytes_of(near), bytes_of(far));
+}
+
+/// Gives 0 or an errno.
+int connect_to(int socket, const addrinfo& address, deadline end) {
+  if (::connect(socket, address.ai_addr, address.ai_addrlen) != 0 && errno != EINPROGRESS) return errno;
+  if (!wait_for(socket, POLLOUT, std::min(end, deadline_in(connect_patience)))) return ETIMEDOUT;
+  int failure = 0;
+  socklen_t size = sizeof failure;
+  ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &failure, &size);
+  return failure == 0 && connected_to_itself(socket) ? ECONNREFUSED : failure;
+}
+
+}  // namespace
+
+meeting_point::meeting_point(std::string text) : text_{std::move(text)} {
+  if (const auto colon = text_.rfind(':'); colon != std::string::npos) {
+    host_ = text_.substr(0, colon);
+    port_ = text_.substr(colon + 1);
+  }
+  const bool bracketed = host_.starts_with('[') && host_.ends_with(']');
+  if (bracketed) host_ = host_.substr(1, host_.size() - 2);
+  if (host_.empty() || host_.find_first_of(bracketed ? "[]/ " : "[]/ :") != std::string::npos ||
+      parse_number<std::uint16_t>(port_).value_or(0) == 0)
+    throw error{errc::invalid_argument,
+                "COMM_RENDEZVOUS=\"" + text_ +
+                    "\" is not valid: expected HOST:PORT or [IPV6]:PORT, with a port from 1 to 65535"};
+}
+
+std::vector<descriptor> meeting_point::listen() const {
+  addresses local{host_.c_str(), port_, AI_NUMERICHOST};
+  const bool numeric = local.outcome == 0;
+  if (!numeric) local = addresses{nullptr, port_, host_ == "localhost" ? 0 : AI_PASSIVE};
+
+  std::vector<descriptor> listeners;
+  int failure = EADDRNOTAVAIL;
+  for (const addrinfo* address = local.first.get(); address != nullptr; address = address->ai_next) {
+    auto socket = socket_for(*address);
+    const int own_family_only = numeric ? 0 : 1;
+    if (socket && address->ai_family == AF_INET6)
+      ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &own_family_only, sizeof own_family_only);
+    if (socket && ::bind(socket.get(), address->ai_addr, address->ai_addrlen) == 0 &&
+        ::listen(socket.get(), SOMAXCONN) == 0) {
+      listeners.push_back(std::move(socket));
+      continue;
+    }
+    failure = errno;
+    if (failure == EADDRINUSE)
+      throw error{errc::already_exists, "rank 0 cannot listen on " + text_ +
+                                            " (COMM_RENDEZVOUS): another rank 0 or another program has that port"};
+  }
+  if (listeners.empty()) system_failure("listen on " + text_ + " (COMM_RENDEZVOUS) as rank 0", failure).check();
+  return listeners;
+}
+
+descriptor meeting_point::connect(deadline end, std::string& why_not) const {
+  // Looked up each time: a container's name may not exist until it has started.
+  const addresses remote{host_.c_str(), port_, 0};
+  if (remote.outcome != 0) why_not = ::gai_strerror(remote.outcome);
+  for (const addrinfo* address = remote.first.get(); address != nullptr; address = address->ai_next) {
+    auto socket = socket_for(*address);
+    if (!socket && errno != EAFNOSUPPORT) system_failure("make a socket").check();
+    const int failure = socket ? connect_to(socket.get(), *address, end) : EAFNOSUPPORT;
+    if (failure == 0) return socket;
+    why_not = std::generic_category().message(failure);
+  }
+  return {};
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,77 @@
+// PMIx, as Open MPI's mpirun and srun --mpi=pmix serve it.
+#include "libcomm/bootstrap/channel.hpp"
+#include "libcomm/bootstrap/environment.hpp"
+#include "libcomm/bootstrap/gathering.hpp"
+#include "libcomm/bootstrap/pmix_client.hpp"
+#include "libcomm/bootstrap/ways.hpp"
+#include "libcomm/os/plugin.hpp"
+#include "libcomm/units.hpp"
+
+namespace comm::detail {
+namespace {
+
+pmix_connector* load_plugin() try {
+  return reinterpret_cast<pmix_connector*>(plugin_symbol("pmix", pmix_connector_name));
+} catch (const error& failure) {
+  throw error{failure.code(), "the launcher speaks PMIx, but libcomm " + std::string{failure.what()}};
+}
+
+/// The connection ends with the exchange. That removes PMIx's thread and socket, and Slurm would kill the whole job
+/// on losing a client.
+class pmix_bootstrap final : public gathering_bootstrap {
+public:
+  explicit pmix_bootstrap(duration limit) : limit_{limit} {
+    const int size = client_->size();
+    if (size > max_job_size || client_->rank() < 0 || client_->rank() >= size)
+      throw error{errc::protocol_error, "the PMIx launcher gave a rank outside the job"};
+    introduce("pmix", client_->rank(), size);
+  }
+
+  void abort(int exit_code) noexcept override {
+    if (::getpid() != owner_) return;
+    try {
+      if (!client_) client_.reset(connect_());
+      client_->abort(exit_code == 0 ? 1 : exit_code);
+    } catch (const error&) {
+      // A launcher that is out of reach has nothing left to end.
+    }
+  }
+
+private:
+  std::vector<bytes> gather(bytes_view record) override {
+    const auto key = "libcomm." + std::to_string(++round_);
+    byte_writer value;
+    value.put_block(record);
+    if (!client_->share(key, value.view(), deadline_in(limit_) - std::chrono::steady_clock::now())) {
+      const auto missing = client_->ranks_without(key, std::chrono::seconds{2});
+      const auto limit = format_duration(limit_);
+      throw error{errc::timed_out, missing.empty() ? "the last ranks joined after " + limit + " (COMM_START_TIMEOUT)"
+                                                   : late_ranks_text(missing, limit)};
+    }
+    std::vector<bytes> records;
+    for (int rank = 0; rank < where().size; ++rank) {
+      const auto block = client_->value_of(rank, key);
+      byte_reader reader{block};
+      const auto theirs = reader.get_block();
+      if (!reader.ok()) throw error{errc::protocol_error, "the address of " + name_ranks({rank}) + " is malformed"};
+      records.emplace_back(theirs.begin(), theirs.end());
+    }
+    return records;
+  }
+
+  void hang_up() override { client_.reset(); }
+
+  pmix_connector* connect_ = load_plugin();
+  std::unique_ptr<pmix_client> client_{connect_()};
+  duration limit_;
+  int round_ = 0;
+  int owner_ = ::getpid();
+};
+
+}  // namespace
+
+std::unique_ptr<bootstrap> join_pmix(const settings& config) {
+  return std::make_unique<pmix_bootstrap>(config.start_timeout);
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,76 @@
+// The side of every rank but 0.
+#include <algorithm>
+#include <thread>
+
+#include "libcomm/address.hpp"
+#include "libcomm/bootstrap/gathering.hpp"
+#include "libcomm/bootstrap/rendezvous.hpp"
+#include "libcomm/units.hpp"
+
+namespace comm::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+class rendezvous_guest final : public gathering_bootstrap {
+public:
+  explicit rendezvous_guest(rendezvous_terms terms) : terms_{std::move(terms)}, link_{reach_host()} {
+    introduce("rendezvous", terms_.rank, terms_.size, terms_.key);
+  }
+
+private:
+  std::vector<bytes> gather(bytes_view record) override {
+    return exchange_through(*link_, "rank 0", record, terms_.size, terms_.limit);
+  }
+
+  void hang_up() override { link_.reset(); }
+
+  /// Keeps trying: rank 0 may not have started, and a proxy may accept connections before it has.
+  [[nodiscard]] channel reach_host() const {
+    const auto end = deadline_in(terms_.limit);
+    std::string why_not;
+    for (auto pause = 5ms;; pause = std::min(pause * 2, 250ms)) {
+      if (auto socket = terms_.place.connect(end, why_not)) {
+        channel link{std::move(socket), handshake_limit};
+        if (shake_hands(link, end)) return link;
+        why_not = "what listens there does not answer as rank 0 would";
+      }
+      std::this_thread::sleep_until(std::min(end, deadline_in(pause)));
+      if (milliseconds_until(end) == 0)
+        throw error{errc::timed_out, "cannot reach rank 0 at " + terms_.place.text() + " within " +
+                                         format_duration(terms_.limit) + " (COMM_START_TIMEOUT): " + why_not};
+    }
+  }
+
+  /// False if another try may do better.
+  bool shake_hands(channel& link, deadline end) const {
+    const auto first = link.await(end);
+    if (!first || first->kind != topic::challenge) return false;
+    const auto challenge = byte_reader{first->body}.get<rendezvous_challenge>();
+    if (challenge.magic != rendezvous_challenge::greeting) return false;
+    if (challenge.version != wire_version)
+      throw error{errc::version_mismatch, "rank 0: " + wire_mismatch(challenge.version).message()};
+
+    const rendezvous_claim claim{random_value<secret_key>(), terms_.rank, terms_.size};
+    link.send(topic::response,
+              bytes_of(rendezvous_response{claim, sign(terms_.key, rendezvous_role::guest, challenge, claim)}));
+    const auto answer = link.await(end);
+    if (!answer) return false;
+    if (answer->kind != topic::welcome ||
+        !same_proof(byte_reader{answer->body}.get<proof>(), sign(terms_.key, rendezvous_role::host, challenge, claim)))
+      throw error{errc::refused, "rank 0 at " + terms_.place.text() + " has another key (COMM_KEY or COMM_KEY_FILE)"};
+    link.set_limit(max_table_size);
+    return true;
+  }
+
+  rendezvous_terms terms_;
+  std::optional<channel> link_;
+};
+
+}  // namespace
+
+std::unique_ptr<bootstrap> visit_rendezvous(rendezvous_terms terms) {
+  return std::make_unique<rendezvous_guest>(std::move(terms));
+}
+
+}  // namespace comm::detail
