@@ -42,6 +42,7 @@ std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_vie
     throw error{errc::refused, "comm-run has ended, or does not accept this process's COMM_LAUNCHER"};
   if (!answer) throw error{errc::timed_out, "comm-run does not answer (COMM_START_TIMEOUT)"};
   if (answer->kind == topic::outsider) return nullptr;
+  raise_if_failure(*answer);
 
   byte_reader reader{answer->body};
   const auto welcome = reader.get<launcher_welcome>();

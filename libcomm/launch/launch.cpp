@@ -150,7 +150,11 @@ private:
 
   bool reap(int wanted) {
     int wait_status = 0;
-    const int pid = ::waitpid(wanted, &wait_status, WNOHANG);
+    const int pid = ::waitpid(wanted, &wait_status, WNOHANG | WUNTRACED);
+    if (pid > 0 && WIFSTOPPED(wait_status)) {
+      on_stopped(pid, WSTOPSIG(wait_status));
+      return true;
+    }
     if (const auto child = rank_of_child_.extract(pid)) {
       ranks_[child.mapped()].processes.reaped(wait_status);
       // A wrapper that a signal has ended may leave its program handling that signal. Otherwise it takes it along.
@@ -158,6 +162,16 @@ private:
       finish_if_ended(child.mapped());
     }
     return pid > 0;
+  }
+
+  /// Any stop but these two is somebody's wish, and will be undone.
+  void on_stopped(int pid, int number) {
+    const auto child = rank_of_child_.find(pid);
+    if (child == rank_of_child_.end() || (number != SIGTTIN && number != SIGTTOU)) return;
+    const int rank = child->second;
+    fail_job(
+        {rank, name_ranks({rank}) + " tried to use the terminal, which ranks reach only by their standard streams"},
+        0s);
   }
 
   void on_wrapped_exit(int rank) {
@@ -178,9 +192,9 @@ private:
   void finish_if_ended(int rank) {
     auto& state = ranks_[rank];
     if (state.finished || state.processes.running()) return;
+    reception_.catch_up(rank);
     state.finished = true;
     --running_;
-    reception_.catch_up(rank);
     const int wait_status = state.processes.wait_status().value_or(0);
     judge(rank, wait_status);
     verdict_.departed(rank);
@@ -194,23 +208,33 @@ private:
     // A wrapper turns its program's death by a signal into this exit code.
     const int signal = what.exit_code - 128;
     if (interrupted_ == signal) return blame_interruption();
-    if (sent_.contains(signal) || (ranks_[rank].dismissed && !what.spontaneous)) return;
+    if (ranks_[rank].dismissed && (sent_.contains(signal) || !what.spontaneous)) return;
+    if (sent_.contains(signal)) {
+      if (reception_.owes_goodbye(rank)) blame({rank, name_ranks({rank}) + " dropped out of the job but did not exit"});
+      return;
+    }
     if (signal == SIGPIPE && output_broken_) return end_job(0s);
     blame(std::move(what));
   }
 
   void blame(failure what) {
-    const auto text = what.text;
-    if (!verdict_.add(std::move(what))) return;
+    verdict_.add(std::move(what));
     if (!plan_.keep_going) return end_job(last_words_time);
-    say(text);
+    // A rank that has dropped out, but whose status is still to come, may be the cause.
+    for (int rank = 0; rank < std::ssize(ranks_); ++rank)
+      if (!ranks_[rank].finished && verdict_.has_departed(rank) && reception_.owes_goodbye(rank))
+        return events_.after(last_words_time, [this] { report(); });
+    report();
   }
 
   /// A failure that ends even a job that is to keep going.
   void fail_job(failure what, duration delay) {
-    if (plan_.keep_going && !what.text.empty()) say(std::exchange(what.text, {}));
     verdict_.add(std::move(what));
     end_job(delay);
+  }
+
+  void report() {
+    for (const auto& line : verdict_.take_news()) say(line);
   }
 
   void on_abort(int rank, int code) {
@@ -260,10 +284,8 @@ private:
 
   void blame_interruption() {
     if (std::exchange(interruption_blamed_, true)) return;
-    failure what{.text = "the job was interrupted by " + describe_signal(*interrupted_),
-                 .exit_code = 128 + *interrupted_};
-    if (plan_.keep_going) say(std::exchange(what.text, {}));
-    verdict_.add(std::move(what));
+    verdict_.add(
+        {.text = "the job was interrupted by " + describe_signal(*interrupted_), .exit_code = 128 + *interrupted_});
     hurry();
   }
 
@@ -306,15 +328,12 @@ private:
     output_.stop_listening();
     errors().stop_listening();
     flush_output();
-    // A job that keeps going has told of each failure as it came.
-    if (!plan_.keep_going || rank_failed_to_start())
-      for (const auto& line : verdict_.report()) say(line);
-    else if (const auto lost = verdict_.failed_ranks(); !lost.empty())
+    report();
+    const bool all_started = ranks_.back().processes.child() > 0;
+    if (const auto lost = verdict_.failed_ranks(); plan_.keep_going && all_started && !lost.empty())
       say("lost " + name_ranks(lost) + " of " + std::to_string(ranks_.size()));
     flush_output();
   }
-
-  [[nodiscard]] bool rank_failed_to_start() const { return ranks_.back().processes.child() < 0; }
 
   void flush_output() {
     const auto flushed = [this] { return output_.flushed() && errors().flushed(); };

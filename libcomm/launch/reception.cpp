@@ -52,9 +52,14 @@ void reception::on_knock() {
   if (!caller || caller->rank < 0 || caller->rank >= welcome_.size) return;
   const bool admitted = hooks_.admit(caller->rank, maker_of(caller->socket));
   channel link{std::move(caller->socket), max_record_size};
-  if (!admitted) return link.send(topic::outsider);
-  link.send(topic::welcome, bytes_of(welcome_));
   auto& place = seats_[caller->rank];
+  if (!admitted && place.ever_taken) return link.send(topic::outsider);
+  if (!admitted) {
+    const auto text = "the wrapper of " + name_ranks({caller->rank}) + " has ended: it must wait for its program";
+    return link.send(topic::failure, encode_failure({errc::refused, text}));
+  }
+  link.send(topic::welcome, bytes_of(welcome_));
+  place.ever_taken = true;
   ++place.goodbyes_owed;
   watch(place.members.emplace_back(member{caller->rank, std::move(link)}));
 }

@@ -43,6 +43,7 @@ private:
 
   struct seat {
     std::list<member> members;
+    bool ever_taken = false;
     int goodbyes_owed = 0;
     /// Whose record is in `records_`.
     member* waiting = nullptr;

@@ -70,6 +70,8 @@ void relay::on_readable(source& from) {
     from.paused = unsettled_ = true;
     return;
   }
+  // Paused sources resume in the list's order, so going to the back keeps a talkative rank from starving the rest.
+  sources_.splice(sources_.end(), sources_, std::ranges::find(sources_, &from, [](source& other) { return &other; }));
   read_from(from, block_size);
   const bool had_floor = floor_ == &from;
   forward(from);

@@ -26,10 +26,10 @@ void verdict::departed(int rank) {
   if (!has_departed(rank)) departures_[rank] = ++clock_;
 }
 
-bool verdict::add(failure what) {
+void verdict::add(failure what) {
   auto moment = ++clock_;
   if (what.rank != failure::no_rank) {
-    if (blamed_[what.rank]) return false;
+    if (blamed_[what.rank]) return;
     blamed_[what.rank] = true;
     departed(what.rank);
     moment = departures_[what.rank];
@@ -38,21 +38,21 @@ bool verdict::add(failure what) {
   entry added{std::move(what), moment};
   const auto place = std::ranges::upper_bound(entries_, precedence(added), {}, precedence);
   entries_.insert(place, std::move(added));
-  return true;
 }
 
 int verdict::exit_code() const {
   return entries_.empty() ? 0 : entries_.front().what.exit_code;
 }
 
-std::vector<std::string> verdict::report() const {
+std::vector<std::string> verdict::take_news() {
   constexpr std::size_t most_lines = 8;
   std::vector<std::string> lines;
   std::vector<int> others;
-  for (const auto& [what, moment] : entries_) {
-    if (what.text.empty()) continue;
+  for (auto& [what, moment] : entries_) {
+    auto text = std::exchange(what.text, {});
+    if (text.empty()) continue;
     if (lines.size() < most_lines || what.rank == failure::no_rank)
-      lines.push_back(what.text);
+      lines.push_back(std::move(text));
     else
       others.push_back(what.rank);
   }

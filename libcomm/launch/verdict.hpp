@@ -33,11 +33,12 @@ public:
   /// A rank that starts another job has not gone after all.
   void returned(int rank) { departures_[rank] = 0; }
 
-  /// Keeps one failure for each rank; false if it had one.
-  bool add(failure what);
+  /// Keeps one failure for each rank.
+  void add(failure what);
 
   [[nodiscard]] int exit_code() const;
-  [[nodiscard]] std::vector<std::string> report() const;
+  /// The lines that no earlier call gave.
+  std::vector<std::string> take_news();
   [[nodiscard]] std::vector<int> failed_ranks() const;
 
 private:
