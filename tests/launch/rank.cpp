@@ -1,5 +1,8 @@
 // A rank without CAF. Each argument is a step, done in order; "2/STEP" is for rank 2 alone.
 #include <sys/wait.h>
+#ifdef WITH_MPI
+#include <mpi.h>
+#endif
 
 #include <csignal>
 #include <functional>
@@ -21,16 +24,36 @@ bytes record_of(int rank, std::size_t scale) {
   return record;
 }
 
+#ifdef WITH_MPI
+startup mpi_means() {
+  startup means;
+  MPI_Comm_rank(MPI_COMM_WORLD, &means.rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &means.size);
+  means.allgather = [](std::span<const std::byte> mine, std::span<std::byte> all) {
+    const int count = static_cast<int>(mine.size());
+    MPI_Allgather(mine.data(), count, MPI_BYTE, all.data(), count, MPI_BYTE, MPI_COMM_WORLD);
+  };
+  return means;
+}
+#endif
+
 class performer {
 public:
   [[nodiscard]] std::string rank() const {
-    return job_ ? std::to_string(job_->where().rank) : variable("COMM_RANK").value_or("0");
+    for (const char* name : {"COMM_RANK", "PMIX_RANK", "PMI_RANK"})
+      if (const auto value = variable(name); value && !job_) return *value;
+    return std::to_string(job_ ? job_->where().rank : 0);
   }
 
   void perform(const std::string& step, const std::string& value) {
     const int number = parse_number<int>(value).value_or(0);
     const std::map<std::string, std::function<void()>> steps{
         {"join", [&] { job_ = make_bootstrap(settings::from_environment()); }},
+#ifdef WITH_MPI
+        {"mpi-init", [&] { MPI_Init(nullptr, nullptr); }},
+        {"mpi-join", [&] { job_ = make_bootstrap(settings{}, mpi_means()); }},
+        {"mpi-finalize", [&] { MPI_Finalize(); }},
+#endif
         {"exchange", [&] { exchange(number == 0 ? 3 : number); }},
         {"show", [&] { show(); }},
         {"goodbye", [&] { job_->goodbye(); }},
@@ -41,6 +64,7 @@ public:
         {"pid", [&] { say("pid " + std::to_string(::getpid())); }},
         {"block", [&] { ::sigprocmask(SIG_BLOCK, &only(number), nullptr); }},
         {"await", [&] { say("got signal " + std::to_string(::sigwaitinfo(&only(number), nullptr))); }},
+        {"line", [&] { std::cin.ignore(4096, '\n'); }},
         {"spin", [&] { spin(); }},
         {"pause", [&] { ::pause(); }},
         {"system", [&] { say("child gave " + std::to_string(std::system(value.c_str()))); }},
@@ -50,7 +74,9 @@ public:
   }
 
 private:
-  void say(const std::string& text) const { std::cout << "rank " + rank() + " " + text + "\n" << std::flush; }
+  void say(const std::string& text) const {
+    std::cout << "rank " + rank() + " " + text + "\n" << std::flush;
+  }
 
   const sigset_t& only(int number) {
     ::sigemptyset(&signals_);

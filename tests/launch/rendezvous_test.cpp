@@ -1,0 +1,243 @@
+// A start by COMM_RENDEZVOUS.
+#include "libcomm/bootstrap/rendezvous.hpp"
+
+#include <netinet/in.h>
+#include <poll.h>
+
+#include <csignal>
+#include <deque>
+
+#include "libcomm/address.hpp"
+#include "tests/launch/jobs.hpp"
+
+namespace comm::test {
+namespace {
+
+using namespace detail;
+using namespace std::chrono_literals;
+using variables = std::map<std::string, std::string>;
+
+/// A port on loopback that is kept from other programs, though rank 0 can listen on it.
+class venue {
+public:
+  venue() {
+    const int on = 1;
+    ::setsockopt(reservation_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    sockaddr_in local{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof local;
+    REQUIRE(::bind(reservation_.get(), reinterpret_cast<sockaddr*>(&local), size) == 0);
+    ::getsockname(reservation_.get(), reinterpret_cast<sockaddr*>(&local), &size);
+    address_ = "127.0.0.1:" + std::to_string(ntohs(local.sin_port));
+  }
+
+  process& start(int rank, int size, variables changes = {}, const command& words = whole_job) {
+    changes.insert({{"COMM_RENDEZVOUS", address_},
+                    {"COMM_KEY", "open sesame"},
+                    {"COMM_RANK", std::to_string(rank)},
+                    {"COMM_SIZE", std::to_string(size)}});
+    return started_.emplace_back(words, process_options{.environment = changes});
+  }
+
+  /// Waits for rank 0 to listen.
+  [[nodiscard]] descriptor connect() const {
+    descriptor socket;
+    std::string why_not;
+    REQUIRE(eventually([&] {
+      socket = meeting_point{address_}.connect(deadline_in(30s), why_not);
+      return socket.get() >= 0;
+    }));
+    return socket;
+  }
+
+  /// Takes rank 0's place for one connection.
+  [[nodiscard]] channel accept() const {
+    ::listen(reservation_.get(), 8);
+    REQUIRE(wait_for(reservation_.get(), POLLIN, deadline_in(30s)));
+    return {descriptor{::accept4(reservation_.get(), nullptr, nullptr, SOCK_CLOEXEC)}, handshake_limit};
+  }
+
+  /// Takes a rank's seat, in the test's own time.
+  [[nodiscard]] channel sit_as(int rank, int size) const {
+    channel link{connect(), max_table_size};
+    const auto challenge = byte_reader{link.await(deadline_in(30s)).value().body}.get<rendezvous_challenge>();
+    const rendezvous_claim claim{{}, rank, size};
+    const auto signature = sign(key_from_text("open sesame"), rendezvous_role::guest, challenge, claim);
+    link.send(topic::response, bytes_of(rendezvous_response{claim, signature}));
+    REQUIRE(link.await(deadline_in(30s)).value().kind == topic::welcome);
+    return link;
+  }
+
+  /// Waits for all that were started, checks that they made one job, and gives its key.
+  std::string finish(int size) {
+    std::string output;
+    for (auto& rank : started_) output += rank.wait().out;
+    started_.clear();
+    return check_one_job(output, size, "rendezvous");
+  }
+
+private:
+  descriptor reservation_{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  std::string address_;
+  std::deque<process> started_;
+};
+
+TEST_CASE("ranks meet in any order, and two runs with one key get different job keys") {
+  venue place;
+  const command announced{rank_program, "pid", "join", "exchange=200000", "show", "goodbye"};
+  for (const int rank : {3, 1, 0, 2})
+    place.start(rank, 4, {}, shell(R"("$@" | { read; echo started >&2; cat; })", announced))
+        .wait_for_error_line("started");
+  const auto first_key = place.finish(4);
+  for (const int rank : {0, 1, 2, 3}) place.start(rank, 4);
+  CHECK(place.finish(4) != first_key);
+  place.start(0, 1);
+  place.finish(1);
+}
+
+TEST_CASE("a key file stands for the same key, whatever its line ending") {
+  const scratch_directory scratch;
+  venue place;
+  place.start(0, 2);
+  place.start(1, 2, {{"COMM_KEY", ""}, {"COMM_KEY_FILE", scratch.write("key", "open sesame\r\n")}});
+  place.finish(2);
+}
+
+TEST_CASE("ranks meet by IPv6, by name, and from two hosts") {
+  if (!can_isolate()) return;
+  const scratch_directory scratch;
+  const variables shared{{"COMM_KEY", "k"}, {"COMM_SIZE", "3"}};
+  for (const std::string address : {"[::1]:7000", "localhost:7000"}) {
+    const auto script = "for r in 0 1 2; do COMM_RENDEZVOUS=" + address + R"( COMM_RANK=$r "$@" & done; wait)";
+    check_one_job(run(isolated(shell(script, whole_job)), {.environment = shared}), 3, "rendezvous");
+  }
+
+  // As on Debian, the first host knows its own name as a loopback address.
+  scratch.write("near", "127.0.1.1 first\n");
+  scratch.write("far", "10.77.0.1 first\n");
+  const auto two_hosts = "cd '" + scratch.path().string() + R"('; set -e
+    mount --bind near /etc/hosts
+    export COMM_RENDEZVOUS=first:7000
+    unshare --net --mount bash -ec '
+      ip link add far type veth peer name near netns $PPID
+      ip address add 10.77.0.2/24 dev far; ip link set far up; mount --bind far /etc/hosts; touch wired
+      COMM_RANK=1 "$@"' bash "$@" &
+    until [ -e wired ]; do sleep 0.01; done
+    ip address add 10.77.0.1/24 dev near; ip link set near up
+    COMM_RANK=0 "$@" & COMM_RANK=2 "$@"; wait)";
+  const auto result = run(isolated(shell(two_hosts, whole_job)), {.environment = shared});
+  INFO(result);
+  for (const auto* line : {"rank 0 of 3 local 0 of 2", "rank 1 of 3 local 0 of 1", "rank 2 of 3 local 1 of 2"})
+    CHECK(contains(result.out, line));
+}
+
+TEST_CASE("silent connections, junk and a wrong key do the job no harm") {
+  venue place;
+  place.start(0, 2);
+  std::vector<descriptor> strangers(200);
+  for (auto& silent : strangers) silent = place.connect();
+  for (const auto& junk : {std::string{"GET /health HTTP/1.1\r\n\r\n"}, std::string(3, '\n'), std::string(9000, '\0')})
+    CHECK(::send(strangers.emplace_back(place.connect()).get(), junk.data(), junk.size(), MSG_NOSIGNAL) > 0);
+  check_failure(place.start(1, 2, {{"COMM_KEY", "open barley"}}).wait(), 9, "has another key");
+  place.start(1, 2);
+  place.finish(2);
+}
+
+TEST_CASE("a recorded response shows no key and admits nobody, and rank 0 must prove the key too") {
+  venue pretended;
+  auto& guest = pretended.start(1, 2);
+  auto link = pretended.accept();
+  link.send(topic::challenge, bytes_of(rendezvous_challenge{rendezvous_challenge::greeting, wire_version, {}}));
+  const auto response = link.await(deadline_in(30s)).value().body;
+  CHECK_FALSE(contains(text_of(response), "open sesame"));
+  CHECK_FALSE(contains(text_of(response), text_of(key_from_text("open sesame"))));
+  link.send(topic::welcome, bytes_of(byte_reader{response}.get<rendezvous_response>().signature));
+  check_failure(guest.wait(), 9, "has another key");
+
+  venue real;
+  real.start(0, 2);
+  channel replay{real.connect(), handshake_limit};
+  replay.await(deadline_in(30s));
+  replay.send(topic::response, response);
+  CHECK(replay.await(deadline_in(30s)).value().kind == topic::outsider);
+}
+
+TEST_CASE("a rank tries again after a dropped connection, and refuses another wire version") {
+  venue place;
+  auto& guest = place.start(1, 2);
+  static_cast<void>(place.accept());
+  auto link = place.accept();
+  link.send(topic::challenge, bytes_of(rendezvous_challenge{rendezvous_challenge::greeting, 77, {}}));
+  check_failure(guest.wait(), 9, "rank 0: the peer speaks wire version 77");
+}
+
+TEST_CASE("ranks that disagree on who they are fail the start for all") {
+  venue place;
+  auto& host = place.start(0, 3);
+  SUBCASE("two claim one number") {
+    auto& twin = place.start(1, 3);
+    for (auto* rank : {&place.start(1, 3), &twin, &host})
+      check_failure(rank->wait(), 9, "two processes claim to be rank 1");
+  }
+  SUBCASE("two claim to be rank 0") {
+    const auto listening = place.connect();
+    check_failure(place.start(0, 3).wait(), 9, "another rank 0 or another program has that port");
+  }
+  SUBCASE("the sizes differ") {
+    for (auto* rank : {&place.start(1, 2), &host})
+      check_failure(rank->wait(), 9, "rank 1 has COMM_SIZE=2 and rank 0 has COMM_SIZE=3");
+  }
+}
+
+TEST_CASE("a rank that dies before the exchange fails the others' start by name") {
+  for (const int victim : {0, 2}) {
+    venue place;
+    const command steps{rank_program, "join", std::to_string(victim) + "/raise=9", "exchange"};
+    place.start(victim, 3, {}, steps);
+    auto& other = place.start(2 - victim, 3, {}, steps);
+    for (auto* rank : {&place.start(1, 3, {}, steps), &other})
+      check_failure(rank->wait(), 9, "start failed: rank " + std::to_string(victim) + " ");
+  }
+}
+
+TEST_CASE("a timeout lists the missing ranks") {
+  const variables impatient{{"COMM_START_TIMEOUT", "300ms"}};
+  venue place;
+  check_failure(place.start(1, 2, impatient).wait(), 9, "cannot reach rank 0 at 127.0.0.1:");
+  check_failure(place.start(0, 5, impatient).wait(), 9, "ranks 1-4 did not join the job within 300ms");
+
+  auto& host = place.start(0, 4);
+  auto link = place.sit_as(2, 4);
+  CHECK_THROWS_WITH(exchange_through(link, "rank 0", {}, 4, 10ms),
+                    "ranks 1, 3 did not join the job within 10ms (COMM_START_TIMEOUT)");
+  check_failure(host.wait(), 9, "ranks 1, 3 did not join");
+}
+
+TEST_CASE("a rank's child is a job of its own") {
+  venue place;
+  const command parent{rank_program, "join", "system=" + rank_program + " join show", "exchange"};
+  auto& host = place.start(0, 2, {}, parent);
+  for (auto* rank : {&place.start(1, 2, {}, parent), &host}) {
+    const auto result = rank->wait();
+    CHECK(result.status == 0);
+    CHECK(contains(result.out, "rank 0 of 1 local 0 of 1 by none"));
+  }
+}
+
+TEST_CASE("bad variables are named") {
+  venue place;
+  const auto refusal = [&](const variables& changes, const std::string& text) {
+    check_failure(place.start(0, 2, changes).wait(), 9, text);
+  };
+  for (const std::string address : {"localhost", ":7000", "localhost:0", "localhost:70000", "::1:7000", "[::1]"})
+    refusal({{"COMM_RENDEZVOUS", address}}, "COMM_RENDEZVOUS=\"" + address + "\" is not valid");
+  refusal({{"COMM_RANK", "2"}}, "expected a number from 0 to 1");
+  refusal({{"COMM_SIZE", ""}}, "COMM_SIZE is not set");
+  refusal({{"COMM_KEY", ""}}, "neither is set");
+  refusal({{"COMM_KEY_FILE", "/dev/null"}}, "both are set");
+  refusal({{"COMM_KEY", ""}, {"COMM_KEY_FILE", "/no/such/key"}}, "cannot read /no/such/key (COMM_KEY_FILE)");
+  for (const std::string file : {"/dev/null", "/dev/zero"})
+    refusal({{"COMM_KEY", ""}, {"COMM_KEY_FILE", file}}, "must hold a key of 1 to 4096 bytes");
+}
+
+}  // namespace
+}  // namespace comm::test
