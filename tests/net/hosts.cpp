@@ -37,7 +37,6 @@ bool can_make_hosts() {
 }
 
 void ip(const std::string& commands) {
-  // NOLINTNEXTLINE(cert-env33-c): a fixed command
   FILE* input = ::popen("PATH=$PATH:/usr/sbin:/sbin ip -batch -", "w");
   REQUIRE(input != nullptr);
   REQUIRE(std::fputs((commands + "\n").c_str(), input) >= 0);

@@ -1,10 +1,7 @@
 // What every network link must do.
 #include <doctest/doctest.h>
-#include <fcntl.h>
 
 #include <csignal>
-#include <filesystem>
-#include <set>
 
 #include "tests/net/hosts.hpp"
 
@@ -27,6 +24,7 @@ void echo(node& mine, int peer) {
 void echo_on_this_host(const wire& other) {
   node mine;
   echo(mine, mine.number_of(other.meet(mine).id));
+  other.nudge();
 }
 
 void ping(const nodes& all, int peer) {
@@ -35,28 +33,6 @@ void ping(const nodes& all, int peer) {
   send(all, peer, numbered_frame(before, 8));
   run_until(all, [&] { return frames.size() > before; });
   REQUIRE(frames.back() == numbered_frame(before, 8));
-}
-
-void send_numbered(const nodes& all, int peer, std::size_t count, std::size_t size) {
-  for (std::size_t i = 0; i < count; ++i) send(all, peer, numbered_frame(i, size));
-  drain(all, peer);
-}
-
-/// Connects two nodes of this process, and gives the number that each has for the other.
-std::pair<int, int> join(node& a, node& b) {
-  const int to_b = a.connect(b.address());
-  const int to_a = b.number_of(a.self().id);
-  send({&a, &b}, to_b, numbered_frame(0, 1));
-  run_until({&a, &b}, [&] { return !b[to_a].frames.empty(); });
-  b[to_a].frames.clear();
-  return {to_b, to_a};
-}
-
-std::set<int> descriptors_that_survive_exec() {
-  std::set<int> result;
-  for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd"})
-    if (const int fd = std::stoi(entry.path().filename()); ::fcntl(fd, F_GETFD) == 0) result.insert(fd);
-  return result;
 }
 
 const char* const near_v4 = "address add 10.7.0.1/24 dev one";
@@ -75,7 +51,7 @@ TEST_CASE("frames of all sizes come back from another process whole and in order
   run_until({&mine}, [&] { return mine[peer].frames.size() == sizes.size(); });
   for (std::size_t i = 0; i < sizes.size(); ++i) REQUIRE((mine[peer].frames[i] == numbered_frame(i, sizes[i])));
   mine.close(peer);
-  run_for({&mine}, 50ms);
+  other->await({&mine});
   other.join();
 }
 
@@ -160,7 +136,10 @@ TEST_CASE("the frames of a killed peer come before its end, which a forked child
     const int peer = mine.connect(parent.meet(mine));
     send_numbered({&mine}, peer, 1, piece);
     parent.await({&mine});
-    if (::fork() == 0) parent.await();  // holds every socket until the test ends
+    if (::fork() == 0) {
+      parent.await();  // holds every socket until the test ends
+      ::_exit(0);
+    }
     for (std::size_t i = 1; i < 5; ++i) send({&mine}, peer, numbered_frame(i, piece));
     drain({&mine}, peer);
     parent.nudge();
@@ -237,14 +216,6 @@ TEST_CASE("a damaged address is unreachable") {
   damaged.parts.front().data.pop_back();
   CHECK(a.tested().reach(damaged).code() == errc::unreachable);
   require_end({&a}, a.connect(damaged), errc::unreachable, "damaged");
-}
-
-TEST_CASE("every descriptor closes on exec") {
-  const auto before = descriptors_that_survive_exec();
-  node a;
-  node b;
-  join(a, b);
-  CHECK(descriptors_that_survive_exec() == before);
 }
 
 TEST_CASE("a host that goes silent with data in flight is lost" * doctest::skip(!can_make_hosts())) {

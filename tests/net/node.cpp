@@ -153,6 +153,20 @@ void send(const nodes& all, int peer, bytes_view frame) {
   while (all.front()->try_send(peer, frame) == send_result::full) drain(all, peer);
 }
 
+void send_numbered(const nodes& all, int peer, std::size_t count, std::size_t size) {
+  for (std::size_t i = 0; i < count; ++i) send(all, peer, numbered_frame(i, size));
+  drain(all, peer);
+}
+
+std::pair<int, int> join(node& a, node& b) {
+  const int to_b = a.connect(b.address());
+  const int to_a = b.number_of(a.self().id);
+  send({&a, &b}, to_b, numbered_frame(0, 1));
+  run_until({&a, &b}, [&] { return !b[to_a].frames.empty(); });
+  b[to_a].frames.clear();
+  return {to_b, to_a};
+}
+
 std::size_t fill(node& sender, int peer, std::size_t size) {
   const auto drained = [&] { return !sender[peer].awaits_drained; };
   for (std::size_t count = 0;; ++count) {

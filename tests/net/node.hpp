@@ -96,6 +96,9 @@ void run_for(const nodes& all, duration time);
 /// Sends from the first node, waiting for `on_drained` when it is full.
 void send(const nodes& all, int peer, bytes_view frame);
 void drain(const nodes& all, int peer);
+void send_numbered(const nodes& all, int peer, std::size_t count, std::size_t size);
+/// Connects two nodes of this process, and gives the number that each has for the other.
+std::pair<int, int> join(node& a, node& b);
 /// Sends numbered frames until no more have been taken for a while, and gives their number.
 std::size_t fill(node& sender, int peer, std::size_t size);
 

@@ -2,9 +2,13 @@
 #include "transports/tcp/tcp.hpp"
 
 #include <doctest/doctest.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
 #include <sys/resource.h>
+
+#include <filesystem>
+#include <set>
 
 #include "tests/net/remote.hpp"
 #include "transports/tcp/handshake.hpp"
@@ -71,6 +75,13 @@ struct mock_listener {
   worker_address address;
 };
 
+std::set<int> descriptors_that_survive_exec() {
+  std::set<int> result;
+  for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd"})
+    if (const int fd = std::stoi(entry.path().filename()); ::fcntl(fd, F_GETFD) == 0) result.insert(fd);
+  return result;
+}
+
 node_options impatient() {
   node_options options;
   options.config.silence_timeout = 1s;
@@ -113,6 +124,14 @@ TEST_CASE("a peer on the same host costs two descriptors, even when both sides c
   other->nudge();
   require_end({&mine}, peer, errc::peer_lost);
   CHECK(open_descriptors() == before);
+}
+
+TEST_CASE("every descriptor closes on exec") {
+  const auto before = descriptors_that_survive_exec();
+  node a;
+  node b;
+  join(a, b);
+  CHECK(descriptors_that_survive_exec() == before);
 }
 
 TEST_CASE("idle peers hold no buffers") {

@@ -1,0 +1,24 @@
+comm_library(comm_ofi_loader STATIC ofi.cpp)
+target_link_libraries(comm_ofi_loader PUBLIC comm_core)
+
+pkg_check_modules(fabric IMPORTED_TARGET GLOBAL libfabric>=1.11)
+if(NOT fabric_FOUND)
+  message(STATUS "libfabric was not found, so the ofi transport is left out")
+  return()
+endif()
+
+comm_library(comm_ofi_driver STATIC
+  device.cpp
+  exposures.cpp
+  fabric.cpp
+  fabric_driver.cpp
+  fragments.cpp
+  frames.cpp
+  sessions.cpp
+  transfers.cpp)
+target_link_libraries(comm_ofi_driver PUBLIC comm_tcp PkgConfig::fabric)
+
+comm_library(comm-ofi MODULE plugin.cpp)
+target_link_libraries(comm-ofi PRIVATE comm_ofi_driver)
+target_link_options(comm-ofi PRIVATE LINKER:--exclude-libs,ALL)
+add_dependencies(comm_ofi_loader comm-ofi)

@@ -1,0 +1,56 @@
+#include "transports/ofi/exposures.hpp"
+
+#include <atomic>
+
+namespace comm::detail::ofi {
+
+exposures::exposures(fabric& owner)
+    : fabric_{owner}, guards_{owner.allocate(capacity * sizeof(guard_word), FI_REMOTE_READ, lane::memory)} {}
+
+std::optional<remote_key> exposures::expose(std::span<std::byte> memory, access mode) {
+  if (entries_.size() == capacity) return std::nullopt;
+  entry added{++last_cookie_};
+  const std::uint64_t rights = mode == access::writable ? FI_REMOTE_READ | FI_REMOTE_WRITE : FI_REMOTE_READ;
+  if (!memory.empty() && fabric_.enroll(memory, rights, lane::memory, added.registered) != 0) return std::nullopt;
+  if (free_guards_.empty()) free_guards_.push_back(entries_.size());
+  const exposure_key key{added.registered.remote, free_guards_.back(), added.cookie};
+  free_guards_.pop_back();
+  entries_.emplace(key.guard, std::move(added));
+  set_guard(key.guard, key.cookie);
+  return std::bit_cast<remote_key>(key);
+}
+
+void exposures::withdraw(const remote_key& key) {
+  const auto parts = std::bit_cast<exposure_key>(key);
+  if (!knows(parts)) return;
+  set_guard(parts.guard, 0);
+  // The owner may unmap the memory now, and a provider that works by address does not survive touching it then.
+  if (!fabric_.pins_pages()) entries_.at(parts.guard).registered = {};
+}
+
+void exposures::release(const remote_key& key) {
+  const auto parts = std::bit_cast<exposure_key>(key);
+  if (!knows(parts)) return;
+  set_guard(parts.guard, 0);
+  entries_.erase(parts.guard);
+  free_guards_.push_back(parts.guard);
+}
+
+void exposures::release_all() {
+  for (const auto& [guard, each] : entries_) set_guard(guard, 0);
+  entries_.clear();
+  free_guards_.clear();
+}
+
+bool exposures::knows(const exposure_key& key) const {
+  const auto found = entries_.find(key.guard);
+  return found != entries_.end() && found->second.cookie == key.cookie;
+}
+
+void exposures::set_guard(std::uint64_t index, guard_word value) const {
+  std::atomic_ref{reinterpret_cast<guard_word*>(guards_.memory.data())[index]}.store(value);
+  // A NIC must see the cleared guard no later than any change that the owner then makes to the memory.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+
+}  // namespace comm::detail::ofi

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "transports/ofi/fabric.hpp"
+
+namespace comm::detail::ofi {
+
+/// The meaning of a `remote_key`.
+struct exposure_key {
+  remote_place data;
+  /// The word of the owner's guard table that holds `cookie` for as long as the exposure stands.
+  std::uint64_t guard;
+  std::uint64_t cookie;
+};
+
+/// Memory that peers may read or write. Withdrawing clears a guard word, which peers read around their accesses.
+/// Pinned pages stay registered until the release, so that an access under way does not fault.
+class exposures {
+public:
+  using guard_word = std::uint64_t;
+  static constexpr std::size_t capacity = 16384;
+
+  explicit exposures(fabric& owner);
+
+  [[nodiscard]] remote_place guard_table() const noexcept { return guards_.remote; }
+  std::optional<remote_key> expose(std::span<std::byte> memory, access mode);
+  void withdraw(const remote_key& key);
+  void release(const remote_key& key);
+  void release_all();
+
+private:
+  struct entry {
+    std::uint64_t cookie;
+    registration registered;
+  };
+
+  [[nodiscard]] bool knows(const exposure_key& key) const;
+  void set_guard(std::uint64_t index, guard_word value) const;
+
+  fabric& fabric_;
+  block guards_;
+  /// By guard.
+  std::unordered_map<std::uint64_t, entry> entries_;
+  std::vector<std::uint64_t> free_guards_;
+  std::uint64_t last_cookie_ = 0;
+};
+
+}  // namespace comm::detail::ofi

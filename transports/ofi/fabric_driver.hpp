@@ -1,0 +1,9 @@
+#pragma once
+
+#include "libcomm/driver.hpp"
+
+namespace comm::detail::ofi {
+
+std::unique_ptr<driver> make_fabric_driver(const driver_context& context);
+
+}  // namespace comm::detail::ofi

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+
+#include "transports/ofi/fabric.hpp"
+
+namespace comm::detail::ofi {
+
+enum class fragment_use : std::uint8_t { send, receive, transfer };
+
+/// A registered buffer with the context of the operation that uses it.
+struct fragment {
+  /// The provider's while the operation lasts. It comes first, so that a completion's context is the fragment.
+  fi_context2 context{};
+  fragment_use use{};
+  std::span<std::byte> memory;
+  void* local = nullptr;
+
+  destination to;
+  int peer = -1;
+  std::size_t size = 0;
+  std::uint64_t transfer = 0;
+  std::size_t offset = 0;
+};
+
+/// Grows on demand. Past its limit it serves only a peer that holds no fragment, so that peers which have stopped
+/// reading can slow the others but never stall them.
+class fragment_pool {
+public:
+  struct shape {
+    fragment_use use;
+    std::size_t fragment_size;
+    std::size_t per_block;
+    std::size_t per_peer;
+    std::size_t limit;
+  };
+
+  fragment_pool(fabric& owner, const shape& wanted) : fabric_{owner}, shape_{wanted} {}
+
+  /// For a peer that holds `held` already; null if it must wait for one of those. Throws if it holds none and no
+  /// more memory can be registered.
+  fragment* take(std::size_t held);
+  void give_back(fragment& used);
+
+private:
+  void grow();
+
+  fabric& fabric_;
+  shape shape_;
+  std::deque<fragment> all_;
+  std::vector<fragment*> free_;
+};
+
+}  // namespace comm::detail::ofi
