@@ -22,9 +22,9 @@ constexpr std::size_t max_reply = 8192;
 
 class pmi_bootstrap final : public gathering_bootstrap {
 public:
-  pmi_bootstrap(descriptor socket, int rank, int size, duration limit)
-      : socket_{std::move(socket)}, limit_{limit}, end_{deadline_in(limit)} {
-    ::fcntl(socket_.get(), F_SETFD, FD_CLOEXEC);
+  pmi_bootstrap(int socket, int rank, int size, duration limit)
+      : socket_{socket}, limit_{limit}, end_{deadline_in(limit)} {
+    ::fcntl(socket_, F_SETFD, FD_CLOEXEC);
     ask("init pmi_version=1 pmi_subversion=1", "response_to_init");
     const auto longest = parse_number<std::size_t>(ask("get_maxes", "maxes")["vallen_max"]).value_or(0);
     store_ = ask("get_my_kvsname", "my_kvsname")["kvsname"];
@@ -38,8 +38,8 @@ public:
     if (!send_last("finalize")) return;
     // The launcher complains if nobody is there for its answer.
     std::array<char, 256> answer{};
-    if (wait_for(socket_.get(), POLLIN, deadline_in(explanation_time)))
-      ::recv(socket_.get(), answer.data(), answer.size(), MSG_DONTWAIT);
+    if (wait_for(socket_, POLLIN, deadline_in(explanation_time)))
+      ::recv(socket_, answer.data(), answer.size(), MSG_DONTWAIT);
   }
 
   void abort(int exit_code) noexcept override { send_last("abort exitcode=" + std::to_string(exit_code)); }
@@ -92,7 +92,7 @@ private:
 
   bool send(const std::string& request) const {
     const auto line = "cmd=" + request + '\n';
-    return ::send(socket_.get(), line.data(), line.size(), MSG_NOSIGNAL) == std::ssize(line);
+    return ::send(socket_, line.data(), line.size(), MSG_NOSIGNAL) == std::ssize(line);
   }
 
   /// A forked child has a copy of this object, but does not speak for the rank.
@@ -118,13 +118,13 @@ private:
   std::string read_line(const std::string& request) {
     while (received_.find('\n') == std::string::npos) {
       if (received_.size() > max_reply) malformed(request);
-      if (!wait_for(socket_.get(), POLLIN, end_))
+      if (!wait_for(socket_, POLLIN, end_))
         throw error{errc::timed_out,
                     (request == "barrier_in" ? "some ranks, which PMI-1 cannot name, did not join the job"
                                              : "the PMI-1 launcher did not answer " + request) +
                         " within " + format_duration(limit_) + " (COMM_START_TIMEOUT)"};
       std::array<char, 2048> block;
-      const auto size = ::recv(socket_.get(), block.data(), block.size(), MSG_DONTWAIT);
+      const auto size = ::recv(socket_, block.data(), block.size(), MSG_DONTWAIT);
       if (size < 0 && (errno == EAGAIN || errno == EINTR)) continue;
       if (size <= 0) throw error{errc::peer_lost, "the PMI-1 launcher ended before the job had started"};
       received_.append(block.data(), size);
@@ -134,7 +134,8 @@ private:
     return line;
   }
 
-  descriptor socket_;
+  /// Never closed: Hydra would kill the rank at once, before it could say what went wrong.
+  int socket_;
   duration limit_;
   deadline end_;
   std::string received_;
@@ -163,7 +164,7 @@ std::unique_ptr<bootstrap> join_pmi(const settings& config) {
                 "PMI_FD is not an open, unused socket: a wrapper has closed it, or an earlier job has used it"};
   const int size = number_variable("PMI_SIZE", 1, max_job_size);
   const int rank = number_variable("PMI_RANK", 0, size - 1);
-  return std::make_unique<pmi_bootstrap>(descriptor{pmi_socket()}, rank, size, config.start_timeout);
+  return std::make_unique<pmi_bootstrap>(pmi_socket(), rank, size, config.start_timeout);
 }
 
 }  // namespace comm::detail

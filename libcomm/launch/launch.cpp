@@ -305,8 +305,9 @@ private:
 
   void ask_ranks_to_end(int number) {
     sent_.insert(number);
-    signal_ranks(number);
+    // In this order: a late SIGCONT would cancel the stop that a leak checker waits for as the rank exits.
     signal_ranks(SIGCONT);
+    signal_ranks(number);
   }
 
   void kill_ranks() {
