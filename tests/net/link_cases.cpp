@@ -224,7 +224,9 @@ TEST_CASE("a host that goes silent with data in flight is lost" * doctest::skip(
     const int peer = mine.connect(far->meet(mine));
     ping({&mine}, peer);
     far.stop();
-    ip("neighbour replace 10.7.0.2 dev one lladdr 02:00:00:00:00:99 nud permanent");
+    // Both directions now lead to hardware addresses that nobody has.
+    ip("link set one address 02:00:00:00:00:98\nneighbour replace 10.7.0.2 dev one lladdr 02:00:00:00:00:99 nud "
+       "permanent");
     fill(mine, peer, piece);
     require_end({&mine}, peer, errc::peer_lost, "stopped answering");
   };

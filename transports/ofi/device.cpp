@@ -84,7 +84,7 @@ bool is_software(const fi_info* info) {
 
 owned_info choose_device(const driver_context& context) {
   const settings& config = context.config;
-  owned_info list = query(config.ofi_provider);
+  owned_info list = query(folded(config.ofi_provider));
   choices all;
   for (const fi_info* info = list.get(); info != nullptr; info = info->next)
     if (!config.ofi_provider.empty() || !is_software(info)) all.push_back(info);

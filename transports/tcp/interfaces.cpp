@@ -87,7 +87,7 @@ std::vector<ip_port> interfaces::candidates(std::vector<ip_port> theirs) const {
     if (!source) return errno != EMFILE && errno != ENFILE;  // dialling will name the limit
     return std::ranges::none_of(entries_, [&](const entry& e) { return e.allowed && e.net.base == *source; });
   });
-  std::ranges::stable_partition(theirs, [&](const ip_port& target) {
+  std::stable_partition(theirs.begin(), theirs.end(), [&](const ip_port& target) {
     return std::ranges::any_of(entries_, [&](const entry& e) { return e.net.contains(target.address); });
   });
   return theirs;
