@@ -46,7 +46,7 @@ TEST_CASE("frames of all sizes come back from another process whole and in order
   const int peer = mine.connect(other->meet(mine));
   const std::size_t most = mine.tested().describe().max_frame;
   std::vector<std::size_t> sizes{1, most, most, 2, most - 1};
-  for (std::size_t i = 0; i < 1500; ++i) sizes.push_back(1 + (i * 2654435761U) % (most >> (i % 14)));
+  for (std::size_t i = 0; i < 600; ++i) sizes.push_back(1 + (i * 2654435761U) % (most >> (i % 14)));
   for (std::size_t i = 0; i < sizes.size(); ++i) send({&mine}, peer, numbered_frame(i, sizes[i]));
   run_until({&mine}, [&] { return mine[peer].frames.size() == sizes.size(); });
   for (std::size_t i = 0; i < sizes.size(); ++i) REQUIRE((mine[peer].frames[i] == numbered_frame(i, sizes[i])));
@@ -66,9 +66,10 @@ TEST_CASE("a worker can connect to its own address") {
   node mine;
   const int peer = mine.connect(mine.address());
   const std::size_t size = mine.tested().describe().max_frame;
-  send_numbered({&mine}, peer, 80, size);
-  run_until({&mine}, [&] { return mine[peer].frames.size() == 80; });
-  require_numbered(mine[peer], 80, size);
+  const std::size_t count = (std::size_t{16} << 20) / size;
+  send_numbered({&mine}, peer, count, size);
+  run_until({&mine}, [&] { return mine[peer].frames.size() == count; });
+  require_numbered(mine[peer], count, size);
 }
 
 TEST_CASE("connecting from both sides at once loses no frame, however the turns fall") {

@@ -7,12 +7,14 @@
 namespace comm::detail::tcp {
 namespace {
 
-constexpr std::size_t most_spare_buffers = 8;
+constexpr std::size_t most_spare_buffers = 4;
 /// Beyond this, copying a frame costs more than a system call of its own.
 constexpr std::size_t largest_gathered = std::size_t{16} << 10;
 constexpr std::size_t gather_limit = std::size_t{60} << 10;
 /// Up to this, copying a frame together costs less than the kernel's handling of a list.
 constexpr std::size_t largest_joined = 1024;
+constexpr unsigned length_bits = 26;
+constexpr std::array<std::byte, cache_line> zeros{};
 
 }  // namespace
 
@@ -48,12 +50,18 @@ send_result frame_writer::write(bytes_view head, bytes_view body) {
     if (failure_ != 0) return send_result::full;
     return is_empty() ? send_result::sent : send_result::held;
   }
-  const std::array pieces{is_empty() ? bytes_view{} : bytes_view{kept_.at(kept_.begin), kept_.size()}, bytes_of(length),
-                          head, body};
+  // The kernel mostly starts a write on a fresh page, and some CPUs copy a third slower when source and target are
+  // a few bytes out of step.
+  const std::size_t lead = kept_.size() + sizeof length + head.size();
+  const std::size_t padding =
+      length > largest_gathered ? (reinterpret_cast<std::uintptr_t>(body.data()) - lead) % cache_line : 0;
+  const auto word = static_cast<frame_length>(length | padding << length_bits);
+  const std::array pieces{is_empty() ? bytes_view{} : bytes_view{kept_.at(kept_.begin), kept_.size()}, bytes_of(word),
+                          bytes_view{zeros}.first(padding), head, body};
   std::array<iovec, pieces.size()> list{};
   for (std::size_t i = 0; i < list.size(); ++i) list[i] = {const_cast<std::byte*>(pieces[i].data()), pieces[i].size()};
   const msghdr message{.msg_iov = list.data(), .msg_iovlen = list.size()};
-  std::size_t taken = settle(::sendmsg(socket_, &message, MSG_NOSIGNAL), kept_.size() + sizeof length + length);
+  std::size_t taken = settle(::sendmsg(socket_, &message, MSG_NOSIGNAL), lead + padding + body.size());
   if (taken == 0) return send_result::full;
   if (!blocked_) return send_result::sent;
   for (const auto piece : std::span{pieces}.subspan(1)) {
@@ -92,27 +100,31 @@ std::size_t frame_reader::read(int peer, driver_events& events) {
 
 std::size_t frame_reader::deliver(int peer, driver_events& events) {
   std::size_t frames = 0;
-  frame_length length = 0;
-  for (; input_.size() >= sizeof length; ++frames) {
-    std::memcpy(&length, input_.at(input_.begin), sizeof length);
+  frame_length word = 0;
+  std::size_t frame_end = 0;
+  for (; input_.size() >= sizeof word; ++frames) {
+    std::memcpy(&word, input_.at(input_.begin), sizeof word);
+    const std::size_t length = word % (1U << length_bits);
     if (length == 0 || length > max_frame) {
       end_ = length == 0 ? status{errc::closed, "it closed the connection"}
                          : status{errc::protocol_error, "it announced a frame of " + std::to_string(length) +
                                                             " bytes, and the limit is " + std::to_string(max_frame)};
       return frames;
     }
-    if (input_.size() - sizeof length < length) break;
-    events.on_frame(peer, {input_.at(input_.begin + sizeof length), length});
-    input_.begin += sizeof length + length;
+    frame_end = input_.begin + sizeof word + (word >> length_bits) + length;
+    if (frame_end > input_.end) break;
+    events.on_frame(peer, {input_.at(frame_end - length), length});
+    input_.begin = frame_end;
   }
-  // A read stops at the next length once it has passed the window, so no more than a length is ever moved.
-  if (input_.size() <= sizeof length) {
+  // A read stops at the next word once it has passed the window, so no more than a word is ever moved.
+  if (input_.size() <= sizeof word) {
     std::memmove(input_.at(0), input_.at(input_.begin), input_.size());
+    frame_end -= input_.begin;
     input_.end = input_.size();
     input_.begin = 0;
   }
   limit_ = buffer_pool::window;
-  if (input_.size() >= sizeof length) limit_ = std::max(limit_, input_.begin + length + 2 * sizeof length);
+  if (input_.size() >= sizeof word) limit_ = std::max(limit_, frame_end + sizeof word);
   return frames;
 }
 

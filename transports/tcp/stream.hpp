@@ -1,4 +1,5 @@
-// Frames on a TCP connection: each is a 32-bit length and that many bytes. A length of 0 says goodbye.
+// Frames on a TCP connection: each is a 32-bit word, padding, and the frame. The word has the frame's length in its low
+// 26 bits and the padding's in the rest. A length of 0 says goodbye.
 #pragma once
 
 #include <memory>
@@ -8,16 +9,17 @@
 
 namespace comm::detail::tcp {
 
-/// 256 KiB of data and room for a header.
-inline constexpr std::size_t max_frame = (std::size_t{256} << 10) + 256;
+/// 1 MiB of data and room for a header. On loopback, writes of a quarter of this were up to a third slower.
+inline constexpr std::size_t max_frame = (std::size_t{1} << 20) + 256;
 using frame_length = std::uint32_t;
+inline constexpr std::size_t cache_line = 64;
 
 /// Lends buffers to the streams that have bytes in hand, so that an idle one holds none.
 class buffer_pool {
 public:
   /// Frames start only within this part of a buffer, so that each can be completed where it is.
   static constexpr std::size_t window = std::size_t{128} << 10;
-  using storage = std::array<std::byte, window + max_frame + 2 * sizeof(frame_length)>;
+  using storage = std::array<std::byte, window + cache_line + max_frame + 2 * sizeof(frame_length)>;
 
   struct buffer {
     std::unique_ptr<storage> memory;
