@@ -2,8 +2,21 @@ comm_library(comm_core STATIC
   address.cpp
   key.cpp
   log.cpp
+  memory/buffer.cpp
+  memory/segment.cpp
+  memory/shared_file.cpp
+  messenger.cpp
   os/descriptor.cpp
   os/host.cpp
+  protocol/bulk_receiver.cpp
+  protocol/bulk_sender.cpp
+  protocol/matcher.cpp
+  protocol/method_chooser.cpp
+  protocol/one_sided.cpp
+  protocol/outbox.cpp
+  protocol/tag_sender.cpp
+  reactor/poll_set.cpp
+  request.cpp
   settings.cpp
   status.cpp
   units.cpp)

@@ -10,12 +10,12 @@
 #include "libcomm/address.hpp"
 #include "libcomm/log.hpp"
 #include "libcomm/os/descriptor.hpp"
+#include "libcomm/reactor/timers.hpp"
 
 namespace comm::detail {
 
-using time_point = std::chrono::steady_clock::time_point;
-
-/// Where a driver reports. It does so only from within `poll` and `on_ready`, and is never re-entered from here.
+/// Where a driver reports. It does so only from within `poll` and `on_ready`. Of its own calls, only `expose`,
+/// `withdraw` and `reclaim` can come back to it from here.
 class driver_events {
 public:
   /// A worker that has proved its key wants a connection. Gives its peer number, or -1 to refuse it.
@@ -122,6 +122,13 @@ public:
   virtual void withdraw(const remote_key& key) = 0;
   /// Withdraws the key and frees what stands behind it. Peers have stopped using it, or are gone.
   virtual void release(const remote_key& key) = 0;
+
+  /// Withdraws the key, and says whether `peer` has certainly stopped writing to it. Only a driver that
+  /// `copies_by_cpu` can know.
+  virtual bool reclaim(int /*peer*/, const remote_key& key) {
+    withdraw(key);
+    return false;
+  }
 
   /// A failure with `refused` means that frames must carry the data instead.
   virtual void get(const transfer& work) = 0;

@@ -1,5 +1,6 @@
 #include "libcomm/os/host.hpp"
 
+#include <poll.h>
 #include <sched.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -52,6 +53,11 @@ int usable_cpus() {
   cpu_set_t set;
   if (::sched_getaffinity(0, sizeof set, &set) != 0) return cpu_quota();
   return std::min(CPU_COUNT(&set), cpu_quota());
+}
+
+bool has_ended(const descriptor& pidfd) {
+  pollfd ending{pidfd.get(), POLLIN, 0};
+  return ::poll(&ending, 1, 0) > 0;
 }
 
 descriptor open_pidfd(int pid) {

@@ -21,5 +21,6 @@ int cpu_quota();
 
 /// Turns readable when the process ends. Empty where the kernel refuses.
 descriptor open_pidfd(int pid);
+bool has_ended(const descriptor& pidfd);
 
 }  // namespace comm::detail

@@ -1,0 +1,204 @@
+// Operations, and the ways to learn of their end.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <utility>
+
+#include <comm/buffer.hpp>
+#include <comm/settings.hpp>
+#include <comm/status.hpp>
+
+namespace comm {
+
+/// A message that a matched probe has set aside. Only a receive with this value can take it, once.
+enum class claim : std::uint64_t {};
+
+/// How an operation ended. Every operation ends exactly once, and only then gives its memory back.
+struct completion {
+  status outcome;
+  /// The other side: the sender of what was received, the receiver of what was sent.
+  int peer = -1;
+  std::uint64_t tag = 0;
+  /// The message's length in bytes, also when it was truncated.
+  std::size_t size = 0;
+  /// The buffer that the operation was given, or the message if a receive was given no memory.
+  buffer data;
+  /// What the caller set with `id`.
+  std::uint64_t id = 0;
+  /// From a matched probe.
+  claim message{};
+};
+
+// The messages in which completions reach an actor; <comm/actors.hpp> defines them.
+struct sent;
+struct received;
+struct probed;
+struct done;
+
+namespace detail {
+
+struct request_state;
+class dispatcher;
+class operation_base;
+
+/// Starts an operation for an actor; <comm/actors.hpp> defines it.
+template <class Result>
+struct actor_delivery;
+
+}  // namespace detail
+
+/// Names a started operation. It may outlive the operation, but not the worker.
+class ticket {
+public:
+  ticket() noexcept = default;
+
+  /// Ends the operation with `errc::cancelled` if it has had no effect yet; otherwise it ends as it would have.
+  /// A send that is already on offer learns which from its peer.
+  void cancel() const;
+
+  [[nodiscard]] bool names(const detail::request_state& state) const noexcept;
+
+private:
+  friend struct detail::request_state;
+  friend class detail::dispatcher;
+
+  detail::dispatcher* home_ = nullptr;
+  const detail::request_state* state_ = nullptr;
+  std::uint64_t serial_ = 0;
+  int peer_ = -1;
+};
+
+/// An operation to test or wait for, outside actors. Dropping one that has not ended cancels it if it is a receive
+/// or a probe, and lets any other run on; borrowed memory must then outlive the worker.
+class request {
+public:
+  request() noexcept = default;
+  request(request&& other) noexcept : state_{std::exchange(other.state_, nullptr)} {}
+  request& operator=(request&& other) noexcept {
+    std::swap(state_, other.state_);
+    return *this;
+  }
+  ~request() {
+    if (state_ != nullptr) release();
+  }
+
+  /// Whether it has ended. Makes no progress.
+  [[nodiscard]] bool ready() const noexcept;
+  /// Turns the loop once, if this thread may, and says whether it has ended.
+  bool test();
+  /// Waits for the end, and throws `comm::error` if it failed.
+  completion& wait() &;
+  completion wait() && { return std::move(wait()); }
+  /// Waits for the end, whatever it is. Like `wait`, it throws `errc::would_deadlock` inside a handler or a
+  /// callback on the loop.
+  completion& result() &;
+  completion result() && { return std::move(result()); }
+  void cancel() const;
+
+private:
+  friend class detail::operation_base;
+
+  explicit request(detail::request_state* state) noexcept : state_{state} {}
+  void release() noexcept;
+
+  detail::request_state* state_ = nullptr;
+};
+
+/// Waits until all have ended, then throws the first failure, if there is one.
+void wait_all(std::span<request> requests);
+
+namespace detail {
+
+/// Hands a finished operation to the actor that `owner` stands for.
+using deliver_function = void (*)(void* owner, std::uint64_t response, completion& result);
+
+class operation_base {
+public:
+  explicit operation_base(request_state* state) noexcept : state_{state} {}
+  operation_base(operation_base&& other) noexcept : state_{std::exchange(other.state_, nullptr)} {}
+  operation_base& operator=(operation_base&&) = delete;
+  ~operation_base() {
+    if (state_ != nullptr) discard();
+  }
+
+  void set_timeout(duration limit);
+  void set_id(std::uint64_t id);
+  void set_mask(std::uint64_t mask);
+  void set_synchronous();
+  void set_survives_deaths();
+
+  request start();
+  ticket start(std::function<void(completion&)> callback);
+  ticket start(deliver_function deliver, void* owner, std::uint64_t response);
+
+private:
+  void discard() noexcept;
+  request_state& state();
+
+  request_state* state_;
+};
+
+}  // namespace detail
+
+/// An operation that has not started. Set its options, then end the chain with `post`, `then` or `start`.
+/// A bad argument is reported like any other failure, by the completion.
+template <class Result>
+class [[nodiscard]] operation {
+public:
+  explicit operation(detail::request_state* state) noexcept : base_{state} {}
+
+  /// Fails with `errc::timed_out` after `limit`. A send that timed out may still have been delivered.
+  [[nodiscard]] operation&& timeout(duration limit) && {
+    base_.set_timeout(limit);
+    return std::move(*this);
+  }
+  /// A number that comes back in the completion.
+  [[nodiscard]] operation&& id(std::uint64_t value) && {
+    base_.set_id(value);
+    return std::move(*this);
+  }
+  /// Compares only these bits of the tag; 0 takes any tag.
+  [[nodiscard]] operation&& mask(std::uint64_t bits) && requires(std::is_same_v<Result, received> ||
+                                                                 std::is_same_v<Result, probed>) {
+    base_.set_mask(bits);
+    return std::move(*this);
+  }
+  /// With `comm::any_source`: keeps waiting when a member of the team dies.
+  [[nodiscard]] operation&& survive_deaths() && requires(std::is_same_v<Result, received> ||
+                                                         std::is_same_v<Result, probed>) {
+    base_.set_survives_deaths();
+    return std::move(*this);
+  }
+  /// Ends only once a receive has matched the message.
+  [[nodiscard]] operation&& synchronous() && requires std::is_same_v<Result, sent> {
+    base_.set_synchronous();
+    return std::move(*this);
+  }
+
+  /// Starts it. `self`'s behavior gets a `Result` or a `comm::failed`.
+  template <class Self>
+  ticket post(Self&& self) && {
+    return detail::actor_delivery<Result>::post(base_, self);
+  }
+  /// Starts it. `on_done(Result&)` or `on_failure(comm::failed&)` runs in `self`, an event-based actor.
+  template <class Self, class OnDone, class OnFailure>
+  ticket then(Self* self, OnDone on_done, OnFailure on_failure) && {
+    return detail::actor_delivery<Result>::then(base_, self, std::move(on_done), std::move(on_failure));
+  }
+  /// As above; a failure ends the actor with its reason.
+  template <class Self, class OnDone>
+  ticket then(Self* self, OnDone on_done) && {
+    return std::move(*this).then(self, std::move(on_done), detail::actor_delivery<Result>::quit_on_failure(self));
+  }
+  /// Starts it, for code outside actors.
+  request start() && { return base_.start(); }
+  /// Starts it. `callback` runs on the loop, never inside this call, and may start further operations.
+  ticket start(std::function<void(completion&)> callback) && { return base_.start(std::move(callback)); }
+
+private:
+  detail::operation_base base_;
+};
+
+}  // namespace comm

@@ -1,0 +1,40 @@
+#include "libcomm/memory/shared_file.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+namespace comm::detail {
+namespace {
+
+namespace ipc = boost::interprocess;
+
+struct mappable {
+  int fd;
+  [[nodiscard]] ipc::mapping_handle_t get_mapping_handle() const { return {fd, false}; }
+};
+
+}  // namespace
+
+shared_file::shared_file(descriptor fd) : fd_{std::move(fd)} {
+  try {
+    region_ = ipc::mapped_region{mappable{fd_.get()}, ipc::read_write};
+  } catch (const ipc::interprocess_exception& problem) {
+    system_failure("map shared memory", problem.get_native_error()).check();
+  }
+}
+
+shared_file shared_file::create(const char* label, std::size_t size) {
+  auto fd = checked_descriptor(::memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory");
+  if (::ftruncate(fd.get(), static_cast<off_t>(size)) != 0 ||
+      ::fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
+    system_failure("get " + std::to_string(size) + " bytes of shared memory").check();
+  return shared_file{std::move(fd)};
+}
+
+shared_file shared_file::open(descriptor fd) {
+  const int seals = ::fcntl(fd.get(), F_GET_SEALS);
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0) throw error{errc::protocol_error, "its shared memory is not sealed"};
+  return shared_file{std::move(fd)};
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,167 @@
+#include "libcomm/memory/buffer_access.hpp"
+#include "libcomm/request_state.hpp"
+
+namespace comm {
+
+using namespace detail;
+
+namespace {
+
+template <class List>
+std::size_t total_size(const List& pieces) {
+  std::size_t total = 0;
+  for (const auto piece : pieces) total += piece.size();
+  return total;
+}
+
+request_state* tagged(const messenger& peers, op kind, int rank, std::uint64_t tag) {
+  auto* state = make_request(messenger_access::scope_of(peers), kind, rank);
+  state->result.tag = tag;
+  return state;
+}
+
+request_state* claimed(const messenger& peers, claim message) {
+  auto* state = tagged(peers, op::recv_claimed, any_source, 0);
+  state->result.message = message;
+  return state;
+}
+
+status check_access(op kind, const region& remote, std::size_t offset, std::size_t size) {
+  if (offset > remote.size() || size > remote.size() - offset)
+    return {errc::out_of_bounds, std::to_string(size) + " bytes at offset " + std::to_string(offset) +
+                                     " are outside a region of " + std::to_string(remote.size()) + " bytes"};
+  if (kind == op::put && !remote.writable()) return {errc::refused, "the region is read-only"};
+  return {};
+}
+
+template <class Data>
+operation<done> remote_access(const scope& members, op kind, const region& remote, std::size_t offset, Data data) {
+  const int peer = members.home->find_peer(messenger_access::owner_of(remote));
+  auto* state = make_request(members, op::task, any_source);
+  operation<done> result{state};
+  messenger_access::lend(*state, std::move(data));
+  state->kind = kind;
+  state->peer = peer;
+  state->more().remote = remote;
+  state->more().offset = offset;
+  state->result.size = state->memory.size();
+  state->result.peer = peer < 0 ? -1 : members.rank_of(peer);
+  state->result.outcome = peer < 0 ? status{errc::unreachable, "the region's owner is not a peer of this worker"}
+                                   : check_access(kind, remote, offset, state->memory.size());
+  return result;
+}
+
+}  // namespace
+
+source_data::source_data(const gather_list& pieces) : owned_{total_size(pieces)} {
+  std::byte* at = owned_.writable().data();
+  for (const auto piece : pieces) {
+    copy_bytes(at, piece.data(), piece.size());
+    at += piece.size();
+  }
+  bytes_ = owned_.view();
+}
+
+target_data::target_data(scatter_list pieces) : owned_{total_size(pieces)}, pieces_{std::move(pieces)} {
+  bytes_ = owned_.writable();
+}
+
+const scope& messenger_access::scope_of(const messenger& peers) {
+  if (peers.scope_ == nullptr) throw error{errc::invalid_argument, "this team is empty"};
+  return *peers.scope_;
+}
+
+void messenger_access::lend(request_state& request, source_data&& data) noexcept {
+  request.memory = for_reading(data.bytes_);
+  request.result.size = data.bytes_.size();
+  if (!data.owned_.empty()) request.result.data = std::move(data.owned_);
+}
+
+void messenger_access::lend(request_state& request, target_data&& data) {
+  request.memory = data.bytes_;
+  if (!data.owned_.empty()) request.result.data = std::move(data.owned_);
+  if (!data.pieces_.empty()) request.more().pieces = std::move(data.pieces_);
+}
+
+region messenger_access::make_region(worker_id owner, std::uint64_t number, std::size_t size,
+                                     permission mode) noexcept {
+  region handle;
+  handle.owner_ = owner;
+  handle.number_ = number;
+  handle.size_ = size;
+  handle.writable_ = mode == permission::writable ? 1 : 0;
+  return handle;
+}
+
+operation<sent> messenger::send(int to, std::uint64_t tag, source_data data) const {
+  auto* state = tagged(*this, op::send, to, tag);
+  messenger_access::lend(*state, std::move(data));
+  return operation<sent>{state};
+}
+
+operation<received> messenger::recv(int from, std::uint64_t tag, target_data into) const {
+  auto* state = tagged(*this, op::recv, from, tag);
+  messenger_access::lend(*state, std::move(into));
+  return operation<received>{state};
+}
+
+operation<received> messenger::recv(int from, std::uint64_t tag) const {
+  auto* state = tagged(*this, op::recv, from, tag);
+  state->allocates = true;
+  return operation<received>{state};
+}
+
+operation<probed> messenger::probe(int from, std::uint64_t tag) const {
+  return operation<probed>{tagged(*this, op::probe, from, tag)};
+}
+
+operation<probed> messenger::matched_probe(int from, std::uint64_t tag) const {
+  return operation<probed>{tagged(*this, op::matched_probe, from, tag)};
+}
+
+operation<received> messenger::recv(claim message, target_data into) const {
+  auto* state = claimed(*this, message);
+  messenger_access::lend(*state, std::move(into));
+  return operation<received>{state};
+}
+
+operation<received> messenger::recv(claim message) const {
+  auto* state = claimed(*this, message);
+  state->allocates = true;
+  return operation<received>{state};
+}
+
+region messenger::expose_bytes(std::span<const std::byte> memory, permission mode) const {
+  return messenger_access::scope_of(*this).home->expose(memory, mode);
+}
+
+operation<done> messenger::withdraw(const region& own) const {
+  auto* state = tagged(*this, op::withdraw, any_source, 0);
+  state->more().remote = own;
+  return operation<done>{state};
+}
+
+operation<done> messenger::put(const region& target, std::size_t offset, source_data data) const {
+  return remote_access(messenger_access::scope_of(*this), op::put, target, offset, std::move(data));
+}
+
+operation<done> messenger::get(const region& source, std::size_t offset, target_data into) const {
+  return remote_access(messenger_access::scope_of(*this), op::get, source, offset, std::move(into));
+}
+
+operation<done> messenger::flush(int peer) const {
+  return operation<done>{tagged(*this, op::flush, peer, 0)};
+}
+
+void messenger::fence(int peer) const {
+  auto* state = tagged(*this, op::fence, peer, 0);
+  operation<done> barrier{state};
+  state->result.outcome.check();
+  std::move(barrier).start();
+}
+
+const settings& messenger::config() const noexcept {
+  return scope_->home->config();
+}
+
+}  // namespace comm

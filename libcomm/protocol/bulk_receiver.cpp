@@ -1,0 +1,245 @@
+#include "libcomm/protocol/bulk_receiver.hpp"
+
+#include <algorithm>
+
+namespace comm::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Within a host only a few transfers run at once, which keeps both cores fed and lets each be timed.
+constexpr std::size_t window_bytes = std::size_t{1} << 20;
+constexpr std::size_t window_transfers = 16;
+/// Larger ones stay outside the window, or they would close it for seconds.
+constexpr std::size_t largest_in_window = std::size_t{64} << 20;
+constexpr std::size_t smallest_split = std::size_t{16} << 10;
+
+}  // namespace
+
+buffer bulk_receiver::arrived(const bulk_ref& ref) {
+  if (ref.how > bulk_ref::way::shared || (ref.how != bulk_ref::way::shared && ref.id == 0))
+    malformed("an offer that cannot be fetched");
+  if (ref.how != bulk_ref::way::shared) return {};
+  if (ref.slot >= segments_.size() || !segments_[ref.slot]) malformed("a shared buffer that it never passed");
+  return borrow_shared(segments_[ref.slot], ref.key[0], ref.size);
+}
+
+void bulk_receiver::on_segment(const control_head& head, descriptor fd) {
+  if (head.small >= segments_.size()) malformed("a shared buffer for a slot that does not exist");
+  segments_[head.small] = fd ? open_segment(std::move(fd)) : nullptr;
+}
+
+void bulk_receiver::dismiss(std::uint64_t id, errc code) {
+  if (id != 0) port_.send({.kind = frame_kind::taken, .code = code, .id = id});
+}
+
+void bulk_receiver::fetch(const bulk_ref& ref, request_state& request) {
+  enqueue({.ref = ref, .into = request.memory.first(ref.size), .request = &request});
+}
+
+void bulk_receiver::fetch(const bulk_ref& ref, std::span<std::byte> into, peer_port::transfer_done done) {
+  enqueue({.ref = ref, .into = into, .done = std::move(done)});
+}
+
+void bulk_receiver::enqueue(fetching entry) {
+  COMM_ASSERT(!entry.into.empty());
+  entry.missing = entry.into.size();
+  const std::uint64_t id = entry.ref.id;
+  if (fetches_.contains(id)) {
+    if (entry.request != nullptr) finish(*entry.request, {errc::protocol_error, "the message was offered twice"});
+    malformed("one offer twice");
+  }
+  fetches_.emplace_hint(fetches_.end(), id, std::move(entry));
+  waiting_.push_back(id);
+  start_waiting();
+}
+
+bool bulk_receiver::can_read(const fetching& entry) const noexcept {
+  return entry.ref.how == bulk_ref::way::memory && port_.route().has_memory;
+}
+
+bool bulk_receiver::window_open() const noexcept {
+  const auto& route = port_.route();
+  if (!route.has_memory || !route.copies_by_cpu) return true;
+  return active_ < 2 || (active_ < window_transfers && active_bytes_ < window_bytes);
+}
+
+void bulk_receiver::start_waiting() {
+  while (!failed_ && !waiting_.empty() && window_open()) {
+    const auto at = fetches_.find(waiting_.front());
+    waiting_.pop_front();
+    if (at != fetches_.end()) start(at->second);
+  }
+}
+
+void bulk_receiver::start(fetching& entry) {
+  const std::size_t size = entry.into.size();
+  if (!can_read(entry)) return ask(entry, 0, size);
+  if (!port_.route().copies_by_cpu) return read(entry, 0, size);
+  entry.method = port_.config().bulk;
+  if (entry.method == bulk_method::automatic) entry.method = size < smallest_split ? bulk_method::read : chooser_.pick(size);
+  entry.started = port_.now();
+  if (size <= largest_in_window) {
+    ++active_;
+    active_bytes_ += size;
+  }
+  if (entry.method == bulk_method::copy) {
+    ask(entry, 0, size);
+    return watch_sender();
+  }
+  std::size_t own = size;
+  if (entry.method == bulk_method::split && size >= smallest_split) {
+    entry.lent_from = size / 2 / 64 * 64;
+    entry.lent = port_.expose(entry.into.subspan(entry.lent_from), access::writable);
+  }
+  if (entry.lent) {
+    own = entry.lent_from;
+    port_.send({.kind = frame_kind::help, .id = entry.ref.id, .offset = own, .size = size - own},
+               bytes_of(*entry.lent));
+    watch_sender();
+  }
+  read(entry, 0, own);
+}
+
+void bulk_receiver::read(fetching& entry, std::size_t from, std::size_t to) {
+  if (!can_read(entry)) return ask(entry, from, to);
+  ++entry.reading;
+  port_.get(entry.ref.key, from, entry.into.subspan(from, to - from),
+            [this, id = entry.ref.id, from, to](const status& outcome) {
+              const auto at = fetches_.find(id);
+              auto& same = at->second;
+              --same.reading;
+              if (outcome.ok()) {
+                same.missing -= to - from;
+              } else if (outcome.code() == errc::withdrawn) {
+                return abort(at, {errc::withdrawn, port_.peer_name() + " gave up sending the message"});
+              } else if (same.failure.ok()) {
+                // Frames either bring the data, or the link tells that the peer is dead.
+                ask(same, from, to);
+              }
+              settle(at);
+            });
+}
+
+void bulk_receiver::ask(fetching& entry, std::size_t from, std::size_t to) {
+  // A second part waits for the first, so that chunks always come in order.
+  if (entry.stream_from != entry.stream_to) {
+    entry.stream_next = {from, to};
+    return;
+  }
+  entry.stream_from = from;
+  entry.stream_to = to;
+  port_.send({.kind = frame_kind::want, .id = entry.ref.id, .offset = from, .size = to - from});
+}
+
+void bulk_receiver::on_chunk(const chunk_head& head, bytes_view data) {
+  const auto at = fetches_.find(head.id);
+  if (at == fetches_.end()) return;  // we gave up, or read it ourselves
+  auto& entry = at->second;
+  if (entry.stream_from == entry.stream_to || head.offset != entry.stream_from) return;
+  if (data.size() > entry.stream_to - entry.stream_from) malformed("more data than was asked for");
+  copy_bytes(entry.into.data() + head.offset, data.data(), data.size());
+  entry.stream_from += data.size();
+  entry.missing -= data.size();
+  sender_worked_ = true;
+  if (entry.stream_from != entry.stream_to) return;
+  if (const auto [from, to] = std::exchange(entry.stream_next, {}); from != to) ask(entry, from, to);
+  settle(at);
+}
+
+void bulk_receiver::on_helped(fetching& entry, bool written) {
+  port_.release(*std::exchange(entry.lent, std::nullopt));
+  if (written)
+    entry.missing -= entry.into.size() - entry.lent_from;
+  else if (entry.failure.ok())
+    read(entry, entry.lent_from, entry.into.size());
+}
+
+void bulk_receiver::on_frame(const control_head& head) {
+  const auto at = fetches_.find(head.id);
+  if (at == fetches_.end()) return;
+  if (head.kind == frame_kind::revoked)
+    return abort(at, {errc::withdrawn, port_.peer_name() + " gave up sending the message"});
+  sender_worked_ = true;
+  if (at->second.lent) on_helped(at->second, head.code == errc::ok);
+  settle(at);
+}
+
+void bulk_receiver::abort(fetch_map::iterator at, const status& reason) {
+  auto& entry = at->second;
+  if (entry.failure.ok()) entry.failure = reason;
+  entry.stream_to = entry.stream_from;
+  if (entry.lent && (port_.reclaim(*entry.lent) || reason.code() == errc::peer_lost)) on_helped(entry, false);
+  if (entry.lent) watch_sender();
+  settle(at);
+}
+
+void bulk_receiver::settle(fetch_map::iterator at) {
+  if (const auto& e = at->second; e.reading != 0 || e.lent || (e.missing != 0 && e.failure.ok())) return;
+  const fetching entry = std::move(at->second);
+  fetches_.erase(at);
+  dismiss(entry.ref.id);
+  if (const std::size_t size = entry.into.size(); entry.method != bulk_method::automatic) {
+    const time_point now = port_.now();
+    chooser_.record(entry.method, size, now - std::max(entry.started, last_end_));
+    last_end_ = now;
+    if (size <= largest_in_window) {
+      --active_;
+      active_bytes_ -= size;
+    }
+  }
+  start_waiting();
+  if (entry.request != nullptr)
+    finish(*entry.request, entry.failure);
+  else
+    entry.done(entry.failure);
+}
+
+void bulk_receiver::watch_sender() {
+  if (std::exchange(watching_, true)) return;
+  sender_worked_ = false;
+  // Long enough for a sender that does work to write its half of the oldest transfer at 1 GB/s.
+  port_.run_after(1ms + duration{fetches_.begin()->second.into.size() / 2}, [this] {
+    watching_ = false;
+    if (!sender_worked_) take_back_work();
+    const bool relies_on_sender = std::any_of(fetches_.begin(), fetches_.end(), [this](const auto& each) {
+      return each.second.lent || (each.second.stream_from != each.second.stream_to && can_take_back(each.second));
+    });
+    if (relies_on_sender) watch_sender();
+  });
+}
+
+bool bulk_receiver::can_take_back(const fetching& entry) const noexcept {
+  return entry.method == bulk_method::copy && can_read(entry);
+}
+
+void bulk_receiver::take_back_work() {
+  std::vector<std::uint64_t> ended;
+  for (auto& [id, entry] : fetches_) {
+    if (entry.lent && port_.reclaim(*entry.lent)) {
+      on_helped(entry, false);
+      ended.push_back(id);
+    } else if (entry.stream_from != entry.stream_to && can_take_back(entry)) {
+      read(entry, entry.stream_from, std::exchange(entry.stream_to, entry.stream_from));
+    }
+  }
+  for (const auto id : ended)
+    if (const auto at = fetches_.find(id); at != fetches_.end()) settle(at);
+}
+
+bool bulk_receiver::interrupt(const ticket& which, errc why) {
+  const auto at = std::find_if(fetches_.begin(), fetches_.end(), [&](const auto& entry) {
+    return entry.second.request != nullptr && which.names(*entry.second.request);
+  });
+  if (at == fetches_.end()) return false;
+  if (why != errc::cancelled) abort(at, interruption(*at->second.request, why, "receiving from " + port_.peer_name()));
+  return true;
+}
+
+void bulk_receiver::fail(const status& reason) {
+  failed_ = true;
+  for (auto at = fetches_.begin(); at != fetches_.end();) abort(at++, reason);
+  segments_ = {};
+}
+
+}  // namespace comm::detail

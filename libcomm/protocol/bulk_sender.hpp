@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+
+#include "libcomm/protocol/peer_port.hpp"
+
+namespace comm::detail {
+
+/// The sending half of rendezvous: data on offer to one peer, until that says `taken`.
+///
+///   want(id, offset, size)       stream that part
+///   help(id, offset, size, key)  write that part into the peer's memory, and answer helped(id, code)
+///   taken(id, code)              the peer is done with it
+class bulk_sender {
+public:
+  static constexpr std::size_t segment_slots = 16;
+
+  explicit bulk_sender(peer_port& port) : port_{port} {}
+
+  /// Offers the request's memory, and finishes the request when it is taken.
+  bulk_ref offer(request_state& request);
+  /// Offers bytes that `keeper` keeps alive. They lie in `owner` if that is given.
+  bulk_ref offer(bytes_view data, const buffer* owner, std::shared_ptr<const void> keeper);
+  /// Call once the frame that carries the references has been sent.
+  void announced() {
+    if (pinned_slots_ != 0) trim_segments();
+  }
+
+  void on_frame(const control_head& head, byte_reader& rest);
+  /// Says whether the request is on offer here.
+  bool interrupt(const ticket& which, errc why);
+  void fail(const status& reason);
+  [[nodiscard]] bool idle() const noexcept { return offers_.empty(); }
+
+private:
+  struct offered {
+    bytes_view data;
+    std::optional<remote_key> key;
+    request_state* request = nullptr;
+    std::shared_ptr<const void> keeper;
+    std::shared_ptr<bool> open;
+    /// Puts that still read the data.
+    int helping = 0;
+    /// Set once the data is off offer.
+    std::optional<status> outcome;
+    bool taken = false;
+  };
+  using offer_map = std::map<std::uint64_t, offered>;
+
+  [[nodiscard]] bool can_share(const buffer* owner) const noexcept;
+  bulk_ref share(const buffer& data);
+  void trim_segments();
+  bulk_ref publish(offered entry);
+  void help(const control_head& head, const remote_key& key, offered& entry);
+  void close(offer_map::iterator at, const status& outcome);
+  void settle(offer_map::iterator at);
+
+  peer_port& port_;
+  offer_map offers_;
+  std::uint64_t last_id_ = 0;
+  /// The segments that the peer keeps mapped.
+  std::array<std::uint64_t, segment_slots> slots_{};
+  std::array<std::size_t, segment_slots> slot_bytes_{};
+  std::size_t next_slot_ = 0;
+  /// Those that the frame being built names.
+  std::uint32_t pinned_slots_ = 0;
+};
+
+}  // namespace comm::detail

@@ -1,0 +1,281 @@
+#include "libcomm/protocol/matcher.hpp"
+
+#include <algorithm>
+
+#include "libcomm/units.hpp"
+
+namespace comm::detail {
+namespace {
+
+bool matches(const request_state& request, std::uint32_t context, std::uint64_t tag) noexcept {
+  return request.context == context && ((request.result.tag ^ tag) & request.mask) == 0;
+}
+
+bool is_probe(const request_state& request) noexcept {
+  return request.kind == op::probe || request.kind == op::matched_probe;
+}
+
+void describe(request_state& request, int peer, std::uint64_t tag, std::size_t size) {
+  request.result.peer = request.members->rank_of(peer);
+  request.result.tag = tag;
+  request.result.size = size;
+}
+
+/// Gives a receive that has no memory a buffer, or fails it.
+bool allocate(request_state& request) {
+  try {
+    request.result.data = buffer{request.result.size};
+    request.memory = request.result.data.writable();
+    return true;
+  } catch (const error& problem) {
+    finish(request, problem.status());
+    return false;
+  }
+}
+
+}  // namespace
+
+matcher::~matcher() {
+  unexpected_.clear_and_dispose(std::default_delete<message>{});
+}
+
+// Credit
+
+bool matcher::charge(int peer, std::uint32_t context, std::size_t cost) {
+  auto& credit = source_of(peer).pools[pool_of(context)];
+  credit.owed += cost;
+  return credit.owed <= config_.tag_budget;
+}
+
+void matcher::refund(int peer, std::uint32_t context, std::size_t cost) {
+  auto& credit = sources_[peer]->pools[pool_of(context)];
+  credit.returnable += cost;
+  if (credit.starved || credit.returnable >= config_.tag_budget / 4) return_credit(peer, pool_of(context));
+}
+
+void matcher::return_credit(int peer, std::size_t index) {
+  auto& credit = sources_[peer]->pools[index];
+  credit.owed -= credit.returnable;
+  credit.starved = false;
+  ++credit.returns;
+  port_.send(peer, {.kind = frame_kind::tag_credit,
+                    .small = static_cast<std::uint32_t>(index),
+                    .size = std::exchange(credit.returnable, 0)});
+}
+
+void matcher::on_starved(int peer, std::size_t pool_index) {
+  auto& credit = source_of(peer).pools[pool_index];
+  if (credit.returnable != 0) return return_credit(peer, pool_index);
+  credit.starved = credit.owed != 0;
+  time_stall(peer, pool_index);
+}
+
+void matcher::time_stall(int peer, std::size_t index) {
+  auto& credit = sources_[peer]->pools[index];
+  if (!credit.starved || std::exchange(credit.timing, true)) return;
+  port_.run_after(config_.stall_timeout, [this, peer, index, returns = credit.returns, newest = last_order_] {
+    auto& same = sources_[peer]->pools[index];
+    same.timing = false;
+    if (same.starved && same.returns == returns) {
+      const auto stuck = [&](const request_state& request) {
+        return request.order <= newest && pool_of(request.context) == index &&
+               (request.peer == peer || (request.peer == any_source && request.members->rank_of(peer) >= 0));
+      };
+      fail_if(stuck, {errc::overloaded, port_.name_of(peer) + " can send no more: " + format_size(config_.tag_budget) +
+                                            " of its earlier messages have no receive (receive those first, or "
+                                            "raise COMM_TAG_BUDGET)"});
+    }
+    time_stall(peer, index);
+  });
+}
+
+// Messages
+
+request_state* matcher::take_posted(int peer, std::uint32_t context, std::uint64_t tag) {
+  const auto first_in = [&](request_list& list) -> request_state* {
+    for (auto& request : list)
+      if (matches(request, context, tag)) return &request;
+    return nullptr;
+  };
+  for (;;) {
+    auto* request = first_in(sources_[peer]->posted);
+    if (auto* any = first_in(any_posted_); any != nullptr && (request == nullptr || any->order < request->order))
+      request = any;
+    if (request == nullptr) return nullptr;
+    auto& list = list_for(*request);
+    list.erase(list.iterator_to(*request));
+    // The news of an actor's exit comes by mail, and its memory may be gone before that.
+    if (request->owner == nullptr || !port_.orphaned(*request)) return request;
+    finish(*request, {errc::cancelled, "its actor has ended"});
+  }
+}
+
+bool matcher::accept(request_state& request, int peer, std::uint64_t tag, std::size_t size) {
+  describe(request, peer, tag, size);
+  if (request.allocates || size <= request.memory.size()) return true;
+  finish(request, {errc::truncated, port_.name_of(peer) + " sent " + std::to_string(size) + " bytes with tag " +
+                                        std::to_string(tag) + ", but the receive has room for " +
+                                        std::to_string(request.memory.size())});
+  return false;
+}
+
+bool matcher::on_eager(int peer, const tag_head& head, bytes_view payload) {
+  const std::size_t cost = tag_cost(payload.size());
+  if (!charge(peer, head.context, cost)) return false;
+  auto* request = take_posted(peer, head.context, head.tag);
+  if (request == nullptr || request->kind != op::recv || request->allocates) {
+    arrive({peer, head.context, head.tag, payload.size(), cost, buffer::copy_of(payload), {}, true}, request);
+    return true;
+  }
+  if (accept(*request, peer, head.tag, payload.size())) {
+    copy_bytes(request->memory.data(), payload.data(), payload.size());
+    finish(*request);
+  }
+  refund(peer, head.context, cost);
+  return true;
+}
+
+bool matcher::on_offer(int peer, const tag_head& head, const bulk_ref& ref, buffer shared) {
+  if (!charge(peer, head.context, tag_cost(0))) return false;
+  const bool whole = shared.size() == ref.size;
+  arrive({peer, head.context, head.tag, ref.size, tag_cost(0), std::move(shared), ref, whole},
+         take_posted(peer, head.context, head.tag));
+  return true;
+}
+
+void matcher::arrive(message arrival, request_state* first) {
+  for (; first != nullptr && first->kind == op::probe; first = take_posted(arrival.peer, arrival.context, arrival.tag)) {
+    describe(*first, arrival.peer, arrival.tag, arrival.size);
+    finish(*first);
+  }
+  if (first != nullptr && !is_probe(*first)) return deliver(*first, arrival);
+  auto* waiting = new message{std::move(arrival)};
+  unexpected_.push_back(*waiting);
+  sources_[waiting->peer]->unexpected.push_back(*waiting);
+  if (first != nullptr) satisfy(*first, *waiting);
+}
+
+void matcher::deliver(request_state& request, message& arrival) {
+  refund(arrival.peer, arrival.context, arrival.cost);
+  if (accept(request, arrival.peer, arrival.tag, arrival.size)) {
+    if (!arrival.lost.ok()) return finish(request, arrival.lost);
+    if (arrival.whole) {
+      if (request.allocates)
+        request.result.data = std::move(arrival.data);
+      else
+        copy_bytes(request.memory.data(), arrival.data.data(), arrival.size);
+      finish(request);
+    } else if (!request.allocates || allocate(request)) {
+      return port_.fetch(arrival.peer, arrival.ref, request);
+    }
+  }
+  if (arrival.ref.id != 0 && arrival.lost.ok()) port_.send(arrival.peer, {.kind = frame_kind::taken, .id = arrival.ref.id});
+}
+
+void matcher::unlink(message& waiting) {
+  auto& own = sources_[waiting.peer]->unexpected;
+  own.erase(own.iterator_to(waiting));
+  unexpected_.erase(unexpected_.iterator_to(waiting));
+}
+
+void matcher::discard(message& waiting, errc answer) {
+  unlink(waiting);
+  const std::unique_ptr<message> owner{&waiting};
+  refund(waiting.peer, waiting.context, waiting.cost);
+  if (waiting.ref.id != 0) port_.send(waiting.peer, {.kind = frame_kind::taken, .code = answer, .id = waiting.ref.id});
+}
+
+void matcher::discard_if(const std::function<bool(std::uint32_t, std::uint64_t)>& selects) {
+  for (auto at = unexpected_.begin(); at != unexpected_.end();)
+    if (auto& waiting = *at++; selects(waiting.context, waiting.tag)) discard(waiting, errc::ok);
+}
+
+void matcher::on_recall(int peer, std::uint64_t id, bool insists) {
+  for (auto& waiting : source_of(peer).unexpected)
+    if (waiting.ref.id == id) return discard(waiting, errc::cancelled);
+  if (!insists) return;
+  for (auto& [number, waiting] : claimed_) {
+    if (waiting->peer != peer || waiting->ref.id != id) continue;
+    waiting->lost = {errc::withdrawn, port_.name_of(peer) + " gave up sending the message"};
+    return port_.send(peer, {.kind = frame_kind::taken, .id = id});
+  }
+  port_.revoke(peer, id);
+}
+
+// Receives
+
+matcher::message* matcher::find_unexpected(const request_state& request) {
+  const auto first_in = [&](auto& list) -> message* {
+    for (auto& waiting : list)
+      if (matches(request, waiting.context, waiting.tag)) return &waiting;
+    return nullptr;
+  };
+  return request.peer == any_source ? first_in(unexpected_) : first_in(source_of(request.peer).unexpected);
+}
+
+void matcher::satisfy(request_state& request, message& waiting) {
+  if (is_probe(request)) describe(request, waiting.peer, waiting.tag, waiting.size);
+  if (request.kind == op::probe) return finish(request);
+  unlink(waiting);
+  std::unique_ptr<message> owner{&waiting};
+  if (request.kind == op::recv) return deliver(request, waiting);
+  request.result.message = claim{++last_order_};
+  claimed_.emplace(last_order_, std::move(owner));
+  finish(request);
+}
+
+void matcher::post_claimed(request_state& request) {
+  const auto entry = claimed_.extract(static_cast<std::uint64_t>(request.result.message));
+  if (entry.empty()) return finish(request, {errc::invalid_argument, "no matched probe has set this message aside"});
+  deliver(request, *entry.mapped());
+}
+
+status matcher::why_hopeless(const request_state& request) {
+  if (request.peer != any_source) return source_of(request.peer).lost;
+  if (!request.survives_deaths && request.members->size != 0)
+    for (const int peer : lost_peers_)
+      if (request.members->rank_of(peer) >= 0) return sources_[peer]->lost;
+  return {};
+}
+
+void matcher::post(request_state& request) {
+  if (request.kind == op::recv_claimed) return post_claimed(request);
+  if (auto* waiting = find_unexpected(request)) return satisfy(request, *waiting);
+  if (!lost_peers_.empty())
+    if (auto reason = why_hopeless(request); !reason.ok()) return finish(request, std::move(reason));
+  request.order = ++last_order_;
+  list_for(request).push_back(request);
+  if (request.peer != any_source && !std::exchange(sources_[request.peer]->watched, true)) port_.watch(request.peer);
+}
+
+void matcher::fail_if(const std::function<bool(const request_state&)>& selects, const status& reason) {
+  const auto fail = [&](request_state* request) { finish(*request, reason); };
+  any_posted_.remove_and_dispose_if(selects, fail);
+  for (auto& each : sources_) each->posted.remove_and_dispose_if(selects, fail);
+}
+
+bool matcher::interrupt(const ticket& which, errc why) {
+  const auto search = [&](request_list& list) {
+    const auto at = std::find_if(list.begin(), list.end(), [&](auto& each) { return which.names(each); });
+    if (at == list.end()) return false;
+    request_state& request = *at;
+    list.erase(at);
+    const std::string from = request.peer == any_source ? "any source" : port_.name_of(request.peer);
+    finish(request, interruption(request, why, "waiting for tag " + std::to_string(request.result.tag) + " from " + from));
+    return true;
+  };
+  return search(any_posted_) || std::any_of(sources_.begin(), sources_.end(), [&](auto& s) { return search(s->posted); });
+}
+
+void matcher::on_peer_lost(int peer, const status& reason) {
+  auto& gone = source_of(peer);
+  if (!gone.lost.ok()) return;
+  gone.lost = reason;
+  lost_peers_.push_back(peer);
+  for (auto& credit : gone.pools) credit.starved = false;
+  for (auto& waiting : gone.unexpected)
+    if (!waiting.whole) waiting.lost = reason;
+  fail_if([this](const request_state& request) { return !why_hopeless(request).ok(); }, reason);
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <boost/intrusive/list.hpp>
+#include <deque>
+#include <unordered_map>
+
+#include "libcomm/protocol/tag_sender.hpp"
+
+namespace comm::detail {
+
+/// The worker, as its matcher sees it.
+class match_port {
+public:
+  /// Hands a matched offer to the sender's endpoint, which finishes the request.
+  virtual void fetch(int peer, const bulk_ref& ref, request_state& request) = 0;
+  /// Tells the endpoint that the sender has given up an offer that it may be fetching.
+  virtual void revoke(int peer, std::uint64_t id) = 0;
+  virtual void send(int peer, const control_head& head) = 0;
+  /// Makes sure that the peer's death would be noticed.
+  virtual void watch(int peer) = 0;
+  /// The actor that posted the request has ended.
+  [[nodiscard]] virtual bool orphaned(const request_state& request) const = 0;
+  virtual void run_after(duration delay, std::function<void()> action) = 0;
+  [[nodiscard]] virtual std::string name_of(int peer) const = 0;
+
+protected:
+  ~match_port() = default;
+};
+
+/// Pairs receives with tagged messages on (context, source, tag), oldest first on both sides, and returns credit.
+class matcher {
+public:
+  matcher(match_port& port, const settings& config) : port_{port}, config_{config} {}
+  matcher(const matcher&) = delete;
+  matcher& operator=(const matcher&) = delete;
+  ~matcher();
+
+  /// A receive or a probe.
+  void post(request_state& request);
+
+  /// These two give false if the peer has overdrawn its credit.
+  [[nodiscard]] bool on_eager(int peer, const tag_head& head, bytes_view payload);
+  [[nodiscard]] bool on_offer(int peer, const tag_head& head, const bulk_ref& ref, buffer shared);
+  void on_starved(int peer, std::size_t pool);
+  /// The sender takes an offer back, which works if nothing has matched it, or if it insists.
+  void on_recall(int peer, std::uint64_t id, bool insists);
+  /// What the peer had sent whole can still be received.
+  void on_peer_lost(int peer, const status& reason);
+
+  bool interrupt(const ticket& which, errc why);
+  /// Fails the posted requests that `selects` picks.
+  void fail_if(const std::function<bool(const request_state&)>& selects, const status& reason);
+  /// Drops the unmatched messages that `selects` picks by context and tag; their senders see success.
+  void discard_if(const std::function<bool(std::uint32_t, std::uint64_t)>& selects);
+
+private:
+  struct message {
+    int peer;
+    std::uint32_t context;
+    std::uint64_t tag;
+    std::size_t size;
+    std::size_t cost;
+    /// The payload, unless it is still with the sender.
+    buffer data;
+    bulk_ref ref;
+    bool whole;
+    status lost;
+    list_hook in_all;
+    list_hook in_source;
+  };
+
+  template <class T, list_hook T::*Hook>
+  using list_of = boost::intrusive::list<T, boost::intrusive::member_hook<T, list_hook, Hook>,
+                                         boost::intrusive::constant_time_size<false>>;
+  using request_list = list_of<request_state, &request_state::hook>;
+
+  struct pool {
+    /// Cost of the messages that have arrived and whose credit has not gone back.
+    std::size_t owed = 0;
+    std::size_t returnable = 0;
+    bool starved = false;
+    bool timing = false;
+    std::uint64_t returns = 0;
+  };
+
+  struct source {
+    request_list posted;
+    list_of<message, &message::in_source> unexpected;
+    std::array<pool, tag_pools> pools;
+    bool watched = false;
+    status lost;
+  };
+
+  source& source_of(int peer) {
+    const auto index = static_cast<std::size_t>(peer);
+    while (index >= sources_.size()) sources_.push_back(std::make_unique<source>());
+    return *sources_[index];
+  }
+  request_list& list_for(const request_state& request) {
+    return request.peer == any_source ? any_posted_ : source_of(request.peer).posted;
+  }
+  bool charge(int peer, std::uint32_t context, std::size_t cost);
+  void refund(int peer, std::uint32_t context, std::size_t cost);
+  void return_credit(int peer, std::size_t index);
+  void time_stall(int peer, std::size_t index);
+
+  request_state* take_posted(int peer, std::uint32_t context, std::uint64_t tag);
+  message* find_unexpected(const request_state& request);
+  void arrive(message arrival, request_state* first);
+  void unlink(message& waiting);
+  void discard(message& waiting, errc answer);
+  void post_claimed(request_state& request);
+  void satisfy(request_state& request, message& waiting);
+  void deliver(request_state& request, message& arrival);
+  bool accept(request_state& request, int peer, std::uint64_t tag, std::size_t size);
+  [[nodiscard]] status why_hopeless(const request_state& request);
+
+  match_port& port_;
+  const settings& config_;
+  std::vector<std::unique_ptr<source>> sources_;
+  request_list any_posted_;
+  list_of<message, &message::in_all> unexpected_;
+  std::unordered_map<std::uint64_t, std::unique_ptr<message>> claimed_;
+  std::vector<int> lost_peers_;
+  std::uint64_t last_order_ = 0;
+};
+
+}  // namespace comm::detail

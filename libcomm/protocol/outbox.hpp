@@ -1,0 +1,82 @@
+#pragma once
+
+#include <deque>
+
+#include "libcomm/protocol/peer_port.hpp"
+
+namespace comm::detail {
+
+/// What a link has not yet taken for one peer. Frames keep their order, and pass streams. Credit bounds it.
+class outbox {
+public:
+  outbox(driver& carrier, std::size_t max_frame, int peer);
+
+  /// A `request` lends `body` and is finished when it has left; otherwise what must wait is copied.
+  void send(bytes_view head, bytes_view body, request_state* request) {
+    if (frames_.empty() && head.size() + body.size() <= max_frame_) {
+      const auto result = link_.try_send(peer_, head, body);
+      if (result != send_result::full) return accepted(result, request);
+      blocked_ = true;
+    }
+    queue(head, body, request, {});
+  }
+  void send_descriptor(bytes_view head, descriptor fd) { queue(head, {}, nullptr, std::move(fd)); }
+  void add(stream data) { streams_.push_back(std::move(data)); }
+
+  /// Gives the link a bounded amount, and says how many frames it took.
+  std::size_t pump();
+  void on_drained();
+
+  [[nodiscard]] bool can_pump() const noexcept { return !blocked_ && !(frames_.empty() && streams_.empty()); }
+  /// Every frame is on its way.
+  [[nodiscard]] bool flushed() const noexcept { return frames_.empty() && !holding_; }
+
+  /// Ends a request whose time is up. Its frame still goes.
+  void expire(const ticket& which, const std::string& peer_name);
+  void fail(const status& reason);
+
+private:
+  struct frame {
+    /// The head, and the body too unless it is lent.
+    bytes own;
+    bytes_view lent;
+    request_state* request;
+    descriptor fd;
+    std::size_t done = 0;
+  };
+
+  void accepted(send_result result, request_state* request) {
+    holding_ |= result == send_result::held;
+    if (request == nullptr) return;
+    if (result == send_result::held)
+      held_.push_back(request);
+    else
+      finish(*request);
+  }
+  void queue(bytes_view head, bytes_view body, request_state* request, descriptor fd);
+  bool pump_frame();
+  bool pump_stream();
+
+  link& link_;
+  descriptor_link* descriptors_;
+  std::size_t max_frame_;
+  int peer_;
+  bool blocked_ = false;
+  bool holding_ = false;
+  std::deque<frame> frames_;
+  std::deque<stream> streams_;
+  std::size_t streamed_in_turn_ = 0;
+  std::vector<request_state*> held_;
+};
+
+/// Puts the fragments of a frame together again.
+class reassembly {
+public:
+  /// Gives the frame with its last piece.
+  std::optional<bytes> add(bytes_view fragment, std::size_t limit);
+
+private:
+  bytes frame_;
+};
+
+}  // namespace comm::detail

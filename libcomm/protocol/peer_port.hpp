@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+
+#include "libcomm/protocol/frames.hpp"
+#include "libcomm/request_state.hpp"
+
+namespace comm::detail {
+
+/// Bytes that go out in chunks, behind any other frames. They are read only while `open`.
+struct stream {
+  frame_kind kind{};
+  std::uint64_t id = 0;
+  bytes_view data;
+  /// The receiver's offset of the first byte.
+  std::uint64_t offset = 0;
+  std::shared_ptr<const bool> open;
+};
+
+/// What an endpoint's route can do.
+struct route_traits {
+  /// Remote memory leads to the peer, as far as is known. Its place among a region's keys is `key_index`.
+  bool has_memory = false;
+  std::size_t key_index = 0;
+  bool copies_by_cpu = false;
+  bool passes_descriptors = false;
+};
+
+/// An endpoint, as the protocols that it owns see it. No call comes back into the protocol before it returns.
+class peer_port {
+public:
+  using transfer_done = std::function<void(const status&)>;
+
+  virtual void send(bytes_view head, bytes_view body) = 0;
+  void send(const control_head& head, bytes_view body = {}) { send(bytes_of(head), body); }
+  /// Sends the request's memory after `head`, and finishes the request once that has left.
+  virtual void send_request(const tag_head& head, request_state& request) = 0;
+  virtual void send_stream(stream data) = 0;
+  virtual void send_descriptor(const control_head& head, int fd) = 0;
+
+  [[nodiscard]] virtual const route_traits& route() const noexcept = 0;
+  virtual std::optional<remote_key> expose(std::span<std::byte> memory, access mode) = 0;
+  virtual void withdraw(const remote_key& key) = 0;
+  virtual bool reclaim(const remote_key& key) = 0;
+  virtual void release(const remote_key& key) = 0;
+  /// `done` is called exactly once, also when the peer is lost. After `errc::refused` the route has no memory.
+  virtual void get(const remote_key& key, std::uint64_t offset, std::span<std::byte> local, transfer_done done) = 0;
+  virtual void put(const remote_key& key, std::uint64_t offset, std::span<std::byte> local, transfer_done done) = 0;
+
+  [[nodiscard]] virtual time_point now() const = 0;
+  virtual void run_after(duration delay, std::function<void()> action) = 0;
+  [[nodiscard]] virtual const settings& config() const noexcept = 0;
+  /// "rank 3", say.
+  [[nodiscard]] virtual const std::string& peer_name() const noexcept = 0;
+
+protected:
+  ~peer_port() = default;
+};
+
+}  // namespace comm::detail

@@ -1,0 +1,95 @@
+#include "libcomm/protocol/tag_sender.hpp"
+
+#include <algorithm>
+
+#include "libcomm/units.hpp"
+
+namespace comm::detail {
+namespace {
+
+/// Borrowed memory is the caller's, so only owned bytes count against the limit here.
+std::size_t backlog_cost(const request_state& request) noexcept {
+  return tag_cost(request.result.data.size());
+}
+
+}  // namespace
+
+void tag_sender::open(std::size_t budget) {
+  budget_ = budget;
+  eager_below_ = std::min(port_.config().rendezvous_threshold, budget - tag_cost(0));
+  for (std::size_t index = 0; index < tag_pools; ++index) drain(index);
+}
+
+bool tag_sender::is_eager(const request_state& request) const noexcept {
+  return request.memory.size() < eager_below_ && !request.synchronous &&
+         request.result.data.kind() != memory_kind::shared;
+}
+
+bool tag_sender::try_transmit(pool& credit, request_state& request) {
+  const bool eager = is_eager(request);
+  const std::size_t cost = tag_cost(eager ? request.memory.size() : 0);
+  if (credit.in_flight + cost > budget_) return false;
+  credit.in_flight += cost;
+  const tag_head head{eager ? frame_kind::eager : frame_kind::offer, {}, request.context, request.result.tag};
+  if (eager) {
+    port_.send_request(head, request);
+  } else {
+    port_.send(bytes_of(head), bytes_of(bulk_.offer(request)));
+    bulk_.announced();
+  }
+  return true;
+}
+
+void tag_sender::send(request_state& request) {
+  const std::size_t index = pool_of(request.context);
+  auto& credit = pools_[index];
+  if (credit.backlog.empty() && try_transmit(credit, request)) return;
+  const std::size_t limit = port_.config().backlog_limit;
+  if (!credit.backlog.empty() && credit.backlog_bytes + backlog_cost(request) > limit)
+    return finish(request, {errc::overloaded, "sends of " + format_size(limit) + " already wait for " +
+                                                  port_.peer_name() + " (wait for them, or raise COMM_BACKLOG_LIMIT)"});
+  credit.backlog.push_back(&request);
+  credit.backlog_bytes += backlog_cost(request);
+  drain(index);
+}
+
+void tag_sender::drain(std::size_t index) {
+  auto& credit = pools_[index];
+  while (!credit.backlog.empty()) {
+    const std::size_t cost = backlog_cost(*credit.backlog.front());
+    if (!try_transmit(credit, *credit.backlog.front())) break;
+    credit.backlog_bytes -= cost;
+    credit.backlog.pop_front();
+  }
+  if (budget_ != 0 && !credit.backlog.empty() && !std::exchange(credit.said_starved, true))
+    port_.send({.kind = frame_kind::starved, .small = static_cast<std::uint32_t>(index)});
+}
+
+void tag_sender::on_credit(const control_head& head) {
+  if (head.small >= tag_pools || head.size > pools_[head.small].in_flight) malformed("credit that it did not owe");
+  pools_[head.small].in_flight -= head.size;
+  pools_[head.small].said_starved = false;
+  drain(head.small);
+}
+
+bool tag_sender::interrupt(const ticket& which, errc why) {
+  for (std::size_t index = 0; index < tag_pools; ++index) {
+    auto& backlog = pools_[index].backlog;
+    const auto at = std::find_if(backlog.begin(), backlog.end(), [&](auto* each) { return which.names(*each); });
+    if (at == backlog.end()) continue;
+    request_state& request = **at;
+    pools_[index].backlog_bytes -= backlog_cost(request);
+    backlog.erase(at);
+    finish(request, interruption(request, why, "waiting for credit from " + port_.peer_name()));
+    drain(index);
+    return true;
+  }
+  return false;
+}
+
+void tag_sender::fail(const status& reason) {
+  for (auto& credit : pools_)
+    for (auto* request : std::exchange(credit.backlog, {})) finish(*request, reason);
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <vector>
+
+#include "libcomm/os/descriptor.hpp"
+#include "libcomm/reactor/timers.hpp"
+
+namespace comm::detail {
+
+class descriptor_listener {
+public:
+  virtual void on_ready(int fd, std::uint32_t events) = 0;
+
+protected:
+  ~descriptor_listener() = default;
+};
+
+/// The descriptors that a loop sleeps on, with a bell for other threads and an alarm for timers.
+class poll_set {
+public:
+  poll_set();
+
+  /// Readable when any of them is.
+  [[nodiscard]] int fd() const noexcept { return epoll_.get(); }
+
+  /// Adds `fd` or changes its events. Throws `comm::error`.
+  void watch(int fd, std::uint32_t events, descriptor_listener& listener);
+  void unwatch(int fd) noexcept;
+
+  /// Any thread may ring.
+  void ring() noexcept;
+  void silence() noexcept;
+  /// Makes the set ready at `when` at the latest, on the system's steady clock.
+  void set_alarm(time_point when) noexcept;
+
+  /// Calls the listeners of ready descriptors and gives their number.
+  std::size_t dispatch() { return collect(0); }
+  /// The same, after sleeping until something is ready.
+  std::size_t sleep_and_dispatch() { return collect(-1); }
+  [[nodiscard]] bool any_ready() const noexcept;
+  /// Sleeps until something is ready, and leaves it so.
+  void sleep() const noexcept;
+
+private:
+  std::size_t collect(int timeout_ms);
+  void control(int operation, int fd, std::uint32_t events);
+
+  descriptor epoll_;
+  descriptor bell_;
+  descriptor alarm_;
+  time_point alarm_time_ = time_point::max();
+  std::vector<descriptor_listener*> listeners_;
+};
+
+}  // namespace comm::detail

@@ -1,0 +1,254 @@
+// Each exposure has a guard word in its owner's memory, which holds a number never used before until it is withdrawn.
+// A get reads the guard behind its data in the same call, which also proves that the pid is still the same process.
+//
+// [reclaim] a writer announces the guard's number, fences, and reads the guard before each piece; the owner clears the
+//           guard, fences, and reads the announcement. So either the writer stays out or the owner sees it.
+#include "transports/cma/cma.hpp"
+
+#include <sys/prctl.h>
+#include <sys/uio.h>
+
+#include <atomic>
+#include <deque>
+#include <fstream>
+#include <unordered_map>
+
+#include "libcomm/os/host.hpp"
+
+namespace comm::detail {
+namespace {
+
+constexpr std::size_t bytes_per_poll = std::size_t{512} << 10;
+/// After this much a transfer lets the next one go first.
+constexpr std::size_t quantum = std::size_t{16} << 20;
+
+using word = std::atomic<std::uint64_t>;
+
+/// What peers read to prove their access, and to reclaim memory.
+struct beacon {
+  word cookie;
+  word writing;
+};
+
+struct process_address {
+  std::int64_t pid;
+  std::uint64_t pid_namespace;
+  std::uint64_t beacon;
+  std::uint64_t cookie;
+};
+
+struct exposure {
+  std::uint64_t memory;
+  std::uint64_t guard;
+  std::uint64_t number;
+  std::uint64_t unused;
+};
+
+std::uint64_t address_of(const void* place) {
+  return reinterpret_cast<std::uintptr_t>(place);
+}
+
+iovec remote(std::uint64_t address, std::size_t size) {
+  return {reinterpret_cast<void*>(address), size};  // NOLINT(performance-no-int-to-ptr)
+}
+
+status failure_of(int number) {
+  if (number == ESRCH) return {errc::refused, "its process, or that one's main thread, has ended"};
+  if (number == EPERM || number == ENOSYS || number == EACCES)
+    return {errc::refused,
+            "the kernel denies access to its memory (another user or user namespace, a process that is not "
+            "dumpable, Yama's ptrace_scope, or seccomp)"};
+  return system_failure("reach its memory", number);
+}
+
+/// Under Yama only ancestors may read us. Naming our parent admits its descendants, which the other ranks are.
+void admit_siblings() {
+  int scope = 0;
+  if (std::ifstream{"/proc/sys/kernel/yama/ptrace_scope"} >> scope && scope == 1) ::prctl(PR_SET_PTRACER, ::getppid());
+}
+
+class cma_driver final : public driver, remote_memory {
+public:
+  explicit cma_driver(const driver_context& context)
+      : context_{context}, pid_namespace_{pid_namespace_id()}, last_number_{random_value<std::uint64_t>() >> 1} {
+    beacon_.cookie = random_value<std::uint64_t>() | 1U;
+    admit_siblings();
+  }
+
+  ~cma_driver() override {
+    beacon_.cookie = 0;
+    for (auto& guard : guards_) guard = 0;
+  }
+
+  [[nodiscard]] driver_traits describe() const override {
+    return {"cma", 0, std::chrono::microseconds{1}, 10e9, true, "process_vm_readv and process_vm_writev"};
+  }
+
+  [[nodiscard]] bytes address() const override {
+    byte_writer out;
+    out.put(process_address{::getpid(), pid_namespace_, address_of(&beacon_), beacon_.cookie});
+    return out.take();
+  }
+
+  [[nodiscard]] status reach(const worker_address& peer) const override {
+    if (peer.host != context_.self.host) return {errc::unreachable, "it is on another host or in another network namespace"};
+    if (process_of(peer).pid_namespace != pid_namespace_) return {errc::unreachable, "it is in another PID namespace"};
+    return {};
+  }
+
+  remote_memory* as_remote_memory() noexcept override { return this; }
+
+  std::size_t poll() override {
+    std::size_t pieces = 0;
+    for (std::size_t budget = bytes_per_poll; !queue_.empty() && budget != 0; ++pieces) {
+      job& next = queue_.front();
+      const std::size_t size = std::min(next.work.local.size(), bytes_per_poll);
+      budget -= std::min(budget, std::max<std::size_t>(size, 16 << 10));
+      const status outcome = move_piece(next, size);
+      if (!outcome.ok() || next.work.local.empty()) {
+        const auto id = next.work.id;
+        queue_.pop_front();
+        context_.events.on_transferred(id, outcome);
+      } else if (next.moved >= quantum) {
+        next.moved = 0;
+        queue_.push_back(next);
+        queue_.pop_front();
+      }
+    }
+    return pieces;
+  }
+
+  bool arm() override { return queue_.empty(); }
+
+private:
+  struct job {
+    transfer work;
+    bool writes;
+    std::size_t moved = 0;
+  };
+
+  struct process {
+    process_address at;
+    bool detached = false;
+  };
+
+  static process_address process_of(const worker_address& peer) {
+    return byte_reader{peer.find("cma")->data}.get<process_address>();
+  }
+
+  /// Gives 0 or the error number.
+  template <class T>
+  static int peek(const process_address& from, std::uint64_t address, T& value) {
+    const iovec here{&value, sizeof value};
+    const iovec there = remote(address, sizeof value);
+    const ssize_t size = ::process_vm_readv(static_cast<pid_t>(from.pid), &here, 1, &there, 1, 0);
+    if (size < 0) return errno;
+    return size == sizeof value ? 0 : EFAULT;
+  }
+
+  status attach(int peer, const worker_address& address) override {
+    const process_address at = process_of(address);
+    processes_[peer] = {at};
+    std::uint64_t cookie = 0;
+    const int problem = peek(at, at.beacon, cookie);
+    if (problem != 0 && problem != EFAULT) return failure_of(problem);
+    if (cookie != at.cookie) return {errc::refused, "its pid names another process here"};
+    return {};
+  }
+
+  void detach(int peer) override {
+    if (const auto found = processes_.find(peer); found != processes_.end()) found->second.detached = true;
+  }
+
+  std::optional<remote_key> expose(std::span<std::byte> memory, access /*mode*/) override {
+    if (free_guards_.empty()) free_guards_.push_back(&guards_.emplace_back());
+    word* guard = free_guards_.back();
+    free_guards_.pop_back();
+    guard->store(++last_number_, std::memory_order_release);
+    return std::bit_cast<remote_key>(exposure{address_of(memory.data()), address_of(guard), last_number_, 0});
+  }
+
+  static word* guard_of(const remote_key& key) {
+    return reinterpret_cast<word*>(std::bit_cast<exposure>(key).guard);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+  void withdraw(const remote_key& key) override { guard_of(key)->exchange(0); }  // [reclaim]
+
+  void release(const remote_key& key) override {
+    withdraw(key);
+    free_guards_.push_back(guard_of(key));
+  }
+
+  bool reclaim(int peer, const remote_key& key) override {
+    withdraw(key);
+    const auto found = processes_.find(peer);
+    if (found == processes_.end()) return false;
+    const process_address& at = found->second.at;
+    std::array<std::uint64_t, 2> seen{};
+    const int problem = peek(at, at.beacon, seen);
+    if (problem != 0) return problem == EFAULT;
+    return seen[0] != at.cookie || seen[1] != std::bit_cast<exposure>(key).number;
+  }
+
+  void get(const transfer& work) override { queue_.push_back({work, false}); }
+  void put(const transfer& work) override { queue_.push_back({work, true}); }
+
+  static status check_guard(const process_address& at, const exposure& target) {
+    std::uint64_t number = 0;
+    const int problem = peek(at, target.guard, number);
+    if (problem != 0 && problem != EFAULT) return failure_of(problem);
+    return number == target.number ? status{} : status{errc::withdrawn, "the memory has been withdrawn"};
+  }
+
+  static status read_piece(const process_address& at, const exposure& source, const transfer& work, std::size_t size) {
+    std::uint64_t number = 0;
+    const std::array<iovec, 2> here{{{work.local.data(), size}, {&number, sizeof number}}};
+    const std::array<iovec, 2> there{remote(source.memory + work.offset, size), remote(source.guard, sizeof number)};
+    const ssize_t moved = ::process_vm_readv(static_cast<pid_t>(at.pid), here.data(), 2, there.data(), 2, 0);
+    if (moved == static_cast<ssize_t>(size + sizeof number) && number == source.number) return {};
+    const int problem = moved < 0 ? errno : EFAULT;
+    if (auto verdict = check_guard(at, source); !verdict.ok()) return verdict;
+    return failure_of(problem);
+  }
+
+  status write_piece(const process_address& at, const exposure& target, const transfer& work, std::size_t size) {
+    beacon_.writing.exchange(target.number);  // [reclaim]
+    status outcome = check_guard(at, target);
+    if (outcome.ok()) {
+      const iovec here{work.local.data(), size};
+      const iovec there = remote(target.memory + work.offset, size);
+      const ssize_t moved = ::process_vm_writev(static_cast<pid_t>(at.pid), &here, 1, &there, 1, 0);
+      if (moved != static_cast<ssize_t>(size)) outcome = failure_of(moved < 0 ? errno : EFAULT);
+    }
+    beacon_.writing.store(0, std::memory_order_release);
+    return outcome;
+  }
+
+  status move_piece(job& next, std::size_t size) {
+    const process& other = processes_.at(next.work.peer);
+    if (other.detached) return {errc::peer_lost, "it is gone"};
+    const auto place = std::bit_cast<exposure>(next.work.key);
+    status outcome = next.writes ? write_piece(other.at, place, next.work, size) : read_piece(other.at, place, next.work, size);
+    next.work.local = next.work.local.subspan(size);
+    next.work.offset += size;
+    next.moved += size;
+    return outcome;
+  }
+
+  driver_context context_;
+  std::uint64_t pid_namespace_;
+  std::uint64_t last_number_;
+  beacon beacon_{};
+  std::deque<word> guards_;
+  std::vector<word*> free_guards_;
+  std::unordered_map<int, process> processes_;
+  std::deque<job> queue_;
+};
+
+}  // namespace
+
+std::unique_ptr<driver> make_cma_driver(const driver_context& context) {
+  return std::make_unique<cma_driver>(context);
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "libcomm/driver.hpp"
+
+namespace comm::detail {
+
+/// Remote memory within a host, by Linux's cross-memory attach: one copy, made by the side that asks.
+std::unique_ptr<driver> make_cma_driver(const driver_context& context);
+
+}  // namespace comm::detail

@@ -1,0 +1,2 @@
+comm_library(comm_self STATIC self.cpp)
+target_link_libraries(comm_self PUBLIC comm_core)

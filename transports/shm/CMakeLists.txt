@@ -1,0 +1,2 @@
+comm_library(comm_shm STATIC control_socket.cpp meeting.cpp shm.cpp)
+target_link_libraries(comm_shm PUBLIC comm_core)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+
+#include "libcomm/reactor/timers.hpp"
+#include "transports/shm/control_socket.hpp"
+#include "transports/shm/ring.hpp"
+
+namespace comm::detail::shm {
+
+/// All that the driver holds for one peer.
+struct connection {
+  int peer = 0;
+  worker_id id = 0;
+  key_kind kind = key_kind::job;
+  secret_key key{};
+
+  ring_writer out;
+  /// Empty until the peer's hello has come.
+  ring_reader in;
+  /// Empty while the peer's listener has no room for us.
+  descriptor socket;
+  /// When both sides dial at once, the socket of the higher id is spare until that side closes it.
+  descriptor spare;
+  /// The peer's pidfd. A child that it forked can keep its socket open, but not this.
+  descriptor process;
+
+  std::uint64_t descriptors_sent = 0;
+  std::uint64_t descriptors_taken = 0;
+  std::map<std::uint64_t, descriptor> descriptors_received;
+
+  /// `poll` looks at it. Otherwise its rings are marked as asleep, and the bell brings it back.
+  bool active = false;
+  /// It has had traffic since the last sweep.
+  bool used = false;
+  /// A frame has gone since the last poll. Further ones skip the fence, and are held until the next.
+  bool fenced = false;
+  bool holding = false;
+  /// The size of a frame that found no room.
+  std::size_t wanted = 0;
+  /// Set while it is the socket that has no room.
+  time_point retry_at{};
+  /// Set when it is to be closed at the next poll.
+  status failure;
+};
+
+}  // namespace comm::detail::shm

@@ -1,0 +1,242 @@
+#include "transports/shm/meeting.hpp"
+
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "libcomm/os/host.hpp"
+
+namespace comm::detail::shm {
+namespace {
+
+using namespace std::chrono_literals;
+using outcome = socket_message::outcome;
+
+constexpr std::size_t most_descriptors_waiting = 1024;
+
+status process_ended() {
+  return {errc::peer_lost, "its process ended"};
+}
+
+/// Throws `comm::error` unless it is a hello of our version.
+hello parse_hello(const socket_message& message) {
+  if (message.state == outcome::out_of_descriptors) system_failure("take a peer's ring", EMFILE).check();
+  const auto greeting = byte_reader{message.data}.get<hello>();
+  const bool ours = message.size >= offsetof(hello, from) && greeting.magic == hello::expected_magic;
+  if (ours && greeting.version != wire_version) wire_mismatch(greeting.version).check();
+  if (!ours || message.size != sizeof greeting || !message.descriptors[0])
+    throw error{errc::protocol_error, "it sent no greeting"};
+  return greeting;
+}
+
+}  // namespace
+
+meeting::meeting(const driver_context& context, owner& data_path, std::size_t ring_capacity)
+    : context_{context},
+      owner_{data_path},
+      ring_capacity_{ring_capacity},
+      listener_{listen_as(context.self.id)},
+      own_process_{open_pidfd(::getpid())} {
+  context_.host.watch(listener_.get(), EPOLLIN);
+}
+
+meeting::~meeting() {
+  context_.host.unwatch(listener_.get());
+  for (const auto& [fd, owned] : strangers_) context_.host.unwatch(fd);
+  for (const auto& link : connections_)
+    if (link) remove(*link);
+}
+
+void meeting::hold(connection& link, descriptor& place, descriptor fd) {
+  drop(place);
+  if (!fd) return;
+  place = std::move(fd);
+  by_descriptor_[place.get()] = &link;
+  context_.host.watch(place.get(), EPOLLIN);
+}
+
+void meeting::drop(descriptor& fd) {
+  if (!fd) return;
+  context_.host.unwatch(fd.get());
+  by_descriptor_.erase(fd.get());
+  ::shutdown(fd.get(), SHUT_RDWR);  // a forked child's copy must not keep it open
+  fd.reset();
+}
+
+void meeting::fail(connection& link, status reason) {
+  if (link.failure.ok()) link.failure = std::move(reason);
+  owner_.activate(link);
+}
+
+connection& meeting::add(int peer, worker_id id, key_kind kind, const secret_key& key) {
+  if (static_cast<std::size_t>(peer) >= connections_.size()) connections_.resize(peer + 1);
+  connections_[peer] = std::make_unique<connection>(connection{.peer = peer, .id = id, .kind = kind, .key = key});
+  auto& link = *connections_[peer];
+  try {
+    link.out = ring_writer{ring_capacity_};
+  } catch (const error& problem) {
+    fail(link, problem.status());
+  }
+  return link;
+}
+
+void meeting::remove(connection& link) {
+  for (auto* fd : {&link.socket, &link.spare, &link.process}) drop(*fd);
+  connections_[link.peer].reset();
+}
+
+void meeting::connect(int peer, const worker_address& address) {
+  if (find(peer) == nullptr)
+    try_dial(add(peer, address.id, identity::kind_to_reach(address), context_.self.key_to_reach(address)));
+}
+
+void meeting::try_dial(connection& link) {
+  if (!link.failure.ok()) return;
+  try {
+    hold(link, link.socket, dial(link.id));
+    if (!link.socket) return retry_after(5ms);
+    if (const int pid = own_user_pid(link.socket.get()).value_or(0); pid != 0) hold(link, link.process, open_pidfd(pid));
+    greet(link, false);
+  } catch (const error& problem) {
+    fail(link, problem.status());
+  }
+}
+
+void meeting::retry_after(duration delay) {
+  retry_at_ = std::min(retry_at_, context_.host.now() + delay);
+  context_.host.poll_at(retry_at_);
+}
+
+void meeting::retry() {
+  if (context_.host.now() < retry_at_) return context_.host.poll_at(retry_at_);
+  retry_at_ = time_point::max();
+  context_.host.watch(listener_.get(), EPOLLIN);
+  for (const auto& link : connections_)
+    if (link && !link->socket) try_dial(*link);
+}
+
+void meeting::greet(connection& link, bool is_reply) {
+  if (!link.out) return;
+  hello greeting{.from = context_.self.id, .to = link.id, .kind = link.kind, .is_reply = is_reply};
+  greeting.signature = greeting.expected_signature(link.key);
+  const int problem = send_message(link.socket.get(), bytes_of(greeting), {link.out.fd(), own_process_.get()});
+  link.out.close_descriptor();
+  if (problem == EPIPE || problem == ECONNRESET)
+    fail(link, process_ended());
+  else if (problem != 0)
+    fail(link, system_failure("pass a ring to the peer", problem));
+}
+
+void meeting::take_hello(connection& link, socket_message& message) {
+  link.in = ring_reader{std::move(message.descriptors[0])};
+  if (message.descriptors[1]) hold(link, link.process, std::move(message.descriptors[1]));
+  owner_.activate(link);
+}
+
+void meeting::on_ready(int fd) {
+  if (fd == listener_.get()) return accept_all();
+  if (strangers_.contains(fd)) return read_stranger(fd);
+  const auto found = by_descriptor_.find(fd);
+  if (found == by_descriptor_.end()) return;
+  connection& link = *found->second;
+  if (fd != link.process.get())
+    read_sockets(link);
+  else if (has_ended(link.process))
+    fail(link, process_ended());
+  owner_.activate(link);
+}
+
+void meeting::read_sockets(connection& link) {
+  try {
+    read_socket(link, link.spare);
+    read_socket(link, link.socket);
+  } catch (const error& problem) {
+    fail(link, problem.status());
+  }
+}
+
+void meeting::read_socket(connection& link, descriptor& socket) {
+  while (socket) {
+    auto message = receive_message(socket.get());
+    if (message.state == outcome::nothing) return;
+    if (message.state == outcome::ended) return &socket == &link.spare ? drop(socket) : fail(link, process_ended());
+    if (message.state == outcome::out_of_descriptors) system_failure("take a peer's memory", EMFILE).check();
+    if (const auto number = byte_reader{message.data}.get<std::uint64_t>(); message.size == sizeof number) {
+      if (number == 0) continue;
+      if (link.descriptors_received.size() >= most_descriptors_waiting)
+        throw error{errc::protocol_error, "it sent descriptors that no frame names"};
+      link.descriptors_received[number] = std::move(message.descriptors[0]);
+      continue;
+    }
+    const hello reply = parse_hello(message);
+    if (link.in || reply.is_reply == 0 || reply.from != link.id || reply.to != context_.self.id ||
+        !same_proof(reply.signature, reply.expected_signature(link.key)))
+      throw error{errc::refused, "it does not hold the key"};
+    take_hello(link, message);
+  }
+}
+
+void meeting::accept_all() {
+  for (;;) {
+    descriptor socket{::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+    if (!socket) break;
+    if (!own_user_pid(socket.get())) continue;
+    context_.host.watch(socket.get(), EPOLLIN);
+    const int fd = socket.get();
+    strangers_.emplace(fd, std::move(socket));
+  }
+  if (errno == EMFILE || errno == ENFILE) {
+    if (!std::exchange(said_exhausted_, true)) context_.log.error(system_failure("accept a peer").message());
+    context_.host.unwatch(listener_.get());
+    retry_after(100ms);
+  }
+  std::vector<int> waiting;
+  for (const auto& [fd, owned] : strangers_) waiting.push_back(fd);
+  for (const int fd : waiting)
+    if (strangers_.contains(fd)) read_stranger(fd);
+}
+
+void meeting::read_stranger(int fd) {
+  auto message = receive_message(fd);
+  if (message.state == outcome::nothing) return;
+  context_.host.unwatch(fd);
+  descriptor socket = std::move(strangers_.extract(fd).mapped());
+  if (message.state == outcome::ended) return;
+  try {
+    const hello greeting = parse_hello(message);
+    const auto key = context_.self.key_to_accept(greeting.kind);
+    if (greeting.is_reply != 0 || greeting.to != context_.self.id ||
+        !same_proof(greeting.signature, greeting.expected_signature(key)))
+      throw error{errc::refused, "it does not hold the key"};
+    welcome(std::move(socket), greeting, message);
+  } catch (const error& problem) {
+    // Our version tells the other side why.
+    if (problem.code() == errc::version_mismatch) send_message(fd, bytes_of(hello{}));
+    context_.log.warning(std::string{"refused a connection: "} + problem.what());
+  }
+}
+
+void meeting::welcome(descriptor socket, const hello& greeting, socket_message& message) {
+  int peer = context_.events.admit(greeting.from);
+  if (auto* old = find(peer); old != nullptr && old->in) {
+    if (old->failure.ok()) old->failure = {errc::closed, "it closed the connection"};
+    owner_.finish(*old);
+    peer = context_.events.admit(greeting.from);
+  }
+  if (peer < 0) return;
+  auto* known = find(peer);
+  connection& link = known != nullptr ? *known : add(peer, greeting.from, greeting.kind, {});
+  const bool both_dialled = static_cast<bool>(link.socket);
+  hold(link, both_dialled && context_.self.id < link.id ? link.spare : link.socket, std::move(socket));
+  if (!both_dialled) {
+    link.kind = greeting.kind;
+    link.key = context_.self.key_to_accept(greeting.kind);
+    greet(link, true);
+  }
+  try {
+    take_hello(link, message);
+  } catch (const error& problem) {
+    fail(link, problem.status());
+  }
+}
+
+}  // namespace comm::detail::shm

@@ -1,0 +1,203 @@
+// One direction between two processes: slots of one cache line each, and a data area for what does not fit a slot.
+//
+// One writer process, one reader process. Invariant, for slots and for data: 0 <= written - consumed <= capacity.
+// [filled] the writer releases, the reader acquires: a frame is whole before it is read.
+// [freed]  the reader releases, the writer acquires: a place is read before it is reused.
+// [wake]   one side publishes, fences and reads the other's flag; the other sets its flag, fences and looks again.
+//          So either the sleeper sees the news or the publisher sees the sleeper.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include <comm/detail/bytes.hpp>
+
+#include "libcomm/memory/shared_file.hpp"
+
+namespace comm::detail::shm {
+
+inline constexpr std::size_t cache_line = 64;
+
+/// The word that says "ready" shares its line with the frame, so that a small message moves one line.
+struct alignas(cache_line) slot {
+  static constexpr std::uint64_t has_descriptor = std::uint64_t{1} << 31;
+
+  /// The frame's number in the high half, from 1; its length and `has_descriptor` in the low half.
+  std::atomic<std::uint64_t> word;
+  std::array<std::byte, cache_line - sizeof(std::uint64_t)> frame;
+};
+
+/// Two lines apart, because CPUs fetch lines in pairs.
+struct ring_header {
+  alignas(2 * cache_line) std::atomic<std::uint64_t> slots_consumed;
+  std::atomic<std::uint64_t> data_consumed;
+  alignas(2 * cache_line) std::atomic<std::uint32_t> reader_sleeps;
+  alignas(2 * cache_line) std::atomic<std::uint32_t> writer_sleeps;
+};
+
+/// A full fence that ThreadSanitizer accepts.
+inline void full_fence() noexcept {
+#ifdef __SANITIZE_THREAD__
+  __sync_synchronize();
+#else
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
+class ring {
+public:
+  static constexpr std::size_t least_capacity = std::size_t{16} << 10;
+
+  static constexpr std::size_t max_frame(std::size_t capacity) noexcept {
+    return std::min(capacity / 4, (std::size_t{32} << 10) + cache_line);
+  }
+
+  explicit operator bool() const noexcept { return header_ != nullptr; }
+
+protected:
+  static constexpr std::size_t header_bytes = 4096;
+  static constexpr std::size_t data_per_slot = 8 * cache_line;
+
+  static constexpr std::size_t file_size(std::size_t capacity) noexcept {
+    return header_bytes + std::max(capacity / data_per_slot * cache_line, header_bytes) + capacity;
+  }
+
+  ring() = default;
+  explicit ring(shared_file file) : file_{std::move(file)} {
+    const auto memory = file_.memory();
+    capacity_ = std::bit_floor(memory.size());
+    if (capacity_ < least_capacity || file_size(capacity_) != memory.size())
+      throw error{errc::protocol_error, "its ring has an impossible size"};
+    header_ = reinterpret_cast<ring_header*>(memory.data());
+    slots_ = reinterpret_cast<slot*>(memory.data() + header_bytes);
+    slot_count_ = (memory.size() - header_bytes - capacity_) / cache_line;
+    data_ = memory.last(capacity_).data();
+  }
+
+  [[nodiscard]] slot& slot_at(std::uint64_t number) const noexcept { return slots_[number & (slot_count_ - 1)]; }
+  [[nodiscard]] std::byte* data_at(std::uint64_t position) const noexcept { return data_ + (position & (capacity_ - 1)); }
+
+  /// Where a frame of `size` bytes starts and ends. It never wraps round.
+  [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> place(std::size_t size) const noexcept {
+    const std::size_t lines = (size + cache_line - 1) & ~(cache_line - 1);
+    const std::size_t left = capacity_ - (data_position_ & (capacity_ - 1));
+    const std::uint64_t start = data_position_ + (lines > left ? left : 0);
+    return {start, start + lines};
+  }
+
+  static bool take_flag(std::atomic<std::uint32_t>& flag) noexcept {
+    full_fence();  // [wake]
+    return flag.load(std::memory_order_relaxed) != 0 && flag.exchange(0, std::memory_order_relaxed) != 0;
+  }
+
+  shared_file file_;
+  ring_header* header_ = nullptr;
+  slot* slots_ = nullptr;
+  std::byte* data_ = nullptr;
+  std::size_t slot_count_ = 0;
+  std::size_t capacity_ = 0;
+  /// This side's own position.
+  std::uint64_t slot_position_ = 0;
+  std::uint64_t data_position_ = 0;
+  /// The reader's position as last published.
+  std::uint64_t slots_consumed_ = 0;
+  std::uint64_t data_consumed_ = 0;
+};
+
+class ring_writer : public ring {
+public:
+  ring_writer() = default;
+  explicit ring_writer(std::size_t capacity) : ring{shared_file::create("comm-ring", file_size(capacity))} {}
+
+  [[nodiscard]] int fd() const noexcept { return file_.fd(); }
+  void close_descriptor() noexcept { file_.close_descriptor(); }
+
+  bool has_room(std::size_t size) noexcept {
+    if (fits(size)) return true;
+    slots_consumed_ = header_->slots_consumed.load(std::memory_order_acquire);  // [freed]
+    data_consumed_ = header_->data_consumed.load(std::memory_order_acquire);    // [freed]
+    return fits(size);
+  }
+
+  /// Needs room.
+  void write(bytes_view head, bytes_view body, std::uint64_t flags = 0) noexcept {
+    const std::size_t size = head.size() + body.size();
+    slot& next = slot_at(slot_position_);
+    std::byte* target = next.frame.data();
+    if (size > next.frame.size()) {
+      const auto [start, end] = place(size);
+      target = data_at(start);
+      data_position_ = end;
+    }
+    copy_bytes(target, head.data(), head.size());
+    copy_bytes(target + head.size(), body.data(), body.size());
+    next.word.store(++slot_position_ << 32 | flags | size, std::memory_order_release);  // [filled]
+  }
+
+  /// Call after writing. True once for each time that the reader went to sleep.
+  bool reader_needs_waking() noexcept { return take_flag(header_->reader_sleeps); }
+
+  /// False if there is room after all.
+  bool sleep_until_room(std::size_t size) noexcept {
+    header_->writer_sleeps.store(1, std::memory_order_relaxed);
+    full_fence();  // [wake]
+    return !has_room(size);
+  }
+
+private:
+  [[nodiscard]] bool fits(std::size_t size) const noexcept {
+    return slot_position_ - slots_consumed_ < slot_count_ &&
+           (size <= sizeof(slot::frame) || place(size).second - data_consumed_ <= capacity_);
+  }
+};
+
+class ring_reader : public ring {
+public:
+  struct frame {
+    bytes_view data;
+    bool has_descriptor;
+  };
+
+  ring_reader() = default;
+  explicit ring_reader(descriptor fd) : ring{shared_file::open(std::move(fd))} { file_.close_descriptor(); }
+
+  [[nodiscard]] bool has_frame() const noexcept {
+    const auto word = slot_at(slot_position_).word.load(std::memory_order_acquire);  // [filled]
+    return word >> 32 == ((slot_position_ + 1) & 0xffffffff);
+  }
+
+  /// Needs a frame, which stays valid until `publish`. Throws `comm::error` on an impossible one.
+  frame read() {
+    const slot& next = slot_at(slot_position_++);
+    const auto word = next.word.load(std::memory_order_relaxed);
+    const std::size_t size = word & (slot::has_descriptor - 1);
+    const bool has_descriptor = (word & slot::has_descriptor) != 0;
+    if (size == 0 || size > max_frame(capacity_)) throw error{errc::protocol_error, "its ring is damaged"};
+    if (size <= next.frame.size()) return {{next.frame.data(), size}, has_descriptor};
+    const auto [start, end] = place(size);
+    data_position_ = end;
+    return {{data_at(start), size}, has_descriptor};
+  }
+
+  /// Frees what has been read, once that is enough to be worth the cache line. True if the writer needs waking.
+  bool publish() noexcept {
+    if (slot_position_ - slots_consumed_ < slot_count_ / 4 && data_position_ - data_consumed_ < capacity_ / 8)
+      return false;
+    header_->slots_consumed.store(slots_consumed_ = slot_position_, std::memory_order_release);  // [freed]
+    header_->data_consumed.store(data_consumed_ = data_position_, std::memory_order_release);    // [freed]
+    return take_flag(header_->writer_sleeps);
+  }
+
+  /// False if a frame is there after all.
+  bool sleep_until_frame() noexcept {
+    header_->reader_sleeps.store(1, std::memory_order_relaxed);
+    full_fence();  // [wake]
+    return !has_frame();
+  }
+
+  void stay_awake() noexcept { header_->reader_sleeps.store(0, std::memory_order_relaxed); }
+
+  [[nodiscard]] std::size_t slot_count() const noexcept { return slot_count_; }
+};
+
+}  // namespace comm::detail::shm

@@ -1,0 +1,228 @@
+#include "transports/shm/shm.hpp"
+
+#include <algorithm>
+
+#include "libcomm/units.hpp"
+#include "transports/shm/meeting.hpp"
+
+namespace comm::detail {
+namespace {
+
+using namespace shm;
+using namespace std::chrono_literals;
+
+constexpr std::size_t frames_per_poll = 64;
+constexpr std::size_t bytes_per_poll = std::size_t{256} << 10;
+/// Polling follows the active peers: beyond this many, those that were silent for a whole sweep are left to the bell.
+constexpr std::size_t always_polled = 4;
+constexpr std::size_t polls_per_sweep = 1 << 14;
+/// A sleep counts as this many polls.
+constexpr std::size_t polls_per_sleep = polls_per_sweep / 8;
+
+class shm_driver final : public driver, link, descriptor_link, meeting::owner {
+public:
+  explicit shm_driver(const driver_context& context)
+      : context_{context}, capacity_{std::bit_ceil(context.config.ring_size)}, meeting_{context, *this, capacity_} {}
+
+  [[nodiscard]] driver_traits describe() const override {
+    return {"shm", ring::max_frame(capacity_), 200ns, 8e9, false, "rings of " + format_size(capacity_)};
+  }
+  [[nodiscard]] bytes address() const override { return {}; }
+  [[nodiscard]] status reach(const worker_address& peer) const override {
+    if (peer.host == context_.self.host) return {};
+    return {errc::unreachable, "it is on another host or in another network namespace"};
+  }
+  link* as_link() noexcept override { return this; }
+  descriptor_link* as_descriptor_link() noexcept override { return this; }
+
+  std::size_t poll() override {
+    if (armed_) wake_up();
+    if (meeting_.must_retry()) meeting_.retry();
+    if (++polls_ >= polls_per_sweep) sweep();
+    std::size_t done = 0;
+    // By index, because delivering and finishing change the list.
+    for (std::size_t i = 0; i < active_.size(); ++i) done += serve(*active_[i]);  // NOLINT(modernize-loop-convert)
+    return done;
+  }
+
+  void on_ready(int fd, std::uint32_t /*events*/) override { meeting_.on_ready(fd); }
+
+  bool arm() override {
+    armed_ = true;
+    polls_ += polls_per_sleep;
+    return std::all_of(active_.begin(), active_.end(), [](connection* each) { return can_sleep(*each); });
+  }
+
+private:
+  // link
+
+  void connect(int peer, const worker_address& address) override { meeting_.connect(peer, address); }
+
+  send_result try_send(int peer, bytes_view head, bytes_view body) override {
+    connection* to = with_room(peer, head.size() + body.size());
+    if (to == nullptr) return send_result::full;
+    to->out.write(head, body);
+    // The fence waits for the frame's cache line. One for a burst is enough, and a lone frame gets its own.
+    if (to->fenced) {
+      to->holding = true;
+      return send_result::held;
+    }
+    to->fenced = true;
+    notify(*to);
+    return send_result::sent;
+  }
+
+  send_result try_pass(int peer, bytes_view frame, int fd) override {
+    connection* to = with_room(peer, frame.size());
+    if (to == nullptr) return send_result::full;
+    const int problem = to->socket ? send_message(to->socket.get(), bytes_of(to->descriptors_sent + 1), {fd}) : EAGAIN;
+    if (problem != 0) {
+      if (problem != EAGAIN && problem != EPIPE) to->failure = system_failure("pass a shared buffer", problem);
+      to->wanted = frame.size();
+      to->retry_at = context_.host.now() + 1ms;
+      context_.host.poll_at(to->retry_at);
+      return send_result::full;
+    }
+    ++to->descriptors_sent;
+    to->out.write(frame, {}, slot::has_descriptor);
+    notify(*to);
+    return send_result::sent;
+  }
+
+  void close(int peer) override {
+    if (connection* old = meeting_.find(peer)) remove(*old);
+  }
+
+  // meeting::owner
+
+  void activate(connection& each) override {
+    each.used = true;
+    if (std::exchange(each.active, true)) return;
+    active_.push_back(&each);
+    if (each.in) each.in.stay_awake();
+  }
+
+  void finish(connection& each) override {
+    meeting_.read_sockets(each);
+    if (each.in && each.failure.code() != errc::protocol_error)
+      for (std::size_t left = each.in.slot_count(); left != 0 && receive(each) != 0; --left) continue;
+    const int peer = each.peer;
+    const status reason = each.failure;
+    if (each.holding) context_.events.on_drained(peer);
+    remove(each);
+    context_.events.on_closed(peer, reason);
+  }
+
+  void remove(connection& each) {
+    std::erase(active_, &each);
+    meeting_.remove(each);
+  }
+
+  connection* with_room(int peer, std::size_t size) {
+    connection* to = meeting_.find(peer);
+    if (to == nullptr || !to->failure.ok()) return nullptr;
+    activate(*to);
+    if (to->out.has_room(size)) return to;
+    to->wanted = size;
+    return nullptr;
+  }
+
+  static void ring_bell(const connection& to) { send_message(to.socket.get(), bytes_of(std::uint64_t{0})); }
+
+  static void notify(connection& to) {
+    if (to.out.reader_needs_waking()) ring_bell(to);
+  }
+
+  std::size_t serve(connection& each) {
+    if (!each.failure.ok()) {
+      // What it published may lie behind a hello that we have not taken yet.
+      const int peer = each.peer;
+      if (!each.in) meeting_.accept_all();
+      if (connection* still = meeting_.find(peer)) finish(*still);
+      return 1;
+    }
+    each.fenced = false;
+    const std::size_t drained = each.holding || each.wanted != 0 ? release_writer(each) : 0;
+    return drained + (each.in && each.in.has_frame() ? receive(each) : 0);
+  }
+
+  std::size_t release_writer(connection& to) {
+    if (std::exchange(to.holding, false)) {
+      notify(to);
+    } else {
+      if (!to.out.has_room(to.wanted)) return 0;
+      if (to.retry_at != time_point{} && context_.host.now() < to.retry_at) {
+        context_.host.poll_at(to.retry_at);
+        return 0;
+      }
+    }
+    to.wanted = 0;
+    to.retry_at = {};
+    context_.events.on_drained(to.peer);
+    return 1;
+  }
+
+  std::size_t receive(connection& from) {
+    std::size_t frames = 0;
+    from.used = true;
+    try {
+      for (std::size_t size = 0; frames < frames_per_poll && size < bytes_per_poll && from.in.has_frame(); ++frames) {
+        const auto [frame, has_descriptor] = from.in.read();
+        size += frame.size();
+        if (has_descriptor)
+          context_.events.on_descriptor(from.peer, frame, take_descriptor(from));
+        else
+          context_.events.on_frame(from.peer, frame);
+        if (from.in.publish()) ring_bell(from);
+      }
+    } catch (const error& problem) {
+      if (from.failure.ok()) from.failure = problem.status();
+      from.in = {};
+      return 0;
+    }
+    return frames;
+  }
+
+  descriptor take_descriptor(connection& from) {
+    meeting_.read_sockets(from);
+    auto entry = from.descriptors_received.extract(++from.descriptors_taken);
+    if (entry.empty() || !entry.mapped()) throw error{errc::protocol_error, "it named a descriptor that it never sent"};
+    return std::move(entry.mapped());
+  }
+
+  static bool can_sleep(connection& each) {
+    if (!each.failure.ok() || each.holding || (each.in && !each.in.sleep_until_frame())) return false;
+    return each.wanted == 0 || each.retry_at != time_point{} || each.out.sleep_until_room(each.wanted);
+  }
+
+  void wake_up() {
+    armed_ = false;
+    for (connection* each : active_)
+      if (each->in) each->in.stay_awake();
+  }
+
+  void sweep() {
+    polls_ = 0;
+    if (active_.size() <= always_polled) return;
+    std::erase_if(active_, [](connection* each) {
+      if (std::exchange(each->used, false) || each->wanted != 0 || !can_sleep(*each)) return false;
+      each->active = each->fenced = false;
+      return true;
+    });
+  }
+
+  driver_context context_;
+  std::size_t capacity_;
+  std::vector<connection*> active_;
+  std::size_t polls_ = 0;
+  bool armed_ = false;
+  meeting meeting_;
+};
+
+}  // namespace
+
+std::unique_ptr<driver> make_shm_driver(const driver_context& context) {
+  return std::make_unique<shm_driver>(context);
+}
+
+}  // namespace comm::detail
