@@ -14,8 +14,8 @@ constexpr std::size_t most_mapped = std::size_t{256} << 20;
 
 }  // namespace
 
-bool bulk_sender::can_share(const buffer* owner) const noexcept {
-  return owner != nullptr && owner->kind() == memory_kind::shared && port_.route().passes_descriptors &&
+bool bulk_sender::can_share(const buffer& data) const noexcept {
+  return data.kind() == memory_kind::shared && port_.route().passes_descriptors &&
          std::popcount(pinned_slots_) < static_cast<int>(segment_slots);
 }
 
@@ -46,7 +46,7 @@ void bulk_sender::trim_segments() {
 
 bulk_ref bulk_sender::publish(offered entry) {
   bulk_ref ref{.id = ++last_id_, .size = entry.data.size()};
-  if (!entry.data.empty() && entry.data.size() >= port_.config().zero_copy_threshold && port_.route().has_memory)
+  if (!entry.data.empty() && entry.data.size() >= port_.config().zero_copy_threshold)
     entry.key = port_.expose(for_reading(entry.data), access::read_only);
   if (entry.key) {
     ref.how = bulk_ref::way::memory;
@@ -57,14 +57,18 @@ bulk_ref bulk_sender::publish(offered entry) {
 }
 
 bulk_ref bulk_sender::offer(request_state& request) {
-  if (!can_share(&request.result.data)) return publish({.data = request.memory, .request = &request});
+  if (!can_share(request.result.data)) return publish({.data = request.memory, .request = &request});
   bulk_ref ref = share(request.result.data);
   ref.id = publish({.request = &request}).id;
   return ref;
 }
 
-bulk_ref bulk_sender::offer(bytes_view data, const buffer* owner, std::shared_ptr<const void> keeper) {
-  return can_share(owner) ? share(*owner) : publish({.data = data, .keeper = std::move(keeper)});
+bulk_ref bulk_sender::offer(const buffer& data) {
+  return can_share(data) ? share(data) : offer(data.view(), std::make_shared<buffer>(data));
+}
+
+bulk_ref bulk_sender::offer(bytes_view data, std::shared_ptr<const void> keeper) {
+  return publish({.data = data, .keeper = std::move(keeper)});
 }
 
 void bulk_sender::on_frame(const control_head& head, byte_reader& rest) {

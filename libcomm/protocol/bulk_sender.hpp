@@ -19,8 +19,9 @@ public:
 
   /// Offers the request's memory, and finishes the request when it is taken.
   bulk_ref offer(request_state& request);
-  /// Offers bytes that `keeper` keeps alive. They lie in `owner` if that is given.
-  bulk_ref offer(bytes_view data, const buffer* owner, std::shared_ptr<const void> keeper);
+  bulk_ref offer(const buffer& data);
+  /// Offers bytes that `keeper` keeps alive.
+  bulk_ref offer(bytes_view data, std::shared_ptr<const void> keeper);
   /// Call once the frame that carries the references has been sent.
   void announced() {
     if (pinned_slots_ != 0) trim_segments();
@@ -47,7 +48,7 @@ private:
   };
   using offer_map = std::map<std::uint64_t, offered>;
 
-  [[nodiscard]] bool can_share(const buffer* owner) const noexcept;
+  [[nodiscard]] bool can_share(const buffer& data) const noexcept;
   bulk_ref share(const buffer& data);
   void trim_segments();
   bulk_ref publish(offered entry);

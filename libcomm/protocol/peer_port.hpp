@@ -19,7 +19,7 @@ struct stream {
 
 /// What an endpoint's route can do.
 struct route_traits {
-  /// Remote memory leads to the peer, as far as is known. Its place among a region's keys is `key_index`.
+  /// We can reach the peer's memory, as far as is known. Its place among a region's keys is `key_index`.
   bool has_memory = false;
   std::size_t key_index = 0;
   bool copies_by_cpu = false;

@@ -1,5 +1,6 @@
 #include "libcomm/reactor/poll_set.hpp"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
@@ -7,6 +8,15 @@
 #include <array>
 
 namespace comm::detail {
+namespace {
+
+/// Never zero, which would disarm a timer.
+timespec to_timespec(std::chrono::nanoseconds time) noexcept {
+  const auto ticks = std::max<std::int64_t>(time.count(), 1);
+  return {ticks / 1'000'000'000, ticks % 1'000'000'000};
+}
+
+}  // namespace
 
 poll_set::poll_set()
     : epoll_{checked_descriptor(::epoll_create1(EPOLL_CLOEXEC), "create an epoll set")},
@@ -48,14 +58,14 @@ void poll_set::set_alarm(time_point when) noexcept {
   // An alarm that is too early costs one wake-up; moving it before every sleep would cost a system call each time.
   if (when >= alarm_time_) return;
   alarm_time_ = when;
-  const auto ticks = std::max<std::int64_t>(when.time_since_epoch().count(), 1);
-  const itimerspec due{{}, {ticks / 1'000'000'000, ticks % 1'000'000'000}};
+  const itimerspec due{{}, to_timespec(when.time_since_epoch())};
   ::timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &due, nullptr);
 }
 
-std::size_t poll_set::collect(int timeout_ms) {
+std::size_t poll_set::collect(std::atomic<bool>* asleep) {
   std::array<epoll_event, 64> ready;  // NOLINT(*-member-init): the kernel fills it
-  const int count = ::epoll_wait(epoll_.get(), ready.data(), ready.size(), timeout_ms);
+  const int count = ::epoll_wait(epoll_.get(), ready.data(), ready.size(), asleep != nullptr ? -1 : 0);
+  if (asleep != nullptr) asleep->store(false, std::memory_order_relaxed);
   std::size_t handled = 0;
   for (int i = 0; i < count; ++i) {
     const int fd = ready[i].data.fd;
@@ -77,9 +87,10 @@ bool poll_set::any_ready() const noexcept {
   return ::epoll_wait(epoll_.get(), &event, 1, 0) > 0;
 }
 
-void poll_set::sleep() const noexcept {
-  epoll_event event{};
-  ::epoll_wait(epoll_.get(), &event, 1, -1);
+bool poll_set::sleep(std::chrono::nanoseconds limit) const noexcept {
+  pollfd set{epoll_.get(), POLLIN, 0};
+  const timespec time = to_timespec(limit);
+  return ::ppoll(&set, 1, limit == std::chrono::nanoseconds::max() ? nullptr : &time, nullptr) != 0;
 }
 
 }  // namespace comm::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <vector>
 
 #include "libcomm/os/descriptor.hpp"
@@ -34,15 +35,15 @@ public:
   void set_alarm(time_point when) noexcept;
 
   /// Calls the listeners of ready descriptors and gives their number.
-  std::size_t dispatch() { return collect(0); }
-  /// The same, after sleeping until something is ready.
-  std::size_t sleep_and_dispatch() { return collect(-1); }
+  std::size_t dispatch() { return collect(nullptr); }
+  /// The same, after sleeping until something is ready. `asleep` is cleared before any listener runs.
+  std::size_t sleep_and_dispatch(std::atomic<bool>& asleep) { return collect(&asleep); }
   [[nodiscard]] bool any_ready() const noexcept;
-  /// Sleeps until something is ready, and leaves it so.
-  void sleep() const noexcept;
+  /// Sleeps until something is ready, and leaves it so. False if `limit` passed first.
+  bool sleep(std::chrono::nanoseconds limit) const noexcept;
 
 private:
-  std::size_t collect(int timeout_ms);
+  std::size_t collect(std::atomic<bool>* asleep);
   void control(int operation, int fd, std::uint32_t events);
 
   descriptor epoll_;

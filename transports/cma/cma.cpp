@@ -53,7 +53,7 @@ iovec remote(std::uint64_t address, std::size_t size) {
 }
 
 status failure_of(int number) {
-  if (number == ESRCH) return {errc::refused, "its process, or that one's main thread, has ended"};
+  if (number == ESRCH) return {errc::peer_lost, "its process, or that one's main thread, has ended"};
   if (number == EPERM || number == ENOSYS || number == EACCES)
     return {errc::refused,
             "the kernel denies access to its memory (another user or user namespace, a process that is not "

@@ -1,0 +1,162 @@
+// What lets one source compile on CAF 0.17 and on CAF 1: this is the side for 0.17.
+#pragma once
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/event_based_actor.hpp>
+#include <caf/scoped_actor.hpp>
+#include <caf/send.hpp>
+#include <caf/stateful_actor.hpp>
+
+#include <comm/messages.hpp>
+#include <comm/messenger.hpp>
+
+/// Lets a type be sent between the actors of one process without an `inspect`.
+#define COMM_LOCAL_TYPE(type) CAF_ALLOW_UNSAFE_MESSAGE_TYPE(type)
+
+COMM_LOCAL_TYPE(comm::sent)
+COMM_LOCAL_TYPE(comm::received)
+COMM_LOCAL_TYPE(comm::probed)
+COMM_LOCAL_TYPE(comm::done)
+COMM_LOCAL_TYPE(comm::failed)
+COMM_LOCAL_TYPE(comm::room)
+
+namespace comm {
+
+/// The body of an `inspect`: `template <class F> auto inspect(F& f, point& x) { return comm::fields(f, x, x.a, x.b); }`
+template <class Inspector, class T, class... Fields>
+typename Inspector::result_type fields(Inspector& f, T& /*object*/, Fields&... members) {
+  return f(members...);
+}
+
+/// One line of a typed actor's interface: `caf::typed_actor<comm::handles<int(add_atom, int, int)>>`.
+template <class Signature>
+struct handles_type;
+template <class Result, class... Inputs>
+struct handles_type<Result(Inputs...)> {
+  using type = typename caf::replies_to<Inputs...>::template with<Result>;
+};
+template <class Signature>
+using handles = typename handles_type<Signature>::type;
+
+/// The state of a stateful actor.
+template <class Self>
+auto& state_of(Self* self) {
+  return self->state;
+}
+
+/// Has `self` call `handler(caf::error&)` for errors that answer no request, and for `caf::exit_msg`.
+template <class Self, class Handler>
+void on_error(Self* self, Handler handler) {
+  self->set_error_handler(std::move(handler));
+}
+template <class Self, class Handler>
+void on_exit_message(Self* self, Handler handler) {
+  self->set_exit_handler(std::move(handler));
+}
+
+namespace detail::compat {
+
+using context = caf::execution_unit;
+
+template <caf::message_priority Priority, class Self, class... Values>
+class [[nodiscard]] outgoing_mail {
+public:
+  outgoing_mail(Self& self, std::tuple<Values...> values, duration delay = {})
+      : self_{self}, values_{std::move(values)}, delay_{delay} {}
+
+  auto urgent() && {
+    return outgoing_mail<caf::message_priority::high, Self, Values...>{self_, std::move(values_), delay_};
+  }
+  outgoing_mail delay(duration time) && { return {self_, std::move(values_), time}; }
+
+  template <class Handle>
+  void send(const Handle& to) && {
+    with_values([&](auto&&... each) {
+      if (delay_ == duration{})
+        self_.template send<Priority>(to, std::move(each)...);
+      else
+        self_.template delayed_send<Priority>(to, delay_, std::move(each)...);
+    });
+  }
+  template <class Handle, class Timeout>
+  auto request(const Handle& to, Timeout timeout) && {
+    return with_values([&](auto&&... each) { return self_.template request<Priority>(to, timeout, std::move(each)...); });
+  }
+  template <class Handle>
+  auto delegate(const Handle& to) && {
+    return with_values([&](auto&&... each) { return self_.template delegate<Priority>(to, std::move(each)...); });
+  }
+
+private:
+  template <class F>
+  decltype(auto) with_values(F use) {
+    return std::apply(use, values_);
+  }
+
+  Self& self_;
+  std::tuple<Values...> values_;
+  duration delay_;
+};
+
+inline caf::message_id expect_response(caf::scheduled_actor& self, caf::behavior handlers) {
+  const auto response = self.new_request_id(caf::message_priority::normal).response_id();
+  self.add_multiplexed_response_handler(response, std::move(handlers));
+  return response;
+}
+
+template <class Block>
+void register_block(caf::actor_system_config& config) {
+  config.add_message_types<Block>();
+}
+
+template <class Function, class... Args>
+auto spawn_in(context* place, Function function, Args&&... args) {
+  caf::actor_config config{place};
+  return place->system().spawn_functor(std::true_type{}, config, function, std::forward<Args>(args)...);
+}
+
+/// Sends `observer` the reason for the end of `observed`, as the response `response`.
+void report_end(caf::abstract_actor* observed, caf::abstract_actor* observer, caf::message_id response);
+
+}  // namespace detail::compat
+
+/// CAF 1's `self->mail(...)`: end it with `send`, `request` or `delegate`, after `urgent` or `delay` if wanted.
+/// `self` is an actor's pointer or a `caf::scoped_actor`.
+template <class Self, class... Values>
+auto mail(Self* self, Values&&... values) {
+  return detail::compat::outgoing_mail<caf::message_priority::normal, Self, std::decay_t<Values>...>{
+      *self, {std::forward<Values>(values)...}};
+}
+
+template <class... Values>
+auto mail(const caf::scoped_actor& self, Values&&... values) {
+  return mail(self.ptr(), std::forward<Values>(values)...);
+}
+
+/// Calls `on_down(const caf::error&)` in `self` when `other` has ended.
+template <class Self, class Handle, class OnDown>
+void monitor(Self* self, const Handle& other, OnDown on_down) {
+  const auto response = detail::compat::expect_response(
+      *self, caf::behavior{[f = std::move(on_down)](const caf::down_msg& down) mutable { f(down.reason); }});
+  detail::compat::report_end(caf::actor_cast<caf::abstract_actor*>(other), self, response);
+}
+
+/// So that `reason == comm::errc::peer_lost` can be asked of a `caf::error`.
+caf::error make_error(errc code);
+
+caf::error inspect(caf::serializer& out, buffer& data);
+caf::error inspect(caf::deserializer& in, buffer& data);
+std::string to_string(const buffer& data);
+
+template <class Inspector>
+typename Inspector::result_type inspect(Inspector& f, region& handle) {
+  auto words = std::bit_cast<std::array<std::uint64_t, sizeof(region) / 8>>(handle);
+  return f(words, caf::meta::load_callback([&] {
+             handle = std::bit_cast<region>(words);
+             return caf::error{};
+           }));
+}
+
+}  // namespace comm

@@ -1,0 +1,75 @@
+// CAF actors on ranks: all that an actor program needs.
+#pragma once
+
+#include <caf/all.hpp>
+
+#include <comm/compat.hpp>
+#include <comm/detail/delivery.hpp>
+#include <comm/detail/type_table.hpp>
+#include <comm/job.hpp>
+
+namespace comm {
+
+/// The types of CAF type id blocks, for `job_options::types`.
+template <class... Blocks>
+type_list types() {
+  return []([[maybe_unused]] detail::type_table& table) { (table.add_block<Blocks>(), ...); };
+}
+
+struct run_options {
+  /// The default is `settings::from_environment()`.
+  std::optional<settings> config;
+  /// The application's CAF configuration; libcomm replaces its scheduler.
+  caf::actor_system_config* caf = nullptr;
+};
+
+namespace detail {
+
+struct rank_program {
+  std::function<void(caf::actor_system_config&)> configure;
+  type_list types;
+  std::function<caf::actor(caf::actor_system&, team)> spawn_root;
+};
+
+template <class... Blocks, class Root, class... Args>
+rank_program make_program(Root root, Args... args) {
+  return {[]([[maybe_unused]] caf::actor_system_config& config) { (compat::register_block<Blocks>(config), ...); },
+          types<Blocks...>(), [=](caf::actor_system& system, team members) {
+            return caf::actor_cast<caf::actor>(system.spawn(root, members, args...));
+          }};
+}
+
+int run_rank(const run_options& options, const rank_program& program);
+void ask_for_room(caf::abstract_actor* asker, const caf::actor& receiver);
+compat::context* pool_context(const team& members);
+
+}  // namespace detail
+
+/// Runs this process as a rank: spawns `root(self, team, args...)`, and serves until the roots of all ranks have
+/// ended or died. `Blocks` are the type id blocks of the types that are sent between ranks. Gives the exit code for
+/// `main`: 0, or 1 after a line on standard error that says why. A root that ends with an error fails its rank at
+/// once.
+template <class... Blocks, class Root, class... Args>
+int run(const run_options& options, Root root, Args... args) {
+  return detail::run_rank(options, detail::make_program<Blocks...>(std::move(root), std::move(args)...));
+}
+
+template <class... Blocks, class Root, class... Args>
+int run(int /*argc*/, char** /*argv*/, Root root, Args... args) {
+  return run<Blocks...>(run_options{}, std::move(root), std::move(args)...);
+}
+
+/// Spawns a function-based actor that lives on the rank's pool of threads, as do the actors that it spawns.
+template <class Function, class... Args>
+auto spawn_on_pool(const team& members, Function function, Args&&... args) {
+  return detail::compat::spawn_in(detail::pool_context(members), std::move(function), std::forward<Args>(args)...);
+}
+
+/// `self` gets a `comm::room` once none of this rank's mail waits for `receiver`. It also lifts an overload: after
+/// one of its messages has failed with `errc::overloaded`, all of a sender's later ones do until it asks.
+template <class Self, class Handle>
+void ask_for_room(const Self& self, const Handle& receiver) {
+  detail::ask_for_room(detail::actor_behind(self), caf::actor_cast<caf::actor>(receiver));
+}
+
+}  // namespace comm

@@ -1,0 +1,43 @@
+// How an operation's completion finds its actor.
+#pragma once
+
+#include <caf/actor_cast.hpp>
+
+#include <comm/compat.hpp>
+
+namespace comm::detail {
+
+/// Defined for the four kinds of result.
+template <class Result>
+ticket start_for_actor(operation_base& operation, caf::abstract_actor* owner, caf::message_id response);
+
+template <class Self>
+caf::abstract_actor* actor_behind(const Self& self) {
+  if constexpr (std::is_convertible_v<Self, caf::abstract_actor*>)
+    return self;
+  else
+    return caf::actor_cast<caf::abstract_actor*>(self);
+}
+
+template <class Result>
+struct actor_delivery {
+  template <class Self>
+  static ticket post(operation_base& operation, const Self& self) {
+    return start_for_actor<Result>(operation, actor_behind(self), caf::make_message_id());
+  }
+
+  template <class Self, class OnDone, class OnFailure>
+  static ticket then(operation_base& operation, Self* self, OnDone on_done, OnFailure on_failure) {
+    const auto response = compat::expect_response(
+        *self, caf::behavior{[f = std::move(on_done)](Result& result) mutable { f(result); },
+                             [f = std::move(on_failure)](failed& failure) mutable { f(failure); }});
+    return start_for_actor<Result>(operation, self, response);
+  }
+
+  template <class Self>
+  static auto quit_on_failure(Self* self) {
+    return [self](failed& failure) { self->quit(failure.reason); };
+  }
+};
+
+}  // namespace comm::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include <comm/startup.hpp>
+#include <comm/team.hpp>
+#include <comm/worker.hpp>
+
+namespace caf {
+class actor_system;
+}
+
+namespace comm {
+
+namespace detail {
+class process_rank;
+class type_table;
+}  // namespace detail
+
+/// Users' types for libcomm's own codec; `comm::types<Blocks...>()` makes one.
+using type_list = std::function<void(detail::type_table&)>;
+
+struct job_options {
+  /// The default is `settings::from_environment()`.
+  std::optional<settings> config;
+  /// The default is to ask the launcher that the environment shows.
+  std::optional<startup> start;
+  /// Gives the loop a thread, so that data moves while the application computes and any thread may use the team.
+  /// Otherwise the application turns it, inside `test` and `wait`, from one thread at a time.
+  bool own_thread = false;
+  /// The application's actor system, whose actors can then talk to other ranks. It implies `own_thread`, and must
+  /// outlive the job.
+  caf::actor_system* system = nullptr;
+  type_list types;
+};
+
+/// Makes this process a rank, with no root actor. Without a launcher it is a job of one rank.
+class job {
+public:
+  /// Waits for all ranks to start. Throws `comm::error`.
+  explicit job(const job_options& options = {});
+  job(int /*argc*/, char** /*argv*/, const job_options& options = {}) : job{options} {}
+  job(const job&) = delete;
+  job& operator=(const job&) = delete;
+  /// Calls `finish`, unless an exception is passing: the others then see this rank die.
+  ~job();
+
+  [[nodiscard]] comm::team team() const noexcept;
+  /// The rank's worker, whose peers 0 to `size() - 1` are the ranks. A job with its own thread cannot be turned.
+  [[nodiscard]] comm::worker& worker() const noexcept;
+
+  /// Serves the other ranks until all have finished or died. Fails if the end ran out of time.
+  status finish();
+
+private:
+  std::unique_ptr<detail::process_rank> rank_;
+  int exceptions_at_start_;
+};
+
+}  // namespace comm

@@ -1,0 +1,88 @@
+#include "actors/job/member.hpp"
+
+namespace comm {
+namespace detail {
+namespace {
+
+/// Context 0 is the worker's own.
+constexpr std::uint32_t world_context = 2;
+
+}  // namespace
+
+member::member(node_options options)
+    : node_{std::make_shared<node>(std::move(options))},
+      world_{node_->add_scope({.context = world_context, .rank = node_->where().rank, .size = node_->where().size})},
+      steward_{actor_ref<steward>::spawn(node_->home(), node_.get())} {
+  node_->rank = this;
+}
+
+member::~member() {
+  node_->close();
+}
+
+void member::set_root(caf::actor root) {
+  root_ = std::move(root);
+  COMM_ASSERT(root_.id() == root_id_);
+  root_->attach_functor([keeper = steward_](const caf::error& reason) {
+    const status failure = compat::is_failure(reason)
+                               ? status{errc::aborted, "the root actor failed: " + to_status(reason).message()}
+                               : status{};
+    tell_by_mail<&steward::on_root_ended>(*keeper, failure);
+  });
+  node_->actors().keep(*caf::actor_cast<caf::abstract_actor*>(root_));
+}
+
+bytes member::record() const {
+  byte_writer out;
+  out.put_block(node_->address().encode());
+  out.put<std::uint32_t>(CAF_MAJOR_VERSION);
+  out.put<caf::actor_id>(root_id_);
+  return out.take();
+}
+
+void member::join(const std::vector<bytes>& records, const root_factory& spawn_root) {
+  std::vector<worker_address> addresses;
+  for (const auto& each : records) {
+    const std::string who = "rank " + std::to_string(addresses.size());
+    byte_reader in{each};
+    try {
+      addresses.push_back(worker_address::decode(in.get_block()));
+    } catch (const error& problem) {
+      throw error{problem.code(), who + " cannot be reached: " + problem.what()};
+    }
+    if (const auto version = in.get<std::uint32_t>(); version != CAF_MAJOR_VERSION)
+      throw error{errc::version_mismatch, who + " was built with CAF " + std::to_string(version) + ".x and this rank with " +
+                                              std::to_string(CAF_MAJOR_VERSION) + ".x (build all with the same)"};
+    root_ids_.push_back(in.get<caf::actor_id>());
+  }
+  node_->peers().add_members(std::move(addresses));
+  if (spawn_root) set_root(spawn_root(node_->host().system(), world()));
+  tell<&steward::start>(*steward_);
+  joined_ = true;
+  joined_.notify_all();
+}
+
+caf::actor member::root_of(int rank) const {
+  joined_.wait(false);
+  if (rank == world_.rank) return root_;
+  return root_ids_[rank] == 0 ? caf::actor{} : caf::actor_cast<caf::actor>(node_->actors().proxy_for(rank, root_ids_[rank]));
+}
+
+}  // namespace detail
+
+int team::rank() const {
+  return detail::messenger_access::scope_of(*this).rank;
+}
+
+int team::size() const {
+  return detail::messenger_access::scope_of(*this).size;
+}
+
+caf::actor team::operator[](int member) const {
+  if (member < 0 || member >= size())
+    throw error{errc::invalid_argument,
+                "there is no rank " + std::to_string(member) + ": the team has ranks 0 to " + std::to_string(size() - 1)};
+  return detail::node_of(*this).rank->root_of(scope_->peer_of(member));
+}
+
+}  // namespace comm

@@ -1,0 +1,121 @@
+#include "actors/job/process_rank.hpp"
+
+#include <iostream>
+
+#include <comm/actors.hpp>
+
+#include "actors/mail/proxy.hpp"
+#include "actors/node/endpoint_actor.hpp"
+#include "actors/node/worker_access.hpp"
+
+namespace comm {
+namespace detail {
+
+process_rank::process_rank(const job_options& options, caf::actor_system_config* caf_config,
+                           const root_factory& spawn_root)
+    : has_root_{static_cast<bool>(spawn_root)} {
+  const settings config = options.config ? *options.config : settings::from_environment();
+  config.validate().check();
+  launcher_ = options.start ? make_bootstrap(config, *options.start) : make_bootstrap(config);
+  const bool own_thread = options.own_thread || options.system != nullptr;
+  member_.emplace(node_options{config,
+                               launcher_->where(),
+                               own_thread || has_root_ ? turned_by::library : turned_by::application,
+                               {options.system, caf_config, has_root_},
+                               options.types});
+  worker_.emplace(worker_access::make(member_->shared_home()));
+  if (has_root_) member_->expect_root();
+  member_->join(launcher_->exchange(member_->record()), spawn_root);
+  if (!own_thread) return;
+  member_->home().turns().disown();
+  thread_ = std::thread{[this] { serve(); }};
+}
+
+process_rank::~process_rank() {
+  if (thread_.joinable()) {
+    member_->home().turns().post([this] { abandoned_ = true; });
+    thread_.join();
+  }
+  member_->home().close();
+}
+
+void process_rank::serve() {
+  loop& turns = member_->home().turns();
+  turns.claim();
+  turns.run_until([this] { return member_->keeper().is_over() || abandoned_; });
+}
+
+status process_rank::finish() {
+  if (outcome_) return *outcome_;
+  node& home = member_->home();
+  home.enter();
+  home.refuse_nesting("finish");
+  if (!has_root_) tell<&steward::on_root_ended>(member_->keeper(), status{});
+  if (thread_.joinable())
+    thread_.join();
+  else
+    serve();
+  outcome_ = member_->keeper().outcome();
+  if (member_->keeper().left_actors_running()) {
+    // Their threads could not be joined, so the process cannot be wound down in order.
+    std::cout.flush();
+    std::fflush(nullptr);
+    std::_Exit(1);
+  }
+  home.close();
+  if (outcome_->ok()) launcher_->goodbye();
+  return *outcome_;
+}
+
+int run_rank(const run_options& options, const rank_program& program) {
+  try {
+    caf::actor_system_config own_config;
+    caf::actor_system_config& caf_config = options.caf != nullptr ? *options.caf : own_config;
+    program.configure(caf_config);
+    process_rank rank{{.config = options.config, .types = program.types}, &caf_config, program.spawn_root};
+    return rank.finish().ok() ? 0 : 1;
+  } catch (const error& problem) {
+    const char* rank = std::getenv("COMM_RANK");
+    logger{log_level::error, rank != nullptr ? std::string{"rank "} + rank : "libcomm"}.error(problem.what());
+    return 1;
+  }
+}
+
+void ask_for_room(caf::abstract_actor* asker, const caf::actor& receiver) {
+  auto* target = caf::actor_cast<caf::abstract_actor*>(receiver);
+  const bool is_alive = target != nullptr && !compat::has_ended(*target);
+  if (is_alive && compat::is_proxy(*target))
+    return tell<&endpoint_actor::ask_for_room>(static_cast<proxy*>(target)->endpoint(), receiver,
+                                               caf::strong_actor_ptr{asker->ctrl()});
+  // CAF's local mailboxes have no limit to wait for.
+  const room answer{receiver, is_alive ? settings{}.mail_budget : 0};
+  compat::deliver(*asker, compat::make_element(nullptr, caf::make_message_id(), answer));
+}
+
+compat::context* pool_context(const team& members) {
+  return node_of(members).host().pool_context();
+}
+
+}  // namespace detail
+
+job::job(const job_options& options)
+    : rank_{std::make_unique<detail::process_rank>(options, nullptr, nullptr)},
+      exceptions_at_start_{std::uncaught_exceptions()} {}
+
+job::~job() {
+  if (std::uncaught_exceptions() == exceptions_at_start_) finish();
+}
+
+team job::team() const noexcept {
+  return rank_->self().world();
+}
+
+worker& job::worker() const noexcept {
+  return rank_->worker();
+}
+
+status job::finish() {
+  return rank_->finish();
+}
+
+}  // namespace comm

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "actors/job/member.hpp"
+
+namespace comm::detail {
+
+/// A member that is a process of its own: it has a launcher to answer to, and may block.
+class process_rank {
+public:
+  /// Waits for all ranks. Throws `comm::error`.
+  process_rank(const job_options& options, caf::actor_system_config* caf_config, const root_factory& spawn_root);
+  process_rank(const process_rank&) = delete;
+  process_rank& operator=(const process_rank&) = delete;
+  /// Without `finish`, the other ranks see this one die.
+  ~process_rank();
+
+  [[nodiscard]] member& self() noexcept { return *member_; }
+  [[nodiscard]] comm::worker& worker() noexcept { return *worker_; }
+
+  /// Serves until the job has ended.
+  status finish();
+
+private:
+  void serve();
+
+  std::unique_ptr<bootstrap> launcher_;
+  std::optional<member> member_;
+  std::optional<comm::worker> worker_;
+  bool has_root_;
+  std::optional<status> outcome_;
+  /// Read and written on the loop.
+  bool abandoned_ = false;
+  std::thread thread_;
+};
+
+}  // namespace comm::detail

@@ -1,0 +1,101 @@
+#include <comm/detail/type_table.hpp>
+
+#include "actors/mail/mail_frames.hpp"
+
+namespace comm::detail {
+namespace {
+
+template <std::size_t Index>
+attachment_holder make_holder_from(std::size_t index, std::size_t size) {
+  if constexpr (Index == std::variant_size_v<attachment_holder>) {
+    malformed("an attachment of no known type");
+  } else {
+    if (index != Index) return make_holder_from<Index + 1>(index, size);
+    std::variant_alternative_t<Index, attachment_holder> items;
+    if (size % sizeof(items[0]) != 0) malformed("an attachment with a broken element");
+    items.resize(size / sizeof(items[0]));
+    return items;
+  }
+}
+
+}  // namespace
+
+void codec::damaged(const char* how) {
+  throw error{errc::unknown_type, std::string{"the message "} + how};
+}
+
+void encoder::save_array(bytes_view data, const buffer* owner, std::uint8_t holder) {
+  const bool is_shared = owner != nullptr && owner->kind() == memory_kind::shared;
+  // One place is kept for the body.
+  if (!data.empty() && (data.size() >= attach_from_ || is_shared) && attachments.size() + 1 < most_attachments) {
+    buffer keeper;
+    if (owner != nullptr || !lasting_) keeper = owner != nullptr ? *owner : buffer::copy_of(data);
+    attachments.push_back({keeper.empty() ? data : keeper.view(), keeper, holder});
+    return out.put(codec::attached);
+  }
+  if (data.size() >= codec::attached) codec::damaged("has too many large arrays");
+  out.put_block(data);
+}
+
+void encoder::save_message(const caf::message& value) {
+  const codec::nesting level{depth};
+  auto& types = context.types();
+  const signature of = types.signature_of(value);
+  put_signature(out, of);
+  types.save(*this, value, of);
+}
+
+caf::message decoder::load_message() {
+  const codec::nesting level{depth};
+  return context.types().load_message(*this, get_signature(in, context.types()));
+}
+
+attachment_holder& decoder::next_attachment() {
+  if (attachments_.empty()) codec::damaged("names an attachment that it does not have");
+  attachment_holder& next = attachments_.front();
+  attachments_ = attachments_.subspan(1);
+  return next;
+}
+
+bytes_view decoder::bytes_in(const attachment_holder& holder) {
+  return std::visit([](const auto& items) { return std::as_bytes(std::span{items.data(), items.size()}); }, holder);
+}
+
+attachment_holder make_holder(std::size_t index, std::size_t size) {
+  if (index == 0) return buffer{size};
+  try {
+    return make_holder_from<1>(index, size);
+  } catch (const std::bad_alloc&) {
+    throw error{errc::exhausted, "cannot allocate " + std::to_string(size) + " bytes: out of memory"};
+  }
+}
+
+std::span<std::byte> memory_of(attachment_holder& holder) {
+  return std::visit(
+      []<class T>(T& items) -> std::span<std::byte> {
+        if constexpr (std::is_same_v<T, buffer>)
+          return items.writable();
+        else
+          return std::as_writable_bytes(std::span{items});
+      },
+      holder);
+}
+
+void put_signature(byte_writer& out, const signature& types) {
+  out.put(static_cast<std::uint32_t>(types.size()));
+  for (const auto* type : types) out.put_text(type->name);
+}
+
+signature get_signature(byte_reader& in, type_table& known) {
+  signature types;
+  for (auto left = in.get<std::uint32_t>(); left != 0; --left) {
+    const std::string name = in.get_text();
+    if (!in.ok()) codec::damaged("is cut short");
+    types.push_back(known.find(name));
+    if (types.back() == nullptr)
+      throw error{errc::unknown_type, "the type " + name + " is unknown there (pass its type id block to comm::run)"};
+  }
+  return types;
+}
+
+}  // namespace comm::detail

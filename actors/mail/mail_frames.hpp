@@ -1,0 +1,56 @@
+// The frames that carry actors' mail. Beside `mail`, they are control heads:
+//
+//   signature(small)  + type names     numbers a list of types, before its first use
+//   mail_credit(id, size)              the actor `id` has handled that much
+//   monitor(id)                        the sender has a proxy for the actor, and wants its `down`
+//   down(id) + reason                  the actor has ended; it comes behind all its mail
+//   link(id, offset), unlink(...)      between the receiver's actor `id` and the sender's actor `offset`
+//   delegated(id, offset, size)        the request `offset` of the actor `id` has gone on to the worker `size`
+//   mail_mark(size), mail_marked       asks, and answers, whether all of `size` messages have been delivered
+#pragma once
+
+#include <comm/detail/type_table.hpp>
+
+#include "libcomm/protocol/frames.hpp"
+
+namespace comm::detail {
+
+inline constexpr std::size_t most_attachments = 256;
+inline constexpr std::size_t most_signatures = 1 << 16;
+/// A longer body is attached too.
+inline constexpr std::size_t longest_inline_body = (std::size_t{32} << 10) - 256;
+
+/// Followed by the message id and the sender's worker where the flags say so, the attachments, and the body.
+struct mail_head {
+  static constexpr std::uint8_t has_message_id = 1;
+  static constexpr std::uint8_t has_third_party_sender = 2;
+  static constexpr std::uint8_t body_is_attached = 4;
+
+  frame_kind kind = frame_kind::mail;
+  std::uint8_t flags = 0;
+  std::uint16_t attachments = 0;
+  std::uint32_t signature = 0;
+  std::uint64_t to = 0;
+  std::uint64_t from = 0;
+};
+
+struct attachment_head {
+  bulk_ref ref;
+  std::uint64_t holder = 0;
+};
+
+/// What a message costs until it has been handled: its bookkeeping, and its bytes.
+constexpr std::size_t mail_cost(std::size_t bytes_in_all) noexcept {
+  return 256 + bytes_in_all;
+}
+
+/// A receiver returns credit in lumps of this size; so a sender with less in flight may send anything.
+constexpr std::size_t credit_lump(std::size_t budget) noexcept {
+  return budget / 4;
+}
+
+void put_signature(byte_writer& out, const signature& types);
+/// Throws `comm::error` that names a type that is not known.
+signature get_signature(byte_reader& in, type_table& known);
+
+}  // namespace comm::detail

@@ -1,0 +1,216 @@
+#include "actors/mail/mail_receiver.hpp"
+
+#include "actors/mail/proxy.hpp"
+#include "actors/node/endpoint_actor.hpp"
+#include "actors/node/node.hpp"
+#include "libcomm/units.hpp"
+
+namespace comm::detail {
+
+// Arrival
+
+void mail_receiver::on_mail(bytes_view frame) {
+  byte_reader in{frame};
+  envelope cover{read_head<mail_head>(in)};
+  if ((cover.head.flags & mail_head::has_message_id) != 0) cover.id = caf::message_id{read_head<std::uint64_t>(in)};
+  if ((cover.head.flags & mail_head::has_third_party_sender) != 0) cover.third_party = read_head<worker_id>(in);
+  if (cover.head.signature >= signatures_.size()) malformed("mail of types that it never named");
+  if (!cover.id.is_normal_message() && !cover.id.is_urgent_message()) malformed("mail of no known priority");
+  if (cover.head.attachments != 0 || !held_.empty()) return hold(cover, in);
+  cover.size = in.rest().size();
+  deliver(cover, in.rest(), {}, {});
+}
+
+void mail_receiver::hold(const envelope& cover, byte_reader& in) {
+  if (cover.head.attachments > most_attachments) malformed("mail with too many attachments");
+  const auto item = std::make_shared<held>(held{cover});
+  std::vector<attachment_head> heads(cover.head.attachments);
+  for (auto& each : heads) {
+    each = read_head<attachment_head>(in);
+    if (each.ref.size == 0 || each.ref.size >> 48 != 0) malformed("an attachment of an impossible size");
+    item->cover.size += each.ref.size;
+  }
+  item->cover.size += in.rest().size();
+  if (item->cover.size > port_.config().max_mail)
+    item->failure = {errc::overloaded, "it is larger than the receiver's COMM_MAX_MAIL of " + format_size(port_.config().max_mail)};
+  item->body.assign(in.rest().begin(), in.rest().end());
+  item->attachments.reserve(heads.size());
+  for (const auto& each : heads) fetch(item, each, bulk_.arrived(each.ref));
+  held_.push_back(item);
+  release_held();
+}
+
+void mail_receiver::fetch(const std::shared_ptr<held>& item, const attachment_head& attached, buffer shared) {
+  if (!shared.empty()) return static_cast<void>(item->attachments.emplace_back(std::move(shared)));
+  try {
+    if (item->failure.ok()) item->attachments.push_back(make_holder(attached.holder, attached.ref.size));
+  } catch (const error& problem) {
+    if (problem.code() != errc::exhausted) throw;
+    item->failure = problem.status();
+  }
+  if (!item->failure.ok()) return bulk_.dismiss(attached.ref.id);
+  ++item->missing;
+  bulk_.fetch(attached.ref, memory_of(item->attachments.back()), [this, item](const status& outcome) {
+    // Mail is never withdrawn, so this means that the peer is gone, and the endpoint is about to hear of it.
+    if (!outcome.ok()) return;
+    --item->missing;
+    release_held();
+  });
+}
+
+void mail_receiver::release_held() {
+  while (!held_.empty() && held_.front()->missing == 0) {
+    const auto item = std::move(held_.front());
+    held_.pop_front();
+    if (item->control)
+      apply(*item->control, item->body);
+    else
+      deliver(item->cover, item->body, item->attachments, item->failure);
+  }
+}
+
+// Delivery
+
+mail_receiver::inbox* mail_receiver::find_inbox(caf::actor_id id) {
+  if (last_inbox_.first == id) return last_inbox_.second;
+  auto found = inboxes_.find(id);
+  if (found == inboxes_.end()) {
+    auto actor = node_.actors().find(id);
+    if (!actor) return nullptr;
+    found = inboxes_.emplace(id, inbox{std::move(actor)}).first;
+  }
+  last_inbox_ = {id, &found->second};
+  return &found->second;
+}
+
+caf::strong_actor_ptr mail_receiver::sender_of(const envelope& cover) {
+  if (cover.head.from == 0) return nullptr;
+  if (cover.third_party != 0) return node_.actors().handle_of({cover.third_party, cover.head.from});
+  if (!last_sender_ || last_sender_->id() != cover.head.from)
+    last_sender_ = node_.actors().proxy_for(peer_, cover.head.from);
+  return last_sender_;
+}
+
+caf::mailbox_element_ptr mail_receiver::decode(const envelope& cover, bytes_view body,
+                                               std::span<attachment_holder> attachments) {
+  const auto& [types, problem] = signatures_[cover.head.signature];
+  problem.check();
+  if ((cover.head.flags & mail_head::body_is_attached) != 0 && !attachments.empty()) {
+    body = memory_of(attachments.back());
+    attachments = attachments.first(attachments.size() - 1);
+  }
+  decoder in{node_.actors(), body, attachments};
+  auto element = node_.actors().types().load_element(in, types);
+  in.finish();
+  element->sender = sender_of(cover);
+  element->mid = cover.id;
+  return element;
+}
+
+void mail_receiver::deliver(const envelope& cover, bytes_view body, std::span<attachment_holder> attachments,
+                            const status& failure) {
+  ++delivered_;
+  ++node_.actors().mail_events;
+  inbox* target = find_inbox(cover.head.to);
+  if (target == nullptr) return cover.id.is_request() ? bounce(sender_of(cover), cover.id, {}) : void();
+  caf::abstract_actor& receiver = *target->actor->get();
+  if (cover.id.is_response()) node_.actors().on_answered(receiver, cover.id);
+  try {
+    failure.check();
+    compat::deliver(receiver, decode(cover, body, attachments));
+  } catch (const error& problem) {
+    reject(cover, receiver, problem.status());
+  } catch (const std::exception& problem) {
+    reject(cover, receiver, {errc::unknown_type, problem.what()});
+  }
+  charge(*target, mail_cost(cover.size));
+}
+
+void mail_receiver::reject(const envelope& cover, caf::abstract_actor& receiver, const status& reason) {
+  const std::string here = node_.rank != nullptr ? "rank " + std::to_string(node_.where().rank) : "its receiver";
+  const status told{reason.code(), "mail from " + port_.peer_name() + " could not be read by " + here + ": " + reason.message()};
+  if (cover.id.is_response()) return compat::deliver(receiver, compat::make_element(nullptr, cover.id, to_error(told)));
+  // The sender may be gone before the error reaches it, so only an answer to a request is enough alone.
+  if (!cover.id.is_request()) node_.actors().report_loss(told);
+  if (const auto sender = sender_of(cover))
+    compat::deliver(*sender->get(), compat::make_element(nullptr, cover.id.response_id(), to_error(told)));
+}
+
+void mail_receiver::charge(inbox& target, std::size_t cost) {
+  target.unreturned += cost;
+  if (target.unreturned < credit_lump(port_.config().mail_budget)) return;
+  const control_head credit{.kind = frame_kind::mail_credit, .id = target.actor->id(), .size = std::exchange(target.unreturned, 0)};
+  // A blocking actor would keep a marker for ever, so its credit returns on delivery.
+  if (compat::is_blocking(*target.actor->get())) return port_.send(credit);
+  compat::deliver(*target.actor->get(), compat::make_marker([endpoint = actor_ref{node_.endpoint(peer_)}, credit] {
+    tell_by_mail<&endpoint_actor::send_control>(*endpoint, credit, bytes_view{});
+  }));
+}
+
+// Control
+
+void mail_receiver::on_control(const control_head& head, bytes_view body) {
+  if (head.kind == frame_kind::signature) return learn_signature(head.small, body);
+  if (head.kind == frame_kind::monitor) return node_.actors().add_watcher(head.id, peer_);
+  if (held_.empty()) return apply(head, body);
+  held_.push_back(std::make_shared<held>(held{{}, head, {body.begin(), body.end()}}));
+}
+
+void mail_receiver::learn_signature(std::uint32_t number, bytes_view names) {
+  if (number != signatures_.size() || number >= most_signatures) malformed("a list of types out of turn");
+  auto& known = signatures_.emplace_back();
+  try {
+    byte_reader in{names};
+    known.types = get_signature(in, node_.actors().types());
+  } catch (const error& problem) {
+    known.problem = problem.status();
+  }
+}
+
+void mail_receiver::apply(const control_head& head, bytes_view body) {
+  if (head.kind == frame_kind::down) return on_down(head.id, body);
+  if (head.kind == frame_kind::delegated)
+    return node_.actors().follow_request(head.id, caf::message_id{head.offset}, head.size);
+  if (head.kind == frame_kind::mail_mark) {
+    if (head.size == delivered_) return port_.send({.kind = frame_kind::mail_marked, .size = delivered_});
+    const status miscount{errc::protocol_error, "it counts " + std::to_string(head.size) + " messages, but " +
+                                                    std::to_string(delivered_) + " have come"};
+    return tell<&endpoint_actor::abort>(node_.endpoint(peer_), node_.peers().describe_loss(peer_, miscount));
+  }
+  const auto local = node_.actors().find(head.id);
+  if (!local) return;
+  const auto remote = node_.actors().proxy_for(peer_, head.offset);
+  auto& stand_in = *static_cast<proxy*>(remote->get());
+  if (head.kind == frame_kind::link)
+    stand_in.mirror_link(*local->get());
+  else
+    stand_in.mirror_unlink(*local->get());
+}
+
+void mail_receiver::on_down(caf::actor_id id, bytes_view encoded_reason) {
+  caf::error reason;
+  try {
+    decoder in{node_.actors(), encoded_reason, {}};
+    in.load(reason);
+    in.finish();
+  } catch (const std::exception& problem) {
+    reason = to_error({errc::aborted, std::string{"an actor ended for a reason that cannot be read: "} + problem.what()});
+  }
+  last_sender_ = nullptr;
+  outgoing_.forget(id);
+  node_.actors().end_proxy(peer_, id, reason);
+}
+
+void mail_receiver::forget(caf::actor_id id) {
+  last_inbox_ = {};
+  inboxes_.erase(id);
+}
+
+void mail_receiver::fail() {
+  held_.clear();
+  last_sender_ = nullptr;
+  last_inbox_ = {};
+  inboxes_.clear();
+}
+
+}  // namespace comm::detail

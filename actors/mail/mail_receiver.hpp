@@ -1,0 +1,79 @@
+#pragma once
+
+#include "actors/compat.hpp"
+#include "actors/mail/mail_frames.hpp"
+#include "libcomm/protocol/bulk_receiver.hpp"
+
+namespace comm::detail {
+
+class node;
+class mail_sender;
+
+/// Mail from one peer: fetches its attachments, delivers it in order, and returns credit as it is handled.
+class mail_receiver {
+public:
+  mail_receiver(peer_port& port, bulk_receiver& bulk, mail_sender& outgoing, node& home, int peer)
+      : port_{port}, bulk_{bulk}, outgoing_{outgoing}, node_{home}, peer_{peer} {}
+
+  void on_mail(bytes_view frame);
+  void on_control(const control_head& head, bytes_view body);
+  /// The local actor has ended.
+  void forget(caf::actor_id id);
+  /// Drops what had not arrived whole, and all behind it.
+  void fail();
+
+private:
+  struct envelope {
+    mail_head head;
+    caf::message_id id = caf::make_message_id();
+    worker_id third_party = 0;
+    std::size_t size = 0;
+  };
+
+  /// Mail whose attachments are on their way, or anything that must not pass such mail.
+  struct held {
+    envelope cover;
+    std::optional<control_head> control;
+    bytes body;
+    std::vector<attachment_holder> attachments;
+    std::size_t missing = 0;
+    status failure;
+  };
+
+  struct known_signature {
+    signature types;
+    status problem;
+  };
+
+  struct inbox {
+    caf::strong_actor_ptr actor;
+    std::size_t unreturned = 0;
+  };
+
+  void hold(const envelope& cover, byte_reader& in);
+  void fetch(const std::shared_ptr<held>& item, const attachment_head& attached, buffer shared);
+  void release_held();
+  void deliver(const envelope& cover, bytes_view body, std::span<attachment_holder> attachments, const status& failure);
+  caf::mailbox_element_ptr decode(const envelope& cover, bytes_view body, std::span<attachment_holder> attachments);
+  void reject(const envelope& cover, caf::abstract_actor& receiver, const status& reason);
+  inbox* find_inbox(caf::actor_id id);
+  caf::strong_actor_ptr sender_of(const envelope& cover);
+  void charge(inbox& target, std::size_t cost);
+  void apply(const control_head& head, bytes_view body);
+  void learn_signature(std::uint32_t number, bytes_view names);
+  void on_down(caf::actor_id id, bytes_view encoded_reason);
+
+  peer_port& port_;
+  bulk_receiver& bulk_;
+  mail_sender& outgoing_;
+  node& node_;
+  int peer_;
+  std::vector<known_signature> signatures_;
+  std::unordered_map<caf::actor_id, inbox> inboxes_;
+  std::pair<caf::actor_id, inbox*> last_inbox_{};
+  caf::strong_actor_ptr last_sender_;
+  std::deque<std::shared_ptr<held>> held_;
+  std::uint64_t delivered_ = 0;
+};
+
+}  // namespace comm::detail

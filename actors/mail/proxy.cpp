@@ -1,0 +1,62 @@
+#include "actors/mail/proxy.hpp"
+
+#include "actors/node/endpoint_actor.hpp"
+
+namespace comm::detail {
+namespace {
+
+bool is_exit_by_link(const caf::mailbox_element& element) {
+  if (!element.sender || !compat::has_ended(*element.sender->get())) return false;
+  const auto* exit = compat::as_exit_message(element);
+  return exit != nullptr && exit->source == element.sender;
+}
+
+}  // namespace
+
+void bounce(const caf::strong_actor_ptr& sender, caf::message_id id, const caf::error& reason) {
+  if (!sender || !id.is_request()) return;
+  const bool names_a_peer = reason && to_status(reason).code() != errc::aborted;
+  caf::error answer = names_a_peer ? reason : caf::make_error(caf::sec::request_receiver_down);
+  compat::deliver(*sender->get(), compat::make_element(nullptr, id.response_id(), std::move(answer)));
+}
+
+void proxy::forward(caf::mailbox_element_ptr element) {
+  if (compat::has_ended(*this)) {
+    if (element->mid.is_request()) detail::bounce(element->sender, element->mid, fail_state());
+  } else if (!element->sender && compat::as_exit_message(*element) != nullptr) {
+    // Linking to an actor that has ended sends this under both actors' locks.
+    tell_by_mail<&endpoint_actor::send_mail>(*endpoint_, id(), std::move(element));
+  } else if (!is_exit_by_link(*element)) {
+    tell<&endpoint_actor::send_mail>(*endpoint_, id(), std::move(element));
+  }
+}
+
+void proxy::tell_peer(bool linked, caf::abstract_actor& local) {
+  if (compat::is_proxy(local) || compat::has_ended(*this)) return;
+  tell_by_mail<&endpoint_actor::send_link>(*endpoint_, linked ? frame_kind::link : frame_kind::unlink, id(),
+                                           caf::strong_actor_ptr{local.ctrl()});
+}
+
+void proxy::add_link(caf::abstract_actor* other) {
+  proxy_base::add_link(other);
+  tell_peer(true, *other);
+}
+
+void proxy::remove_link(caf::abstract_actor* other) {
+  proxy_base::remove_link(other);
+  tell_peer(false, *other);
+}
+
+bool proxy::add_backlink(caf::abstract_actor* other) {
+  const bool added = proxy_base::add_backlink(other);
+  if (added) tell_peer(true, *other);
+  return added;
+}
+
+bool proxy::remove_backlink(caf::abstract_actor* other) {
+  const bool removed = proxy_base::remove_backlink(other);
+  if (removed) tell_peer(false, *other);
+  return removed;
+}
+
+}  // namespace comm::detail

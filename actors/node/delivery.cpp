@@ -1,0 +1,42 @@
+#include <comm/detail/delivery.hpp>
+
+#include "actors/compat.hpp"
+
+namespace comm::detail {
+namespace {
+
+template <class Result>
+Result message_for(completion& end) {
+  if constexpr (std::is_same_v<Result, probed>)
+    return {end.peer, end.tag, end.size, end.message, end.id};
+  else if constexpr (std::is_same_v<Result, done>)
+    return {std::move(end.data), end.id};
+  else
+    return {end.peer, end.tag, end.size, std::move(end.data), end.id};
+}
+
+template <class Result>
+void deliver_completion(void* owner, std::uint64_t response, completion& end) {
+  auto& actor = *static_cast<caf::abstract_actor*>(owner);
+  const caf::strong_actor_ptr hold{actor.ctrl(), false};
+  const caf::message_id id{response};
+  if (end.outcome.ok()) return compat::deliver(actor, compat::make_element(nullptr, id, message_for<Result>(end)));
+  failed failure{to_error(end.outcome), end.outcome, end.peer, end.tag, std::move(end.data), end.id};
+  compat::deliver(actor, compat::make_element(nullptr, id, std::move(failure)));
+}
+
+}  // namespace
+
+template <class Result>
+ticket start_for_actor(operation_base& operation, caf::abstract_actor* owner, caf::message_id response) {
+  if (owner == nullptr) throw error{errc::invalid_argument, "a completion cannot be posted to a null handle"};
+  intrusive_ptr_add_ref(owner->ctrl());
+  return operation.start(deliver_completion<Result>, owner, response.integer_value());
+}
+
+template ticket start_for_actor<sent>(operation_base&, caf::abstract_actor*, caf::message_id);
+template ticket start_for_actor<received>(operation_base&, caf::abstract_actor*, caf::message_id);
+template ticket start_for_actor<probed>(operation_base&, caf::abstract_actor*, caf::message_id);
+template ticket start_for_actor<done>(operation_base&, caf::abstract_actor*, caf::message_id);
+
+}  // namespace comm::detail
