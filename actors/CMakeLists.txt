@@ -32,7 +32,7 @@ target_include_directories(comm
   PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
          "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/${compat}/include>"
   PRIVATE "${compat}/internal")
-target_link_libraries(comm PUBLIC comm_core CAF::core PRIVATE comm_self comm_shm comm_cma comm_tcp Boost::headers)
+target_link_libraries(comm PUBLIC comm_core CAF::core PRIVATE comm_self comm_shm comm_cma comm_tcp comm_ofi_loader Boost::headers)
 target_precompile_headers(comm PRIVATE <caf/all.hpp>)
 
 # For the tests that reach inside.

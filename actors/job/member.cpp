@@ -51,8 +51,9 @@ void member::join(const std::vector<bytes>& records, const root_factory& spawn_r
       throw error{problem.code(), who + " cannot be reached: " + problem.what()};
     }
     if (const auto version = in.get<std::uint32_t>(); version != CAF_MAJOR_VERSION)
-      throw error{errc::version_mismatch, who + " was built with CAF " + std::to_string(version) + ".x and this rank with " +
-                                              std::to_string(CAF_MAJOR_VERSION) + ".x (build all with the same)"};
+      throw error{errc::version_mismatch, who + " was built with CAF " + std::to_string(version) +
+                                              ".x and this rank with " + std::to_string(CAF_MAJOR_VERSION) +
+                                              ".x (build all with the same)"};
     root_ids_.push_back(in.get<caf::actor_id>());
   }
   node_->peers().add_members(std::move(addresses));
@@ -65,7 +66,8 @@ void member::join(const std::vector<bytes>& records, const root_factory& spawn_r
 caf::actor member::root_of(int rank) const {
   joined_.wait(false);
   if (rank == world_.rank) return root_;
-  return root_ids_[rank] == 0 ? caf::actor{} : caf::actor_cast<caf::actor>(node_->actors().proxy_for(rank, root_ids_[rank]));
+  return root_ids_[rank] == 0 ? caf::actor{}
+                              : caf::actor_cast<caf::actor>(node_->actors().proxy_for(rank, root_ids_[rank]));
 }
 
 }  // namespace detail
@@ -80,8 +82,8 @@ int team::size() const {
 
 caf::actor team::operator[](int member) const {
   if (member < 0 || member >= size())
-    throw error{errc::invalid_argument,
-                "there is no rank " + std::to_string(member) + ": the team has ranks 0 to " + std::to_string(size() - 1)};
+    throw error{errc::invalid_argument, "there is no rank " + std::to_string(member) + ": the team has ranks 0 to " +
+                                            std::to_string(size() - 1)};
   return detail::node_of(*this).rank->root_of(scope_->peer_of(member));
 }
 

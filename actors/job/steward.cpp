@@ -23,8 +23,8 @@ void steward::start() {
   tell<&worker_actor::listen>(node_.worker(), topic::job, [self](int peer, const control_head& head, bytes_view) {
     tell<&steward::on_notice>(*self, peer, head);
   });
-  tell<&worker_actor::on_each_loss>(node_.worker(),
-                                    [self](int peer, const status& reason) { tell<&steward::on_loss>(*self, peer, reason); });
+  tell<&worker_actor::on_each_loss>(
+      node_.worker(), [self](int peer, const status& reason) { tell<&steward::on_loss>(*self, peer, reason); });
   follow_coordinator();
 }
 
@@ -120,7 +120,8 @@ void steward::coordinate() {
     return call_round();
   }
   if (!unreported_.empty() || !std::exchange(round_open_, false)) return;
-  const bool had_their_time = round_ >= least_rounds && home().now() - first_round_ > node_.config().shutdown_timeout / 2;
+  const bool had_their_time =
+      round_ >= least_rounds && home().now() - first_round_ > node_.config().shutdown_timeout / 2;
   if (round_was_quiet_ || had_their_time) return notify_all(news::stop);
   perform_after(round_ < least_rounds ? duration{} : duration{2ms}, [this] { call_round(); });
 }
@@ -140,9 +141,8 @@ void steward::take_part(int caller, std::uint64_t round) {
   const std::shared_ptr<void> reporter{nullptr, [self = actor_ref{*this}, caller, round, before](void*) {
                                          tell_by_mail<&steward::report>(*self, caller, round, before);
                                        }};
-  node_.for_each_endpoint([&](endpoint_actor& each) {
-    tell<&endpoint_actor::flush_mail>(each, std::function<void()>{[reporter] {}});
-  });
+  node_.for_each_endpoint(
+      [&](endpoint_actor& each) { tell<&endpoint_actor::flush_mail>(each, std::function<void()>{[reporter] {}}); });
 }
 
 void steward::report(int caller, std::uint64_t round, std::uint64_t mail_before) {
@@ -188,7 +188,8 @@ void steward::give_up() {
     left_actors_ = true;
     const auto actors = remaining_actors();
     for (const auto& each : actors)
-      if (names.size() < most_actors_named) names.push_back(compat::name_of(*each->get()) + " #" + std::to_string(each->id()));
+      if (names.size() < most_actors_named)
+        names.push_back(compat::name_of(*each->get()) + " #" + std::to_string(each->id()));
     const std::size_t count = std::max(actors.size(), compat::running_actors(node_.host().system()));
     what = std::to_string(count) + " actors did not exit" + (names.empty() ? "" : " (" + joined(names, ", ") + ")");
   } else {
@@ -199,8 +200,9 @@ void steward::give_up() {
       });
     what = "no answer came from " + (names.empty() ? "the other ranks" : joined(names, ", "));
   }
-  const status failure{errc::timed_out, "the job did not end within " + format_duration(node_.config().shutdown_timeout) +
-                                            ": " + what + ", and " + std::to_string(count_mail(false)) +
+  const status failure{errc::timed_out, "the job did not end within " +
+                                            format_duration(node_.config().shutdown_timeout) + ": " + what + ", and " +
+                                            std::to_string(count_mail(false)) +
                                             " messages may not have been delivered (see COMM_SHUTDOWN_TIMEOUT)"};
   node_.log().error(failure.message());
   if (outcome_.ok()) outcome_ = failure;

@@ -77,8 +77,8 @@ public:
 
   template <class... Args>
   static actor_ref spawn(const loop_home& home, Args&&... args) {
-    const auto handle = home.host->system().template spawn<Actor, caf::hidden + caf::lazy_init>(
-        home, std::forward<Args>(args)...);
+    const auto handle =
+        home.host->system().template spawn<Actor, caf::hidden + caf::lazy_init>(home, std::forward<Args>(args)...);
     return actor_ref{*static_cast<Actor*>(caf::actor_cast<caf::abstract_actor*>(handle))};
   }
 

@@ -89,7 +89,8 @@ void actor_directory::on_ended(caf::actor_id id, const caf::error& reason) {
   if (entry.empty()) return;
   if (endings_.size() == remembered_endings) endings_.pop_front();
   endings_.emplace_back(id, reason);
-  for (const int peer : entry.mapped().watchers) tell<&endpoint_actor::on_actor_ended>(node_.endpoint(peer), id, reason);
+  for (const int peer : entry.mapped().watchers)
+    tell<&endpoint_actor::on_actor_ended>(node_.endpoint(peer), id, reason);
 }
 
 std::vector<caf::strong_actor_ptr> actor_directory::kept() const {

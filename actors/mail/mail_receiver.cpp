@@ -32,7 +32,8 @@ void mail_receiver::hold(const envelope& cover, byte_reader& in) {
   }
   item->cover.size += in.rest().size();
   if (item->cover.size > port_.config().max_mail)
-    item->failure = {errc::overloaded, "it is larger than the receiver's COMM_MAX_MAIL of " + format_size(port_.config().max_mail)};
+    item->failure = {errc::overloaded,
+                     "it is larger than the receiver's COMM_MAX_MAIL of " + format_size(port_.config().max_mail)};
   item->body.assign(in.rest().begin(), in.rest().end());
   item->attachments.reserve(heads.size());
   for (const auto& each : heads) fetch(item, each, bulk_.arrived(each.ref));
@@ -128,7 +129,8 @@ void mail_receiver::deliver(const envelope& cover, bytes_view body, std::span<at
 
 void mail_receiver::reject(const envelope& cover, caf::abstract_actor& receiver, const status& reason) {
   const std::string here = node_.rank != nullptr ? "rank " + std::to_string(node_.where().rank) : "its receiver";
-  const status told{reason.code(), "mail from " + port_.peer_name() + " could not be read by " + here + ": " + reason.message()};
+  const status told{reason.code(),
+                    "mail from " + port_.peer_name() + " could not be read by " + here + ": " + reason.message()};
   if (cover.id.is_response()) return compat::deliver(receiver, compat::make_element(nullptr, cover.id, to_error(told)));
   // The sender may be gone before the error reaches it, so only an answer to a request is enough alone.
   if (!cover.id.is_request()) node_.actors().report_loss(told);
@@ -139,7 +141,8 @@ void mail_receiver::reject(const envelope& cover, caf::abstract_actor& receiver,
 void mail_receiver::charge(inbox& target, std::size_t cost) {
   target.unreturned += cost;
   if (target.unreturned < credit_lump(port_.config().mail_budget)) return;
-  const control_head credit{.kind = frame_kind::mail_credit, .id = target.actor->id(), .size = std::exchange(target.unreturned, 0)};
+  const control_head credit{
+      .kind = frame_kind::mail_credit, .id = target.actor->id(), .size = std::exchange(target.unreturned, 0)};
   // A blocking actor would keep a marker for ever, so its credit returns on delivery.
   if (compat::is_blocking(*target.actor->get())) return port_.send(credit);
   compat::deliver(*target.actor->get(), compat::make_marker([endpoint = actor_ref{node_.endpoint(peer_)}, credit] {
@@ -194,7 +197,8 @@ void mail_receiver::on_down(caf::actor_id id, bytes_view encoded_reason) {
     in.load(reason);
     in.finish();
   } catch (const std::exception& problem) {
-    reason = to_error({errc::aborted, std::string{"an actor ended for a reason that cannot be read: "} + problem.what()});
+    reason =
+        to_error({errc::aborted, std::string{"an actor ended for a reason that cannot be read: "} + problem.what()});
   }
   last_sender_ = nullptr;
   outgoing_.forget(id);

@@ -95,13 +95,14 @@ status mail_sender::check_overload(destination& target, const envelope& cover, c
   if (!is_full && !(can_ask && target.overloaded.contains(cover.head.from))) return {};
   if (cover.id.is_response() || compat::as_exit_message(element) != nullptr) return {};
   if (can_ask) target.overloaded.insert(cover.head.from);
-  return {errc::overloaded, "its receiver is " + format_size(limit) +
-                                " behind (use comm::ask_for_room, or raise COMM_BACKLOG_LIMIT)"};
+  return {errc::overloaded,
+          "its receiver is " + format_size(limit) + " behind (use comm::ask_for_room, or raise COMM_BACKLOG_LIMIT)"};
 }
 
 void mail_sender::send(caf::actor_id to, caf::mailbox_element_ptr element) {
   destination* target = find_destination(to);
-  if (target == nullptr) return bounce(element->sender, element->mid, failure_.ok() ? caf::error{} : to_error(failure_));
+  if (target == nullptr)
+    return bounce(element->sender, element->mid, failure_.ok() ? caf::error{} : to_error(failure_));
   encoder& out = node_.actors().scratch();
   envelope cover;
   try {
@@ -149,8 +150,8 @@ void mail_sender::transmit(destination& target, envelope cover, bytes_view body,
   const bool has_id = cover.id != caf::make_message_id();
   if (!has_id && cover.third_party == 0 && attachments.empty()) return port_.send(bytes_of(cover.head), body);
   if (cover.id.is_request()) note_request(cover);
-  cover.head.flags |= (has_id ? mail_head::has_message_id : 0) |
-                      (cover.third_party != 0 ? mail_head::has_third_party_sender : 0);
+  cover.head.flags |=
+      (has_id ? mail_head::has_message_id : 0) | (cover.third_party != 0 ? mail_head::has_third_party_sender : 0);
   cover.head.attachments = static_cast<std::uint16_t>(attachments.size());
   head_.clear();
   head_.put(cover.head);
@@ -169,7 +170,8 @@ void mail_sender::refuse(caf::actor_id to, const caf::mailbox_element& element, 
   if (element.mid.is_response() && !compat::is_error(element))
     return send(to, compat::make_element(element.sender, element.mid, to_error(told)));
   if (element.sender && !element.mid.is_response() && !compat::has_ended(*element.sender->get()))
-    return compat::deliver(*element.sender->get(), compat::make_element(nullptr, element.mid.response_id(), to_error(told)));
+    return compat::deliver(*element.sender->get(),
+                           compat::make_element(nullptr, element.mid.response_id(), to_error(told)));
   node_.actors().report_loss(told);
 }
 

@@ -12,7 +12,8 @@ class endpoint_actor;
 /// the `down` that ends the proxy fires the link there.
 class proxy final : public compat::proxy_base {
 public:
-  proxy(caf::actor_config& config, actor_ref<endpoint_actor> endpoint) : proxy_base{config}, endpoint_{std::move(endpoint)} {}
+  proxy(caf::actor_config& config, actor_ref<endpoint_actor> endpoint)
+      : proxy_base{config}, endpoint_{std::move(endpoint)} {}
 
   [[nodiscard]] endpoint_actor& endpoint() const noexcept { return *endpoint_; }
   void forward(caf::mailbox_element_ptr element) override;

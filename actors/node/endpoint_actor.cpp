@@ -92,8 +92,8 @@ void endpoint_actor::interrupt(const ticket& which, errc why) {
     if (why == errc::timed_out) abort(interruption(**closer, why, "closing the endpoint of " + name_));
     return;
   }
-  const bool found = tags_.interrupt(which, why) || bulk_out_.interrupt(which, why) ||
-                     bulk_in_.interrupt(which, why) || accesses_.interrupt(which, why);
+  const bool found = tags_.interrupt(which, why) || bulk_out_.interrupt(which, why) || bulk_in_.interrupt(which, why) ||
+                     accesses_.interrupt(which, why);
   if (!found && why == errc::timed_out && route_.link != nullptr && !is_lost())
     tell<&transport_actor::expire>(*route_.link, peer_, which);
   say_goodbye_if_idle();
@@ -294,7 +294,8 @@ void endpoint_actor::close(request_state& request) {
 }
 
 void endpoint_actor::say_goodbye_if_idle() {
-  if (closers_.empty() || !tags_.idle() || !bulk_out_.idle() || !bulk_in_.idle() || !accesses_.idle() || !mail_out_.idle())
+  if (closers_.empty() || !tags_.idle() || !bulk_out_.idle() || !bulk_in_.idle() || !accesses_.idle() ||
+      !mail_out_.idle())
     return;
   send_control({.kind = frame_kind::goodbye}, {});
   said_goodbye_ = true;

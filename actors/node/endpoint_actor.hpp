@@ -39,7 +39,9 @@ public:
   // Operations: mail
   void send_mail(caf::actor_id to, caf::mailbox_element_ptr element) { mail_out_.send(to, std::move(element)); }
   void send_link(frame_kind kind, caf::actor_id remote, const caf::strong_actor_ptr& local);
-  void ask_for_room(const caf::actor& receiver, caf::strong_actor_ptr asker) { mail_out_.ask_for_room(receiver, std::move(asker)); }
+  void ask_for_room(const caf::actor& receiver, caf::strong_actor_ptr asker) {
+    mail_out_.ask_for_room(receiver, std::move(asker));
+  }
   void on_actor_ended(caf::actor_id id, const caf::error& reason);
   /// Calls `done` when the peer has delivered all the mail that has been accepted for it so far, or is lost.
   void flush_mail(std::function<void()> done) { mail_out_.flush(std::move(done)); }

@@ -55,7 +55,8 @@ node::node(node_options options)
       address_{self_.id, self_.host, config_.tag_budget, config_.mail_budget},
       worker_{actor_ref<worker_actor>::spawn(home_, this)} {
   try {
-    auto transports = options.only_driver ? transport_list{open_transport(*this, options.only_driver)} : open_transports(*this);
+    auto transports =
+        options.only_driver ? transport_list{open_transport(*this, options.only_driver)} : open_transports(*this);
     for (const auto& each : transports)
       address_.parts.push_back({each->traits().name, each->traits().latency, each->driver_address()});
     tell<&worker_actor::supervise>(*worker_, std::move(transports));
@@ -216,8 +217,9 @@ region node::expose(std::span<const std::byte> memory, permission mode) {
 
 void node::refuse_nesting(const char* call) const {
   if (turns().is_current() && turns().is_turning())
-    throw error{errc::would_deadlock, std::string{call} + " cannot be called in a handler or callback on the loop, "
-                                                          "which would have to do the work (use post or then)"};
+    throw error{errc::would_deadlock, std::string{call} +
+                                          " cannot be called in a handler or callback on the loop, "
+                                          "which would have to do the work (use post or then)"};
 }
 
 void node::turn_once() {

@@ -3,6 +3,7 @@
 #include "actors/node/node.hpp"
 #include "libcomm/units.hpp"
 #include "transports/cma/cma.hpp"
+#include "transports/ofi/ofi.hpp"
 #include "transports/self/self.hpp"
 #include "transports/shm/shm.hpp"
 #include "transports/tcp/tcp.hpp"
@@ -29,7 +30,8 @@ void choose_link(route_choice& route, const transport_list& transports, const wo
       route.link = candidate;
       return;
     }
-    if (candidate->traits().name != "self") route.refusals.push_back(candidate->traits().name + ": " + verdict.message());
+    if (candidate->traits().name != "self")
+      route.refusals.push_back(candidate->traits().name + ": " + verdict.message());
   }
 }
 
@@ -75,6 +77,15 @@ transport_list open_transports(node& owner) {
   if (wanted("shm", true)) transports.push_back(open_transport(owner, make_shm_driver));
   if (wanted("cma", true)) transports.push_back(open_transport(owner, make_cma_driver));
   if (wanted("tcp", owner.spans_hosts())) transports.push_back(open_transport(owner, make_tcp_driver));
+  if (wanted("ofi", !owner.config().ofi_provider.empty())) {
+    transports.push_back(open_transport(owner, make_ofi_driver));
+  } else if (named.empty() && owner.spans_hosts() && fabric_hardware_present()) {
+    try {
+      transports.push_back(open_transport(owner, make_ofi_driver));
+    } catch (const error& problem) {
+      owner.log().warning(std::string{"the fabric is not used: "} + problem.what());
+    }
+  }
   return transports;
 }
 

@@ -21,7 +21,8 @@ transport_actor::transport_actor(caf::actor_config& config, loop_home home, deta
     : loop_actor{config, std::move(home)}, node_{*owner} {}
 
 void transport_actor::open(const driver_factory& make) {
-  driver_ = make({node_.config(), node_.self(), node_.log(), *this, *this, node_.single_host(), node_.where().local_rank});
+  driver_ =
+      make({node_.config(), node_.self(), node_.log(), *this, *this, node_.single_host(), node_.where().local_rank});
   traits_ = driver_->describe();
   address_ = driver_->address();
   if (const auto text = estimate_for(traits_.name, node_.config().latency))

@@ -27,7 +27,8 @@ worker::worker(std::shared_ptr<node> home) noexcept : messenger{&home->all_peers
 
 worker::worker(const settings& config) : worker{std::make_shared<node>(node_options{config})} {}
 
-worker::worker(worker&& other) noexcept : messenger{std::exchange(other.scope_, nullptr)}, node_{std::move(other.node_)} {}
+worker::worker(worker&& other) noexcept
+    : messenger{std::exchange(other.scope_, nullptr)}, node_{std::move(other.node_)} {}
 
 worker& worker::operator=(worker&& other) noexcept {
   std::swap(scope_, other.scope_);

@@ -43,7 +43,9 @@ public:
   void fail_receives(const std::function<bool(const request_state&)>& selects, const status& reason) {
     matcher_.fail_if(selects, reason);
   }
-  void discard_messages(const std::function<bool(std::uint32_t, std::uint64_t)>& selects) { matcher_.discard_if(selects); }
+  void discard_messages(const std::function<bool(std::uint32_t, std::uint64_t)>& selects) {
+    matcher_.discard_if(selects);
+  }
 
   // Operations: from the endpoints
   void on_eager(int peer, const tag_head& head, bytes_view payload);

@@ -77,7 +77,8 @@ void bulk_receiver::start(fetching& entry) {
   if (!can_read(entry)) return ask(entry, 0, size);
   if (!port_.route().copies_by_cpu) return read(entry, 0, size);
   entry.method = port_.config().bulk;
-  if (entry.method == bulk_method::automatic) entry.method = size < smallest_split ? bulk_method::read : chooser_.pick(size);
+  if (entry.method == bulk_method::automatic)
+    entry.method = size < smallest_split ? bulk_method::read : chooser_.pick(size);
   entry.started = port_.now();
   if (size <= largest_in_window) {
     ++active_;

@@ -77,8 +77,8 @@ void bulk_sender::on_frame(const control_head& head, byte_reader& rest) {
   auto& entry = at->second;
   if (head.kind == frame_kind::taken) {
     entry.taken = true;
-    return close(at, head.code == errc::cancelled ? status{errc::cancelled, "cancelled before a receive matched it"}
-                                                  : status{});
+    return close(
+        at, head.code == errc::cancelled ? status{errc::cancelled, "cancelled before a receive matched it"} : status{});
   }
   if (head.offset > entry.data.size() || head.size > entry.data.size() - head.offset || head.size == 0)
     malformed("a request for bytes outside an offer");

@@ -144,7 +144,8 @@ bool matcher::on_offer(int peer, const tag_head& head, const bulk_ref& ref, buff
 }
 
 void matcher::arrive(message arrival, request_state* first) {
-  for (; first != nullptr && first->kind == op::probe; first = take_posted(arrival.peer, arrival.context, arrival.tag)) {
+  for (; first != nullptr && first->kind == op::probe;
+       first = take_posted(arrival.peer, arrival.context, arrival.tag)) {
     describe(*first, arrival.peer, arrival.tag, arrival.size);
     finish(*first);
   }
@@ -169,7 +170,8 @@ void matcher::deliver(request_state& request, message& arrival) {
       return port_.fetch(arrival.peer, arrival.ref, request);
     }
   }
-  if (arrival.ref.id != 0 && arrival.lost.ok()) port_.send(arrival.peer, {.kind = frame_kind::taken, .id = arrival.ref.id});
+  if (arrival.ref.id != 0 && arrival.lost.ok())
+    port_.send(arrival.peer, {.kind = frame_kind::taken, .id = arrival.ref.id});
 }
 
 void matcher::unlink(message& waiting) {
@@ -261,10 +263,12 @@ bool matcher::interrupt(const ticket& which, errc why) {
     request_state& request = *at;
     list.erase(at);
     const std::string from = request.peer == any_source ? "any source" : port_.name_of(request.peer);
-    finish(request, interruption(request, why, "waiting for tag " + std::to_string(request.result.tag) + " from " + from));
+    finish(request,
+           interruption(request, why, "waiting for tag " + std::to_string(request.result.tag) + " from " + from));
     return true;
   };
-  return search(any_posted_) || std::any_of(sources_.begin(), sources_.end(), [&](auto& s) { return search(s->posted); });
+  return search(any_posted_) ||
+         std::any_of(sources_.begin(), sources_.end(), [&](auto& s) { return search(s->posted); });
 }
 
 void matcher::on_peer_lost(int peer, const status& reason) {

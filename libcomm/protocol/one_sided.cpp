@@ -21,7 +21,8 @@ status refusal(errc code, const std::string& owner) {
 void access_initiator::submit(request_state& request) {
   const std::size_t limit = port_.config().backlog_limit / sizeof(request_state);
   if (waiting_.size() >= limit && request.kind != op::fence)
-    return finish(request, {errc::overloaded, std::to_string(limit) + " accesses already wait for " + port_.peer_name()});
+    return finish(request,
+                  {errc::overloaded, std::to_string(limit) + " accesses already wait for " + port_.peer_name()});
   waiting_.push_back(&request);
   advance();
 }
@@ -38,7 +39,8 @@ void access_initiator::advance() {
     else
       start(next);
   }
-  for (; !flushes_.empty() && (running_.empty() || running_.begin()->first > flushes_.front().first); flushes_.pop_front())
+  for (; !flushes_.empty() && (running_.empty() || running_.begin()->first > flushes_.front().first);
+       flushes_.pop_front())
     finish(*flushes_.front().second);
   std::erase_if(quiescing_, [this](std::uint64_t number) {
     const auto uses_it = [&](const auto& each) { return region_of(*each.second.request) == number; };
@@ -123,13 +125,15 @@ bool access_initiator::interrupt(const ticket& which, errc why) {
   };
   request_state* unstarted = nullptr;
   std::erase_if(waiting_, [&](auto* each) { return which.names(*each) && (unstarted = each) != nullptr; });
-  std::erase_if(flushes_, [&](auto& each) { return which.names(*each.second) && (unstarted = each.second) != nullptr; });
+  std::erase_if(flushes_,
+                [&](auto& each) { return which.names(*each.second) && (unstarted = each.second) != nullptr; });
   if (unstarted != nullptr) {
     finish(*unstarted, reason(*unstarted));
     advance();
     return true;
   }
-  const auto at = std::find_if(running_.begin(), running_.end(), [&](auto& e) { return which.names(*e.second.request); });
+  const auto at =
+      std::find_if(running_.begin(), running_.end(), [&](auto& e) { return which.names(*e.second.request); });
   if (at == running_.end()) return false;
   if (why == errc::cancelled) return true;
   at->second.failure = reason(*at->second.request);

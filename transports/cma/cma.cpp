@@ -91,7 +91,8 @@ public:
   }
 
   [[nodiscard]] status reach(const worker_address& peer) const override {
-    if (peer.host != context_.self.host) return {errc::unreachable, "it is on another host or in another network namespace"};
+    if (peer.host != context_.self.host)
+      return {errc::unreachable, "it is on another host or in another network namespace"};
     if (process_of(peer).pid_namespace != pid_namespace_) return {errc::unreachable, "it is in another PID namespace"};
     return {};
   }
@@ -228,7 +229,8 @@ private:
     const process& other = processes_.at(next.work.peer);
     if (other.detached) return {errc::peer_lost, "it is gone"};
     const auto place = std::bit_cast<exposure>(next.work.key);
-    status outcome = next.writes ? write_piece(other.at, place, next.work, size) : read_piece(other.at, place, next.work, size);
+    status outcome =
+        next.writes ? write_piece(other.at, place, next.work, size) : read_piece(other.at, place, next.work, size);
     next.work.local = next.work.local.subspan(size);
     next.work.offset += size;
     next.moved += size;

@@ -21,7 +21,8 @@ public:
     if (filling_.view().empty()) return 0;
     std::swap(filling_, delivering_);
     std::size_t frames = 0;
-    for (byte_reader in{delivering_.view()}; !in.rest().empty(); ++frames) context_.events.on_frame(peer_, in.get_block());
+    for (byte_reader in{delivering_.view()}; !in.rest().empty(); ++frames)
+      context_.events.on_frame(peer_, in.get_block());
     delivering_.clear();
     if (std::exchange(was_full_, false)) context_.events.on_drained(peer_);
     return frames;

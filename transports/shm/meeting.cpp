@@ -94,7 +94,8 @@ void meeting::try_dial(connection& link) {
   try {
     hold(link, link.socket, dial(link.id));
     if (!link.socket) return retry_after(5ms);
-    if (const int pid = own_user_pid(link.socket.get()).value_or(0); pid != 0) hold(link, link.process, open_pidfd(pid));
+    if (const int pid = own_user_pid(link.socket.get()).value_or(0); pid != 0)
+      hold(link, link.process, open_pidfd(pid));
     greet(link, false);
   } catch (const error& problem) {
     fail(link, problem.status());

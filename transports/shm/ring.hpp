@@ -75,7 +75,9 @@ protected:
   }
 
   [[nodiscard]] slot& slot_at(std::uint64_t number) const noexcept { return slots_[number & (slot_count_ - 1)]; }
-  [[nodiscard]] std::byte* data_at(std::uint64_t position) const noexcept { return data_ + (position & (capacity_ - 1)); }
+  [[nodiscard]] std::byte* data_at(std::uint64_t position) const noexcept {
+    return data_ + (position & (capacity_ - 1));
+  }
 
   /// Where a frame of `size` bytes starts and ends. It never wraps round.
   [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> place(std::size_t size) const noexcept {

@@ -72,7 +72,8 @@ private:
 
   void take(packet item) {
     int peer = peer_of(item.from);
-    if (peer < 0 && item.kind == packet::opened && (peer = context_.events.admit(item.from)) >= 0) open(peer, item.from);
+    if (peer < 0 && item.kind == packet::opened && (peer = context_.events.admit(item.from)) >= 0)
+      open(peer, item.from);
     if (peer < 0) return;
     if (item.kind == packet::frame) {
       post(item.from, {packet::room, {}, item.data.size()});

@@ -38,7 +38,10 @@ private:
 class host final : public actor_host {
 public:
   host(std::shared_ptr<loop> home, const options& setup)
-      : loop_{std::move(home)}, system_{setup.system}, hosts_users_{setup.hosts_users}, pool_{on_pool_, setup.pool_threads} {
+      : loop_{std::move(home)},
+        system_{setup.system},
+        hosts_users_{setup.hosts_users},
+        pool_{on_pool_, setup.pool_threads} {
     loop_->use(&on_loop_);
     if (system_ == nullptr)
       make_system(setup.config != nullptr ? *setup.config : own_config_.emplace());
@@ -86,9 +89,10 @@ private:
 
   void make_system(caf::actor_system_config& config) {
     owns_system_ = true;
-    config.add_error_category(caf::atom("comm"), [](std::uint8_t code, caf::atom_value category, const caf::message& text) {
-      return to_status(caf::error{code, category, text}).message();
-    });
+    config.add_error_category(caf::atom("comm"),
+                              [](std::uint8_t code, caf::atom_value category, const caf::message& text) {
+                                return to_status(caf::error{code, category, text}).message();
+                              });
     config.module_factories.emplace_back([this](caf::actor_system& system) -> caf::actor_system::module* {
       bind(system);
       return new coordinator{system, *this};

@@ -47,7 +47,8 @@ caf::error inspect(caf::deserializer& in, buffer& data) {
   std::size_t size = 0;
   if (auto problem = in.begin_sequence(size)) return problem;
   data = buffer{size};
-  return caf::error::eval([&] { return in.apply_raw(size, data.writable().data()); }, [&] { return in.end_sequence(); });
+  return caf::error::eval([&] { return in.apply_raw(size, data.writable().data()); },
+                          [&] { return in.end_sequence(); });
 }
 
 std::string to_string(const buffer& data) {

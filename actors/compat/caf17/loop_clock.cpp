@@ -72,7 +72,9 @@ void loop_clock::schedule_message(time_point when, caf::strong_actor_ptr receive
 
 void loop_clock::schedule_message(time_point when, caf::group target, caf::strong_actor_ptr sender,
                                   caf::message content) {
-  on_loop([=, this] { loop_.run_at(when, [=] { target.get()->enqueue(sender, caf::make_message_id(), content, nullptr); }); });
+  on_loop([=, this] {
+    loop_.run_at(when, [=] { target.get()->enqueue(sender, caf::make_message_id(), content, nullptr); });
+  });
 }
 
 }  // namespace comm::detail::compat

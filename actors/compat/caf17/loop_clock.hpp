@@ -21,7 +21,8 @@ public:
   void cancel_request_timeout(caf::abstract_actor* self, caf::message_id id) override;
   void cancel_timeouts(caf::abstract_actor* self) override;
   void schedule_message(time_point when, caf::strong_actor_ptr receiver, caf::mailbox_element_ptr content) override;
-  void schedule_message(time_point when, caf::group target, caf::strong_actor_ptr sender, caf::message content) override;
+  void schedule_message(time_point when, caf::group target, caf::strong_actor_ptr sender,
+                        caf::message content) override;
   /// The loop drops its timers as it closes.
   void cancel_all() override {}
 

@@ -34,7 +34,8 @@ struct rank_program {
 template <class... Blocks, class Root, class... Args>
 rank_program make_program(Root root, Args... args) {
   return {[]([[maybe_unused]] caf::actor_system_config& config) { (compat::register_block<Blocks>(config), ...); },
-          types<Blocks...>(), [=](caf::actor_system& system, team members) {
+          types<Blocks...>(),
+          [=](caf::actor_system& system, team members) {
             return caf::actor_cast<caf::actor>(system.spawn(root, members, args...));
           }};
 }

@@ -32,8 +32,8 @@ public:
   source_data() noexcept = default;
   source_data(buffer owned) noexcept : bytes_{owned.view()}, owned_{std::move(owned)} {}
   template <detail::borrowable Range>
-  requires(!std::is_same_v<std::remove_cvref_t<Range>, gather_list>) source_data(Range&& items) noexcept
-      : bytes_{std::as_bytes(std::span{items})} {}
+  requires(!std::is_same_v<std::remove_cvref_t<Range>, gather_list>) source_data(Range&& items)
+  noexcept : bytes_{std::as_bytes(std::span{items})} {}
   /// The pieces are copied at once.
   source_data(const gather_list& pieces);
 
@@ -49,8 +49,8 @@ class target_data {
 public:
   target_data(buffer owned) : bytes_{owned.writable()}, owned_{std::move(owned)} {}
   template <detail::borrowable Range>
-  requires(!std::is_same_v<std::remove_cvref_t<Range>, scatter_list>) target_data(Range&& items) noexcept
-      : bytes_{std::as_writable_bytes(std::span{items})} {}
+  requires(!std::is_same_v<std::remove_cvref_t<Range>, scatter_list>) target_data(Range&& items)
+  noexcept : bytes_{std::as_writable_bytes(std::span{items})} {}
   target_data(scatter_list pieces);
 
 private:

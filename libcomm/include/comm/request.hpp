@@ -160,14 +160,14 @@ public:
     return std::move(*this);
   }
   /// Compares only these bits of the tag; 0 takes any tag.
-  [[nodiscard]] operation&& mask(std::uint64_t bits) && requires(std::is_same_v<Result, received> ||
-                                                                 std::is_same_v<Result, probed>) {
+  [[nodiscard]] operation&& mask(std::uint64_t bits) &&
+      requires(std::is_same_v<Result, received> || std::is_same_v<Result, probed>) {
     base_.set_mask(bits);
     return std::move(*this);
   }
   /// With `comm::any_source`: keeps waiting when a member of the team dies.
-  [[nodiscard]] operation&& survive_deaths() && requires(std::is_same_v<Result, received> ||
-                                                         std::is_same_v<Result, probed>) {
+  [[nodiscard]] operation&& survive_deaths() &&
+      requires(std::is_same_v<Result, received> || std::is_same_v<Result, probed>) {
     base_.set_survives_deaths();
     return std::move(*this);
   }

@@ -82,7 +82,8 @@ public:
   }
   template <class Handle, class Timeout>
   auto request(const Handle& to, Timeout timeout) && {
-    return with_values([&](auto&&... each) { return self_.template request<Priority>(to, timeout, std::move(each)...); });
+    return with_values(
+        [&](auto&&... each) { return self_.template request<Priority>(to, timeout, std::move(each)...); });
   }
   template <class Handle>
   auto delegate(const Handle& to) && {

@@ -68,7 +68,8 @@ concept inspectable = requires(inspector<true> f, T value) {
 
 template <class T>
 consteval bool describes_itself() {
-  return inspectable<T> || caf::detail::has_serialize<T>::value || caf::detail::is_inspectable<caf::serializer, T>::value;
+  return inspectable<T> || caf::detail::has_serialize<T>::value ||
+         caf::detail::is_inspectable<caf::serializer, T>::value;
 }
 
 template <class T>
@@ -133,7 +134,8 @@ public:
   void add_block() {
     [this]<caf::type_id_t... Ids>(std::integer_sequence<caf::type_id_t, Ids...>) {
       (add<typename caf::type_by_id<Block::begin + Ids>::type>(caf::type_name_by_id<Block::begin + Ids>::value), ...);
-    }(std::make_integer_sequence<caf::type_id_t, Block::end - Block::begin>{});
+    }
+    (std::make_integer_sequence<caf::type_id_t, Block::end - Block::begin>{});
   }
 
   /// Null if the name is unknown.

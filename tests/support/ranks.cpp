@@ -1,0 +1,103 @@
+#include "tests/support/ranks.hpp"
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <iostream>
+
+namespace comm::test {
+namespace {
+
+constexpr const char* rank_marker = "LIBCOMM_TEST_RANK";
+constexpr std::string_view passed_line = "[this rank's checks held]";
+
+/// doctest splits its filters at commas.
+std::string filter_for(std::string name) {
+  std::ranges::replace(name, ',', '?');
+  return "--test-case=" + name;
+}
+
+/// Says whether a rank's checks held, which its exit code cannot when other ranks are meant to die.
+struct verdict_printer final : doctest::IReporter {
+  explicit verdict_printer(const doctest::ContextOptions& /*options*/) {}
+
+  void test_run_end(const doctest::TestRunStats& run) override {
+    if (is_rank() && run.numTestCasesPassingFilters == 1 && run.numTestCasesFailed == 0)
+      std::cout << passed_line << std::endl;
+  }
+  void report_query(const doctest::QueryData& /*query*/) override {}
+  void test_run_start() override {}
+  void test_case_start(const doctest::TestCaseData& /*test*/) override {}
+  void test_case_reenter(const doctest::TestCaseData& /*test*/) override {}
+  void test_case_end(const doctest::CurrentTestCaseStats& /*test*/) override {}
+  void test_case_exception(const doctest::TestCaseException& /*problem*/) override {}
+  void subcase_start(const doctest::SubcaseSignature& /*subcase*/) override {}
+  void subcase_end() override {}
+  void log_assert(const doctest::AssertData& /*check*/) override {}
+  void log_message(const doctest::MessageData& /*message*/) override {}
+  void test_case_skipped(const doctest::TestCaseData& /*test*/) override {}
+};
+
+REGISTER_LISTENER("rank verdict", 1, verdict_printer);
+
+}  // namespace
+
+bool is_rank() {
+  return std::getenv(rank_marker) != nullptr;
+}
+
+bool uses(std::string_view driver) {
+  const char* named = std::getenv("COMM_TRANSPORTS");
+  return contains(named != nullptr ? named : "shm,cma", driver);
+}
+
+int own_rank() {
+  const char* rank = std::getenv("COMM_RANK");
+  return rank != nullptr ? std::stoi(rank) : 0;
+}
+
+std::optional<outcome> in_processes(const ranks_options& options, const std::function<void()>& body) {
+  if (is_rank()) {
+    body();
+    return std::nullopt;
+  }
+  command words{COMM_BIN_DIR "/comm-run", "-n", std::to_string(options.ranks)};
+  if (options.keep_going) words.emplace_back("--keep-going");
+  words = words + options.wrapper +
+          command{std::filesystem::read_symlink("/proc/self/exe"), "--minimal", "--no-skip",
+                  filter_for(doctest::getContextOptions()->currentTest->m_name)};
+  process_options setup{options.environment, {}, std::chrono::seconds{120}};
+  setup.environment[rank_marker] = "1";
+  const outcome result = run(words, setup);
+  INFO(result);
+  CHECK(std::ranges::count(lines_of(result.out), passed_line) == options.survivors.value_or(options.ranks));
+  if (!options.survivors) CHECK(result.status == 0);
+  return result;
+}
+
+std::optional<outcome> in_job(const ranks_options& options, const std::function<void(team)>& body) {
+  return in_processes(options, [&] {
+    job rank;
+    body(rank.team());
+    CHECK(rank.finish().message() == "");
+  });
+}
+
+void die() {
+  std::raise(SIGKILL);
+  std::abort();
+}
+
+std::vector<std::byte> pattern(std::size_t size, std::uint64_t seed) {
+  std::vector<std::byte> data(size);
+  std::byte* const start = data.data();
+  std::uint64_t word = seed;
+  for (std::size_t at = 0; at < size; at += sizeof word) {
+    word = word * 6364136223846793005 + 1442695040888963407;
+    const std::uint64_t mixed = word ^ word >> 32;
+    std::memcpy(start + at, &mixed, std::min(sizeof mixed, size - at));
+  }
+  return data;
+}
+
+}  // namespace comm::test
