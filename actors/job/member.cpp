@@ -24,9 +24,9 @@ void member::set_root(caf::actor root) {
   root_ = std::move(root);
   COMM_ASSERT(root_.id() == root_id_);
   root_->attach_functor([keeper = steward_](const caf::error& reason) {
-    const status failure = compat::is_failure(reason)
-                               ? status{errc::aborted, "the root actor failed: " + to_status(reason).message()}
-                               : status{};
+    status failure = compat::is_failure(reason) ? to_status(reason) : status{};
+    // libcomm's own errors are whole sentences.
+    if (failure.code() == errc::aborted) failure = {errc::aborted, "the root actor failed: " + failure.message()};
     tell_by_mail<&steward::on_root_ended>(*keeper, failure);
   });
   node_->actors().keep(*caf::actor_cast<caf::abstract_actor*>(root_));

@@ -249,7 +249,7 @@ void steward::check_exits() {
   if (!actors.empty() || (node_.host().owns_system() && compat::running_actors(node_.host().system()) != 0))
     return static_cast<void>(perform_after(told_any ? duration{} : duration{1ms}, [this] { check_exits(); }));
   enter(phase::leaving);
-  node_.for_each_endpoint([](endpoint_actor& each) { tell<&endpoint_actor::leave>(each); });
+  node_.for_each_endpoint([](endpoint_actor& each) { tell<&endpoint_actor::depart>(each); });
   check_goodbyes();
 }
 

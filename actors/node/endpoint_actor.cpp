@@ -301,7 +301,7 @@ void endpoint_actor::say_goodbye_if_idle() {
   said_goodbye_ = true;
 }
 
-void endpoint_actor::leave() {
+void endpoint_actor::depart() {
   if (is_lost()) return;
   closing_ = {errc::closed, "the job has ended"};
   fail_sends(closing_);

@@ -32,7 +32,7 @@ public:
   void on_revoked(std::uint64_t id) { bulk_in_.on_frame({.kind = frame_kind::revoked, .id = id}); }
   void send_control(const control_head& head, bytes_view body);
   /// Fails what is pending and says goodbye. The peer's answer is to close the link.
-  void leave();
+  void depart();
   /// Closes the link at once.
   void abort(const status& reason);
 

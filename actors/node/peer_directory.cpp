@@ -69,7 +69,9 @@ std::string peer_directory::name_of(int peer) const {
 status peer_directory::describe_loss(int peer, const status& cause) const {
   const bool never_met = cause.code() == errc::unreachable || cause.code() == errc::refused ||
                          cause.code() == errc::version_mismatch || cause.code() == errc::exhausted;
-  return {cause.code(), name_of(peer) + (never_met ? " cannot be reached: " : " is lost: ") + cause.message()};
+  // Only a goodbye makes an end an orderly one, whatever the link has seen.
+  const errc code = cause.code() == errc::closed ? errc::peer_lost : cause.code();
+  return {code, name_of(peer) + (never_met ? " cannot be reached: " : " is lost: ") + cause.message()};
 }
 
 }  // namespace comm::detail
