@@ -1,0 +1,59 @@
+// comm-bench: measures libcomm through its public API.
+#include <map>
+
+#include "bench/plan.hpp"
+#include "command_line.hpp"
+
+namespace {
+
+constexpr std::uint64_t kib = 1024;
+
+struct test_kind {
+  /// The sweep.
+  std::uint64_t smallest;
+  std::uint64_t largest;
+  bool needs_two_ranks;
+  bool has_mail_form;
+};
+
+const std::map<std::string, test_kind> tests{
+    {"latency", {8, 4 * kib* kib, true, true}},
+    {"rate", {8, 8 * kib, true, true}},
+    {"bandwidth", {kib, 16 * kib* kib, true, true}},
+    {"put", {kib, 16 * kib* kib, true, false}},
+    {"get", {kib, 16 * kib* kib, true, false}},
+    {"handoff", {4 * kib, 16 * kib* kib, true, true}},
+    {"ring", {8, 8, false, true}},
+    {"idle", {8, 8, true, true}},
+    {"start", {8, 8, false, true}},
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  bench::options chosen;
+  CLI::App program{"Measures libcomm. Run it under a launcher: comm-run -n 2 comm-bench latency", "comm-bench"};
+  program.add_option("test", chosen.test, "What to measure")->required()->check(CLI::IsMember(tests));
+  const auto* api = program
+                        .add_option("--api", chosen.api,
+                                    "worker: tags on a worker that the program turns; tag: operations from an actor; "
+                                    "actor: plain CAF sends (the default where the test has that form)")
+                        ->check(CLI::IsMember({"worker", "tag", "actor"}));
+  program.add_option("--bytes", chosen.sizes, "The message size, such as 8 or 1M; without it, a sweep")
+      ->expected(1)
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->check(CLI::Range(std::uint64_t{0}, std::uint64_t{1} << 34).description(""));
+  program.add_flag("--json", chosen.json, "One JSON object for each size");
+  program.callback([&] {
+    if (tests.at(chosen.test).has_mail_form || chosen.api != "actor") return;
+    if (api->count() != 0) throw CLI::ValidationError{chosen.test + " has the APIs worker and tag"};
+    chosen.api = "tag";
+  });
+  app::parse(program, argc, argv);
+
+  const test_kind& kind = tests.at(chosen.test);
+  chosen.needs_two_ranks = kind.needs_two_ranks;
+  if (chosen.sizes.empty())
+    for (std::uint64_t size = kind.smallest; size <= kind.largest; size *= 2) chosen.sizes.push_back(size);
+  return chosen.api == "worker" ? bench::run_on_worker(chosen) : bench::run_in_actors(chosen);
+}

@@ -1,0 +1,69 @@
+// What is measured, in what batches, and how it is reported.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <ctime>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <comm/buffer.hpp>
+
+namespace bench {
+
+/// Messages, puts or gets in one step of the streaming tests.
+inline constexpr int window = 64;
+
+struct options {
+  std::string test;
+  std::string api = "actor";
+  std::vector<std::uint64_t> sizes;
+  bool json = false;
+  bool needs_two_ranks = false;
+};
+
+/// So many steps with messages of so many bytes. No steps means the end.
+struct batch {
+  std::uint64_t bytes = 0;
+  std::uint64_t steps = 0;
+};
+
+/// Rank 0's conduct of a test: for each size it doubles the steps until a batch lasts about 50 ms, which is also the
+/// warm-up, and then prints the median of 9 batches.
+class plan {
+public:
+  /// Throws `comm::error` if the test is not for that many ranks.
+  plan(options chosen, int ranks);
+
+  [[nodiscard]] batch next() const;
+  void start();
+  void stop();
+
+private:
+  void report();
+
+  options options_;
+  int ranks_;
+  std::size_t size_index_ = 0;
+  std::uint64_t steps_ = 1;
+  bool warm_ = false;
+  std::vector<double> seconds_per_step_;
+  std::chrono::steady_clock::time_point started_;
+  std::clock_t cpu_at_start_ = 0;
+  double cpu_share_ = 0;
+};
+
+/// The bytes that every test sends.
+comm::buffer payload(std::size_t size, comm::memory_kind kind = comm::memory_kind::heap);
+
+/// Throws `comm::error` unless `data` is the payload of that size.
+void check_payload(std::span<const std::byte> data, std::size_t size);
+
+/// What a receiver of a shared buffer reads.
+void touch_ends(const comm::buffer& data);
+
+int run_on_worker(const options& chosen);
+int run_in_actors(const options& chosen);
+
+}  // namespace bench

@@ -1,0 +1,162 @@
+// The tests on a worker that the program turns itself.
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <thread>
+
+#include <comm/job.hpp>
+
+#include "bench/plan.hpp"
+
+namespace bench {
+namespace {
+
+enum tag : std::uint64_t { data_tag, reply_tag, control_tag };
+
+class exercise {
+public:
+  exercise(comm::team team, const std::string& test, std::size_t bytes)
+      : team_{team},
+        first_{team.rank() == 0},
+        other_{first_ ? 1 : 0},
+        out_{payload(bytes, test == "handoff" ? comm::memory_kind::shared : comm::memory_kind::heap)},
+        in_{bytes},
+        target_{in_.writable()} {
+    if (test == "put" || test == "get") share_region(test == "put");
+  }
+  exercise(const exercise&) = delete;
+  exercise& operator=(const exercise&) = delete;
+  ~exercise() {
+    if (exposed_) team_.withdraw(region_).start().result();
+  }
+
+  void clear() { std::ranges::fill(target_, std::byte{}); }
+  void check() const {
+    if (receives_) check_payload(in_.view(), out_.size());
+  }
+
+  void latency() {
+    receives_ = true;
+    if (!first_) team_.recv(other_, data_tag, target_).start().wait();
+    team_.send(other_, data_tag, out_.view()).start().wait();
+    if (first_) team_.recv(other_, data_tag, target_).start().wait();
+  }
+
+  void handoff() {
+    if (!first_) touch_ends(team_.recv(other_, data_tag).start().wait().data);
+    auto sending = team_.send(other_, data_tag, out_).start();
+    if (first_) touch_ends(team_.recv(other_, data_tag).start().wait().data);
+    sending.wait();
+  }
+
+  void stream() {
+    receives_ = !first_;
+    for (auto& each : pending_)
+      each = first_ ? team_.send(other_, data_tag, out_.view()).start() : team_.recv(other_, data_tag, target_).start();
+    comm::wait_all(pending_);
+    (first_ ? team_.recv(other_, reply_tag).start() : team_.send(other_, reply_tag).start()).wait();
+  }
+
+  void put() {
+    receives_ = !first_;
+    if (!first_) return;
+    for (auto& each : pending_) each = team_.put(region_, 0, out_.view()).start();
+    flush();
+  }
+
+  void get() {
+    receives_ = first_;
+    if (!first_) return;
+    for (auto& each : pending_) each = team_.get(region_, 0, target_).start();
+    flush();
+  }
+
+  void ring() {
+    receives_ = true;
+    if (!first_) team_.recv(team_.prev(), data_tag, target_).start().wait();
+    auto sending = team_.send(team_.next(), data_tag, out_.view()).start();
+    if (first_) team_.recv(team_.prev(), data_tag, target_).start().wait();
+    sending.wait();
+  }
+
+  void idle() {
+    receives_ = first_;
+    if (!first_) std::this_thread::sleep_for(std::chrono::seconds{1});
+    (first_ ? team_.recv(other_, data_tag, target_).start() : team_.send(other_, data_tag, out_.view()).start()).wait();
+  }
+
+private:
+  void share_region(bool writable) {
+    exposed_ = !first_;
+    if (exposed_) region_ = writable ? team_.expose(target_, comm::permission::writable) : team_.expose(out_.view());
+    const std::span handle{&region_, 1};
+    (first_ ? team_.recv(other_, control_tag, handle).start() : team_.send(other_, control_tag, handle).start()).wait();
+  }
+
+  void flush() {
+    team_.flush(other_).start().wait();
+    comm::wait_all(pending_);
+  }
+
+  comm::team team_;
+  bool first_;
+  int other_;
+  comm::buffer out_;
+  comm::buffer in_;
+  std::span<std::byte> target_;
+  std::array<comm::request, window> pending_;
+  comm::region region_;
+  bool exposed_ = false;
+  bool receives_ = false;
+};
+
+/// Rank 0's value reaches all, once all have come this far.
+batch meet(const comm::team& team, batch value) {
+  const std::span bytes{&value, 1};
+  if (team.rank() != 0) {
+    team.send(0, control_tag).start().wait();
+    team.recv(0, control_tag, bytes).start().wait();
+    return value;
+  }
+  for (int rank = 1; rank < team.size(); ++rank) team.recv(rank, control_tag).start().wait();
+  for (int rank = 1; rank < team.size(); ++rank) team.send(rank, control_tag, bytes).start().wait();
+  return value;
+}
+
+void run_batches(const comm::team& team, const options& chosen) {
+  const std::map<std::string, void (exercise::*)()> steps{
+      {"latency", &exercise::latency},  {"handoff", &exercise::handoff}, {"rate", &exercise::stream},
+      {"bandwidth", &exercise::stream}, {"put", &exercise::put},         {"get", &exercise::get},
+      {"ring", &exercise::ring},        {"idle", &exercise::idle}};
+  plan conduct{chosen, team.size()};
+  std::optional<exercise> test;
+  std::optional<std::uint64_t> bytes;
+  for (batch next = meet(team, conduct.next()); next.steps != 0; next = meet(team, conduct.next())) {
+    if (std::exchange(bytes, next.bytes) != next.bytes) test.emplace(team, chosen.test, next.bytes);
+    test->clear();
+    meet(team, next);
+    const auto step = steps.at(chosen.test);
+    conduct.start();
+    for (std::uint64_t i = 0; i < next.steps; ++i) (*test.*step)();
+    if (team.rank() == 0) conduct.stop();
+    meet(team, next);
+    test->check();
+  }
+}
+
+}  // namespace
+
+int run_on_worker(const options& chosen) {
+  try {
+    comm::job job;
+    if (chosen.test != "start") run_batches(job.team(), chosen);
+    return job.finish().ok() ? 0 : 1;
+  } catch (const comm::error& problem) {
+    std::cerr << "comm-bench: " << problem.what() << '\n';
+    return 1;
+  }
+}
+
+}  // namespace bench
