@@ -1,0 +1,1 @@
+comm_app(wordcount main.cpp)

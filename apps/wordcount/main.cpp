@@ -1,0 +1,113 @@
+// comm-wordcount: every rank pulls blocks of text from a reader on rank 0 and counts them. The ranks then share out
+// the words, add up their own, and send the best to the reader to be printed.
+#include <comm/actors.hpp>
+
+#include "command_line.hpp"
+#include "wordcount/block_reader.hpp"
+#include "wordcount/tally.hpp"
+
+CAF_BEGIN_TYPE_ID_BLOCK(wordcount, first_custom_type_id)
+CAF_ADD_TYPE_ID(wordcount, (wordcount::entries))
+CAF_END_TYPE_ID_BLOCK(wordcount)
+
+namespace wordcount {
+namespace {
+
+struct task {
+  std::vector<std::string> files;
+  std::size_t top = std::numeric_limits<std::size_t>::max();
+};
+
+/// Blocks that a rank has asked for at any time, so that it counts one while the next is on its way.
+constexpr int blocks_ahead = 2;
+
+comm::status print(entries words, std::size_t top) {
+  rank_entries(words, top);
+  for (const auto& [word, count] : words) std::cout << count << ' ' << word << '\n';
+  if (std::cout.flush()) return {};
+  return {comm::errc::system, "cannot write the result: " + std::generic_category().message(errno)};
+}
+
+/// It has a thread of its own, because reading blocks.
+caf::behavior reader(caf::event_based_actor* self, int ranks, const task& work) {
+  struct state {
+    block_reader input;
+    int ranks_left;
+    entries best;
+  };
+  const auto my = std::make_shared<state>(state{block_reader{work.files}, ranks});
+  const auto end = [self](const comm::status& outcome) {
+    self->quit(outcome.ok() ? caf::error{} : comm::to_error(outcome));
+  };
+  return {
+      [=](caf::get_atom, const caf::actor& counter) {
+        try {
+          comm::mail(self, my->input.next()).send(counter);
+        } catch (const comm::error& problem) {
+          end(problem.status());
+        }
+      },
+      [=, top = work.top](entries& words) {
+        std::ranges::move(words, std::back_inserter(my->best));
+        if (--my->ranks_left == 0) end(print(std::move(my->best), top));
+      },
+  };
+}
+
+caf::behavior counter(caf::event_based_actor* self, comm::team team, const task& work) {
+  struct state {
+    int shares_left;
+    int ends_left = blocks_ahead;
+    caf::actor source;
+    tally counted;
+    tally owned;
+  };
+  const auto my = std::make_shared<state>(state{team.size()});
+  const auto ask = [=] { comm::mail(self, caf::get_atom_v, team[team.rank()]).send(my->source); };
+  if (team.rank() == 0) {
+    const auto source = self->spawn<caf::detached>(reader, team.size(), work);
+    for (int rank = 0; rank < team.size(); ++rank) comm::mail(self, source).send(team[rank]);
+    // Rank 0 ends with the reader or with the first loss, and says why; the others end with rank 0.
+    const auto quit = [self](const caf::error& reason) { self->quit(reason); };
+    comm::monitor(self, source, quit);
+    for (int rank = 1; rank < team.size(); ++rank) comm::monitor(self, team[rank], quit);
+  } else {
+    comm::monitor(self, team[0], [self](const caf::error&) { self->quit(); });
+  }
+  return {
+      [=](const caf::actor& source) {
+        my->source = source;
+        for (int i = 0; i < blocks_ahead; ++i) ask();
+      },
+      [=](const std::string& block) {
+        if (!block.empty()) {
+          ask();
+          my->counted.count(block);
+        } else if (--my->ends_left == 0) {
+          auto shares = my->counted.split(team.size());
+          for (int rank = 0; rank < team.size(); ++rank) comm::mail(self, std::move(shares[rank])).send(team[rank]);
+        }
+      },
+      [=, top = work.top](entries& share) {
+        my->owned.add(std::move(share));
+        if (--my->shares_left != 0) return;
+        entries best = std::move(my->owned.split(1).front());
+        rank_entries(best, top);
+        comm::mail(self, std::move(best)).send(my->source);
+      },
+  };
+}
+
+}  // namespace
+}  // namespace wordcount
+
+int main(int argc, char** argv) {
+  wordcount::task work;
+  CLI::App program{"Counts words on all ranks, and prints COUNT WORD lines by falling count.", "comm-wordcount"};
+  program.add_option("--top", work.top, "Print only the K most frequent")
+      ->type_name("K")
+      ->check(CLI::NonNegativeNumber.description(""));
+  program.add_option("FILE", work.files, "Text files; - is standard input")->required();
+  app::parse(program, argc, argv);
+  return comm::run<caf::id_block::wordcount>(argc, argv, wordcount::counter, work);
+}

@@ -1,0 +1,1 @@
+comm_link_test(actors SOURCES mail.cpp)
