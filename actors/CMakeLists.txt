@@ -8,9 +8,11 @@ file(GLOB compat_sources CONFIGURE_DEPENDS "${compat}/*.cpp")
 
 comm_library(comm STATIC
   ${compat_sources}
+  compat.cpp
   job/member.cpp
   job/process_rank.cpp
   job/steward.cpp
+  loop/actor_host.cpp
   loop/loop.cpp
   loop/loop_actor.cpp
   loop/pool.cpp

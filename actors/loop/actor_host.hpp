@@ -11,7 +11,7 @@
 namespace comm::detail {
 
 /// Joins a loop to a CAF actor system: either one of its own, whose scheduler and clock the loop then is, or the
-/// application's, in which only libcomm's actors run on the loop. Each CAF version has its own implementation.
+/// application's, in which only libcomm's actors run on the loop.
 class actor_host {
 public:
   struct options {

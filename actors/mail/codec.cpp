@@ -1,3 +1,5 @@
+#include <boost/core/demangle.hpp>
+
 #include <comm/detail/type_table.hpp>
 
 #include "actors/mail/mail_frames.hpp"
@@ -22,6 +24,14 @@ attachment_holder make_holder_from(std::size_t index, std::size_t size) {
 
 void codec::damaged(const char* how) {
   throw error{errc::unknown_type, std::string{"the message "} + how};
+}
+
+void compat::cannot_send(const std::type_info& type, const char* why) {
+  throw error{errc::unknown_type, "the type " + boost::core::demangle(type.name()) + " cannot be sent: " + why};
+}
+
+void compat::check(const caf::error& problem) {
+  if (problem) throw error{errc::unknown_type, "a value refused its encoding: " + to_status(problem).message()};
 }
 
 void encoder::save_array(bytes_view data, const buffer* owner, std::uint8_t holder) {

@@ -31,31 +31,21 @@ void proxy::forward(caf::mailbox_element_ptr element) {
   }
 }
 
-void proxy::tell_peer(bool linked, caf::abstract_actor& local) {
+void proxy::on_link(bool linked, caf::abstract_actor& local) {
   if (compat::is_proxy(local) || compat::has_ended(*this)) return;
   tell_by_mail<&endpoint_actor::send_link>(*endpoint_, linked ? frame_kind::link : frame_kind::unlink, id(),
                                            caf::strong_actor_ptr{local.ctrl()});
 }
 
-void proxy::add_link(caf::abstract_actor* other) {
-  proxy_base::add_link(other);
-  tell_peer(true, *other);
-}
-
-void proxy::remove_link(caf::abstract_actor* other) {
-  proxy_base::remove_link(other);
-  tell_peer(false, *other);
-}
-
 bool proxy::add_backlink(caf::abstract_actor* other) {
   const bool added = proxy_base::add_backlink(other);
-  if (added) tell_peer(true, *other);
+  if (added) on_link(true, *other);
   return added;
 }
 
 bool proxy::remove_backlink(caf::abstract_actor* other) {
   const bool removed = proxy_base::remove_backlink(other);
-  if (removed) tell_peer(false, *other);
+  if (removed) on_link(false, *other);
   return removed;
 }
 

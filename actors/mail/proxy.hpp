@@ -13,22 +13,18 @@ class endpoint_actor;
 class proxy final : public compat::proxy_base {
 public:
   proxy(caf::actor_config& config, actor_ref<endpoint_actor> endpoint)
-      : proxy_base{config}, endpoint_{std::move(endpoint)} {}
+      : proxy_base{config}, endpoint_{std::move(endpoint)} {
+    setf(compat::is_proxy_flag);
+  }
 
   [[nodiscard]] endpoint_actor& endpoint() const noexcept { return *endpoint_; }
   void forward(caf::mailbox_element_ptr element) override;
 
-  void add_link(caf::abstract_actor* other) override;
-  void remove_link(caf::abstract_actor* other) override;
   bool add_backlink(caf::abstract_actor* other) override;
   bool remove_backlink(caf::abstract_actor* other) override;
 
-  /// What the peer has done on its side, which must not be told back to it.
-  void mirror_link(caf::abstract_actor& local) { proxy_base::add_link(&local); }
-  void mirror_unlink(caf::abstract_actor& local) { proxy_base::remove_link(&local); }
-
 private:
-  void tell_peer(bool linked, caf::abstract_actor& local);
+  void on_link(bool linked, caf::abstract_actor& local) override;
 
   actor_ref<endpoint_actor> endpoint_;
 };

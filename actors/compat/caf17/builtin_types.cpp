@@ -1,4 +1,4 @@
-#include <comm/detail/type_table.hpp>
+#include "actors/mail/own_messages.hpp"
 
 namespace comm::detail {
 
@@ -21,8 +21,6 @@ type_table::type_table(caf::actor_system& system) : system_{system} {
   add_with_vector(caf::actor{}, "caf::actor");
   add<bool>("bool");
   add<std::vector<char>>("std::vector<char>");
-  add<buffer>("comm::buffer");
-  add<region>("comm::region");
   add<caf::atom_value>("caf::atom_value");
   add<caf::actor_addr>("caf::actor_addr");
   add<caf::strong_actor_ptr>("caf::strong_actor_ptr");
@@ -31,6 +29,7 @@ type_table::type_table(caf::actor_system& system) : system_{system} {
   add<caf::exit_msg>("caf::exit_msg");
   add<caf::down_msg>("caf::down_msg");
   add<caf::timespan>("caf::timespan");
+  add_own_messages(*this);
 }
 
 }  // namespace comm::detail

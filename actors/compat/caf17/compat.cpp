@@ -1,6 +1,5 @@
 #include "actors/compat.hpp"
 
-#include <caf/actor_registry.hpp>
 #include <caf/deserializer.hpp>
 #include <caf/serializer.hpp>
 
@@ -9,16 +8,7 @@ namespace {
 
 constexpr auto category = caf::atom("comm");
 
-struct marker {
-  std::shared_ptr<void> token;
-};
-
 }  // namespace
-}  // namespace comm
-
-COMM_LOCAL_TYPE(comm::marker)
-
-namespace comm {
 
 caf::error make_error(errc code) {
   return {static_cast<std::uint8_t>(code), category};
@@ -51,69 +41,10 @@ caf::error inspect(caf::deserializer& in, buffer& data) {
                           [&] { return in.end_sequence(); });
 }
 
-std::string to_string(const buffer& data) {
-  return "buffer(" + std::to_string(data.size()) + " bytes)";
-}
-
-namespace detail::compat {
-namespace {
-
-using host_bytes = caf::node_id::default_data::host_id_type;
-
-/// The process id of every worker's node: "comm".
-constexpr std::uint32_t node_mark = 0x6d6d6f63;
-
-}  // namespace
-
-void report_end(caf::abstract_actor* observed, caf::abstract_actor* observer, caf::message_id response) {
-  auto report = [weak = observer->address(), response](const caf::error& reason) {
-    if (const auto to = caf::actor_cast<caf::strong_actor_ptr>(weak))
-      deliver(*to->get(), make_element(nullptr, response, caf::down_msg{{}, reason}));
-  };
-  if (observed != nullptr)
-    observed->attach_functor(std::move(report));
-  else
-    report(caf::exit_reason::unknown);
-}
-
-caf::mailbox_element_ptr make_marker(std::function<void()> on_dropped) {
-  // The response to a request that was never made.
-  const auto id = caf::make_message_id(caf::message_id::request_id_mask).response_id();
-  return make_element(nullptr, id, marker{{nullptr, [action = std::move(on_dropped)](void*) { action(); }}});
-}
-
-const caf::exit_msg* as_exit_message(const caf::mailbox_element& element) {
-  return element.content().match_elements<caf::exit_msg>() ? &element.content().get_as<caf::exit_msg>(0) : nullptr;
-}
-
-bool is_error(const caf::mailbox_element& element) {
-  return element.content().match_elements<caf::error>();
-}
-
-caf::node_id node_of(worker_id id) {
-  host_bytes host{};
-  std::memcpy(host.data(), &id, sizeof id);
-  return caf::make_node_id(node_mark, host);
-}
-
-worker_id worker_of(const caf::node_id& node) {
+std::pair<std::uint32_t, caf::node_id::default_data::host_id_type> detail::compat::parts_of(const caf::node_id& node) {
   const auto* data = node ? dynamic_cast<const caf::node_id::default_data*>(&*node) : nullptr;
-  worker_id id = 0;
-  if (data != nullptr && data->process_id() == node_mark) std::memcpy(&id, data->host_id().data(), sizeof id);
-  return id;
+  if (data == nullptr) return {};
+  return {data->process_id(), data->host_id()};
 }
 
-caf::strong_actor_ptr find_registered(caf::actor_system& system, caf::actor_id id) {
-  return system.registry().get(id);
-}
-
-std::size_t running_actors(caf::actor_system& system) {
-  return system.registry().running();
-}
-
-bool is_failure(const caf::error& reason) {
-  return reason && reason != caf::exit_reason::user_shutdown;
-}
-
-}  // namespace detail::compat
 }  // namespace comm

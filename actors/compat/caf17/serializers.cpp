@@ -1,10 +1,9 @@
 // CAF's virtual serializer classes over libcomm's format: numbers bit for bit, and lengths and nesting checked.
 #include <caf/deserializer.hpp>
-#include <caf/proxy_registry.hpp>
 #include <caf/scoped_execution_unit.hpp>
 #include <caf/serializer.hpp>
 
-#include "actors/compat.hpp"
+#include "actors/mail/proxy_lender.hpp"
 
 namespace comm::detail::compat {
 namespace {
@@ -101,19 +100,6 @@ private:
 
   decoder& in_;
   const char* stack_base_ = static_cast<const char*>(__builtin_frame_address(0));
-};
-
-class proxy_lender final : public caf::proxy_registry::backend {
-public:
-  explicit proxy_lender(codec_context& home) : home_{home} {}
-
-  caf::strong_actor_ptr make_proxy(caf::node_id node, caf::actor_id id) override {
-    return home_.handle_of({worker_of(node), id});
-  }
-  void set_last_hop(caf::node_id* /*node*/) override {}
-
-private:
-  codec_context& home_;
 };
 
 }  // namespace

@@ -1,5 +1,4 @@
 #include <boost/container/small_vector.hpp>
-#include <boost/core/demangle.hpp>
 #include <caf/detail/dynamic_message_data.hpp>
 #include <caf/uniform_type_info_map.hpp>
 
@@ -54,14 +53,6 @@ private:
 };
 
 }  // namespace
-
-void compat::cannot_send(const std::type_info& type, const char* why) {
-  throw error{errc::unknown_type, "the type " + boost::core::demangle(type.name()) + " cannot be sent: " + why};
-}
-
-void compat::check(const caf::error& problem) {
-  if (problem) throw error{errc::unknown_type, "a value refused its encoding: " + to_status(problem).message()};
-}
 
 void compat::save_error(encoder& out, const caf::error& value) {
   out.save(value ? value.code() : std::uint8_t{0});

@@ -13,7 +13,16 @@ namespace comm {
 /// The types of CAF type id blocks, for `job_options::types`.
 template <class... Blocks>
 type_list types() {
+  detail::compat::announce_types<Blocks...>();
   return []([[maybe_unused]] detail::type_table& table) { (table.add_block<Blocks>(), ...); };
+}
+
+/// For an application that makes its own `caf::actor_system`: call it first, and before parsing `config`. It tells CAF
+/// of CAF's own message types, of libcomm's and of those in `Blocks`. No other actor system may be running.
+template <class... Blocks>
+void register_types([[maybe_unused]] caf::actor_system_config& config) {
+  detail::compat::announce_types<Blocks...>();
+  (detail::compat::register_block<Blocks>(config), ...);
 }
 
 struct run_options {
@@ -33,9 +42,7 @@ struct rank_program {
 
 template <class... Blocks, class Root, class... Args>
 rank_program make_program(Root root, Args... args) {
-  return {[]([[maybe_unused]] caf::actor_system_config& config) { (compat::register_block<Blocks>(config), ...); },
-          types<Blocks...>(),
-          [=](caf::actor_system& system, team members) {
+  return {register_types<Blocks...>, types<Blocks...>(), [=](caf::actor_system& system, team members) {
             return caf::actor_cast<caf::actor>(system.spawn(root, members, args...));
           }};
 }

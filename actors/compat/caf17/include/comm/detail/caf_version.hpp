@@ -12,15 +12,8 @@
 #include <comm/messages.hpp>
 #include <comm/messenger.hpp>
 
-/// Lets a type be sent between the actors of one process without an `inspect`.
-#define COMM_LOCAL_TYPE(type) CAF_ALLOW_UNSAFE_MESSAGE_TYPE(type)
-
-COMM_LOCAL_TYPE(comm::sent)
-COMM_LOCAL_TYPE(comm::received)
-COMM_LOCAL_TYPE(comm::probed)
-COMM_LOCAL_TYPE(comm::done)
-COMM_LOCAL_TYPE(comm::failed)
-COMM_LOCAL_TYPE(comm::room)
+/// CAF 0.17 tells types apart by their `typeid`.
+#define COMM_DETAIL_TYPE_ID(number, type)
 
 namespace comm {
 
@@ -101,25 +94,13 @@ private:
   duration delay_;
 };
 
-inline caf::message_id expect_response(caf::scheduled_actor& self, caf::behavior handlers) {
-  const auto response = self.new_request_id(caf::message_priority::normal).response_id();
-  self.add_multiplexed_response_handler(response, std::move(handlers));
-  return response;
-}
+template <class... Blocks>
+void announce_types() {}
 
 template <class Block>
 void register_block(caf::actor_system_config& config) {
   config.add_message_types<Block>();
 }
-
-template <class Function, class... Args>
-auto spawn_in(context* place, Function function, Args&&... args) {
-  caf::actor_config config{place};
-  return place->system().spawn_functor(std::true_type{}, config, function, std::forward<Args>(args)...);
-}
-
-/// Sends `observer` the reason for the end of `observed`, as the response `response`.
-void report_end(caf::abstract_actor* observed, caf::abstract_actor* observer, caf::message_id response);
 
 }  // namespace detail::compat
 
@@ -131,25 +112,8 @@ auto mail(Self* self, Values&&... values) {
       *self, {std::forward<Values>(values)...}};
 }
 
-template <class... Values>
-auto mail(const caf::scoped_actor& self, Values&&... values) {
-  return mail(self.ptr(), std::forward<Values>(values)...);
-}
-
-/// Calls `on_down(const caf::error&)` in `self` when `other` has ended.
-template <class Self, class Handle, class OnDown>
-void monitor(Self* self, const Handle& other, OnDown on_down) {
-  const auto response = detail::compat::expect_response(
-      *self, caf::behavior{[f = std::move(on_down)](const caf::down_msg& down) mutable { f(down.reason); }});
-  detail::compat::report_end(caf::actor_cast<caf::abstract_actor*>(other), self, response);
-}
-
-/// So that `reason == comm::errc::peer_lost` can be asked of a `caf::error`.
-caf::error make_error(errc code);
-
 caf::error inspect(caf::serializer& out, buffer& data);
 caf::error inspect(caf::deserializer& in, buffer& data);
-std::string to_string(const buffer& data);
 
 template <class Inspector>
 typename Inspector::result_type inspect(Inspector& f, region& handle) {

@@ -1,10 +1,8 @@
 #include "actors/loop/actor_host.hpp"
 
-#include <caf/scheduler/abstract_coordinator.hpp>
-
-#include "actors/compat.hpp"
-#include "actors/compat/caf17/loop_clock.hpp"
+#include "actors/caf_context.hpp"
 #include "actors/loop/census.hpp"
+#include "actors/loop/own_system.hpp"
 #include "actors/loop/pool.hpp"
 
 namespace comm::detail {
@@ -17,19 +15,18 @@ constexpr int is_pooled_flag = 0x00040000;
 constexpr std::size_t messages_per_resume = 256;
 
 /// A context that hands what is woken on it to `route`, and runs jobs on itself.
-class unit final : public caf::execution_unit, public job_runner {
+class unit final : public compat::context_base, public job_runner {
 public:
   explicit unit(std::function<void(caf::resumable*)> route) : route_{std::move(route)} {}
 
-  void bind(caf::actor_system& system) noexcept { system_ = &system; }
-  void exec_later(caf::resumable* job) override { route_(job); }
+  void wake(caf::resumable* job) override { route_(job); }
 
   bool resume(caf::resumable* job) override {
     if (job->resume(this, messages_per_resume) == caf::resumable::resume_later) return true;
     intrusive_ptr_release(job);
     return false;
   }
-  void discard(caf::resumable* job) override { caf::scheduler::abstract_coordinator::cleanup_and_release(job); }
+  void discard(caf::resumable* job) override { compat::discard(job); }
 
 private:
   std::function<void(caf::resumable*)> route_;
@@ -38,17 +35,17 @@ private:
 class host final : public actor_host {
 public:
   host(std::shared_ptr<loop> home, const options& setup)
-      : loop_{std::move(home)},
-        system_{setup.system},
-        hosts_users_{setup.hosts_users},
-        pool_{on_pool_, setup.pool_threads} {
+      : loop_{std::move(home)}, owns_system_{setup.system == nullptr}, pool_{on_pool_, setup.pool_threads} {
     loop_->use(&on_loop_);
-    if (system_ == nullptr)
-      make_system(setup.config != nullptr ? *setup.config : own_config_.emplace());
-    else
-      bind(*system_);
+    compat::announce_types<>();
+    if (owns_system_)
+      own_system_ = own_system::make(setup.config != nullptr ? *setup.config : own_config_.emplace(), *loop_, on_loop_,
+                                     setup.hosts_users);
+    system_ = owns_system_ ? &own_system_->system() : setup.system;
+    if (owns_system_) system_->await_actors_before_shutdown(false);
+    for (auto* each : {&pinned_, &on_loop_, &on_pool_}) each->bind(*system_);
     // Without a middleman the node is empty, and CAF's serializer would take every handle for a local one.
-    if (!system_->node()) const_cast<caf::node_id&>(system_->node()) = compat::node_of(setup.id);
+    if (!system_->node()) compat::set_node(*system_, compat::node_of(setup.id));
   }
   ~host() override { end(); }
 
@@ -59,52 +56,14 @@ public:
   [[nodiscard]] bool pool_busy() const override { return pool_.busy(); }
   std::vector<caf::strong_actor_ptr> living_actors() override { return census_.living(); }
   void forget_timeout(caf::abstract_actor& requester, caf::message_id response) override {
-    if (owns_system_) clock_.cancel_request_timeout(&requester, response);
+    if (own_system_) own_system_->forget_timeout(requester, response);
   }
   void shut_down() override { end(); }
 
 private:
-  class coordinator final : public caf::scheduler::abstract_coordinator {
-  public:
-    coordinator(caf::actor_system& system, host& owner) : abstract_coordinator{system}, host_{owner} {}
-
-    void enqueue(caf::resumable* job) override { host_.route(job, false); }
-    caf::actor_clock& clock() noexcept override { return host_.clock_; }
-    // The printer behind `aout` takes a thread, which a bare worker has no use for.
-    void start() override {
-      if (host_.hosts_users_) abstract_coordinator::start();
-    }
-    void stop() override {
-      if (host_.hosts_users_) stop_actors();
-    }
-
-  private:
-    host& host_;
-  };
-
-  void bind(caf::actor_system& system) {
-    system_ = &system;
-    for (auto* each : {&pinned_, &on_loop_, &on_pool_}) each->bind(system);
-  }
-
-  void make_system(caf::actor_system_config& config) {
-    owns_system_ = true;
-    config.add_error_category(caf::atom("comm"),
-                              [](std::uint8_t code, caf::atom_value category, const caf::message& text) {
-                                return to_status(caf::error{code, category, text}).message();
-                              });
-    config.module_factories.emplace_back([this](caf::actor_system& system) -> caf::actor_system::module* {
-      bind(system);
-      return new coordinator{system, *this};
-    });
-    own_system_ = std::make_unique<caf::actor_system>(config);
-    config.module_factories.pop_back();
-    own_system_->await_actors_before_shutdown(false);
-  }
-
   /// CAF runs a woken actor on its waker's thread; here it goes to the place where it first ran.
   void route(caf::resumable* job, bool woken_on_pool) {
-    if (!owns_system_) return system_->scheduler().enqueue(job);
+    if (!owns_system_) return compat::schedule(*system_, job);
     if (job->subtype() != caf::resumable::scheduled_actor) return loop_->schedule(job);
     auto& actor = *static_cast<caf::scheduled_actor*>(job);
     if (!actor.getf(is_placed_flag)) {
@@ -126,17 +85,15 @@ private:
   }
 
   std::shared_ptr<loop> loop_;
-  caf::actor_system* system_;
-  bool owns_system_ = false;
-  bool hosts_users_;
+  caf::actor_system* system_ = nullptr;
+  bool owns_system_;
   unit pinned_{[this](caf::resumable* job) { loop_->schedule(job); }};
   unit on_loop_{[this](caf::resumable* job) { route(job, false); }};
   unit on_pool_{[this](caf::resumable* job) { route(job, true); }};
   pool pool_;
   census census_;
-  compat::loop_clock clock_{*loop_};
   std::optional<caf::actor_system_config> own_config_;
-  std::unique_ptr<caf::actor_system> own_system_;
+  std::unique_ptr<own_system> own_system_;
 };
 
 }  // namespace

@@ -6,9 +6,7 @@
 
 #include <comm/detail/type_table.hpp>
 
-#include "actors/loop/envelopes.hpp"
-
-COMM_LOCAL_TYPE(comm::detail::call_message)
+#include "libcomm/address.hpp"
 
 namespace comm::detail::compat {
 
@@ -31,7 +29,7 @@ private:
 
 class proxy_base : public caf::actor_proxy {
 public:
-  explicit proxy_base(caf::actor_config& config) : actor_proxy{config} { setf(is_proxy_flag); }
+  explicit proxy_base(caf::actor_config& config) : actor_proxy{config} {}
 
   virtual void forward(caf::mailbox_element_ptr element) = 0;
 
@@ -42,26 +40,21 @@ public:
   /// Fires monitors and links.
   void end(caf::error reason) { cleanup(std::move(reason), nullptr); }
 
-  /// A bit that CAF leaves unused.
-  static constexpr int is_proxy_flag = 0x00010000;
+  void add_link(caf::abstract_actor* other) final {
+    mirror_link(*other);
+    on_link(true, *other);
+  }
+  void remove_link(caf::abstract_actor* other) final {
+    mirror_unlink(*other);
+    on_link(false, *other);
+  }
+  /// What the peer has done on its side, which must not be told back to it.
+  void mirror_link(caf::abstract_actor& local) { actor_proxy::add_link(&local); }
+  void mirror_unlink(caf::abstract_actor& local) { actor_proxy::remove_link(&local); }
+
+protected:
+  virtual void on_link(bool linked, caf::abstract_actor& local) = 0;
 };
-
-inline bool is_proxy(const caf::abstract_actor& actor) noexcept {
-  return actor.getf(proxy_base::is_proxy_flag);
-}
-
-inline bool has_ended(const caf::abstract_actor& actor) noexcept {
-  return actor.getf(caf::abstract_actor::is_terminated_flag);
-}
-
-inline bool is_blocking(const caf::abstract_actor& actor) noexcept {
-  return actor.getf(caf::abstract_actor::is_blocking_flag);
-}
-
-/// Not hidden, as CAF's own actors and libcomm's are.
-inline bool is_users(const caf::abstract_actor& actor) noexcept {
-  return actor.getf(caf::abstract_actor::is_registered_flag);
-}
 
 inline std::string name_of(const caf::abstract_actor& actor) {
   const auto* named = dynamic_cast<const caf::monitorable_actor*>(&actor);
@@ -73,11 +66,6 @@ caf::mailbox_element_ptr make_element(caf::strong_actor_ptr sender, caf::message
   return caf::make_mailbox_element(std::move(sender), id, {}, std::forward<Values>(values)...);
 }
 
-/// Wakes the actor where it lives.
-inline void deliver(caf::abstract_actor& receiver, caf::mailbox_element_ptr element) {
-  receiver.enqueue(std::move(element), nullptr);
-}
-
 inline const content& content_of(const caf::mailbox_element& element) {
   return element.content();
 }
@@ -87,21 +75,7 @@ inline bool has_forwarding_stages(const caf::mailbox_element& element) noexcept 
   return !element.stages.empty();
 }
 
-/// Mail that a scheduled actor drops unseen when its turn comes. `on_dropped` then runs, on that actor's thread.
-caf::mailbox_element_ptr make_marker(std::function<void()> on_dropped);
-
-/// Null unless the message is just that.
-const caf::exit_msg* as_exit_message(const caf::mailbox_element& element);
-bool is_error(const caf::mailbox_element& element);
-
-caf::node_id node_of(worker_id id);
-/// 0 for a node that is no worker.
-worker_id worker_of(const caf::node_id& node);
-
-/// An actor that CAF's own serializer has exported.
-caf::strong_actor_ptr find_registered(caf::actor_system& system, caf::actor_id id);
-std::size_t running_actors(caf::actor_system& system);
-/// Neither a normal end nor a shutdown that was asked for.
-bool is_failure(const caf::error& reason);
+/// The process id and the host id that a node was made of, or zeros.
+std::pair<std::uint32_t, caf::node_id::default_data::host_id_type> parts_of(const caf::node_id& node);
 
 }  // namespace comm::detail::compat

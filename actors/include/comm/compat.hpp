@@ -1,0 +1,78 @@
+// What lets one source compile on CAF 0.17 and on CAF 1. The parts that differ are in caf_version.hpp.
+#pragma once
+
+#include <comm/detail/caf_version.hpp>
+
+/// Lets a type be sent between the actors of one process without an `inspect`. It still needs a type id.
+#define COMM_LOCAL_TYPE(type) CAF_ALLOW_UNSAFE_MESSAGE_TYPE(type)
+
+namespace comm::detail {
+
+/// libcomm's own message types have numbers below this.
+inline constexpr int own_message_count = 64;
+
+template <int Number>
+struct own_message {};
+
+}  // namespace comm::detail
+
+/// For libcomm's own message types, not for applications': see actors/mail/own_messages.hpp.
+#define COMM_MESSAGE(number, message_type)             \
+  template <>                                          \
+  struct comm::detail::own_message<number> {           \
+    static_assert((number) < own_message_count);       \
+    using type = message_type;                         \
+    static constexpr const char* name = #message_type; \
+  };                                                   \
+  COMM_DETAIL_TYPE_ID(number, message_type)
+#define COMM_LOCAL_MESSAGE(number, type) COMM_LOCAL_TYPE(type) COMM_MESSAGE(number, type)
+
+COMM_MESSAGE(0, comm::errc)
+COMM_MESSAGE(1, comm::buffer)
+COMM_MESSAGE(2, comm::region)
+COMM_LOCAL_MESSAGE(3, comm::sent)
+COMM_LOCAL_MESSAGE(4, comm::received)
+COMM_LOCAL_MESSAGE(5, comm::probed)
+COMM_LOCAL_MESSAGE(6, comm::done)
+COMM_LOCAL_MESSAGE(7, comm::failed)
+COMM_LOCAL_MESSAGE(8, comm::room)
+
+namespace comm {
+namespace detail::compat {
+
+inline caf::message_id expect_response(caf::scheduled_actor& self, caf::behavior handlers) {
+  const auto response = self.new_request_id(caf::message_priority::normal).response_id();
+  self.add_multiplexed_response_handler(response, std::move(handlers));
+  return response;
+}
+
+template <class Function, class... Args>
+auto spawn_in(context* place, Function function, Args&&... args) {
+  caf::actor_config config{place};
+  return place->system().spawn_functor(std::true_type{}, config, function, std::forward<Args>(args)...);
+}
+
+/// Sends `observer` the reason for the end of `observed`, as the response `response`.
+void report_end(caf::abstract_actor* observed, caf::abstract_actor* observer, caf::message_id response);
+
+}  // namespace detail::compat
+
+template <class... Values>
+auto mail(const caf::scoped_actor& self, Values&&... values) {
+  return mail(self.ptr(), std::forward<Values>(values)...);
+}
+
+/// Calls `on_down(const caf::error&)` in `self` when `other` has ended.
+template <class Self, class Handle, class OnDown>
+void monitor(Self* self, const Handle& other, OnDown on_down) {
+  const auto response = detail::compat::expect_response(
+      *self, caf::behavior{[f = std::move(on_down)](const caf::down_msg& down) mutable { f(down.reason); }});
+  detail::compat::report_end(caf::actor_cast<caf::abstract_actor*>(other), self, response);
+}
+
+/// So that `reason == comm::errc::peer_lost` can be asked of a `caf::error`.
+caf::error make_error(errc code);
+
+std::string to_string(const buffer& data);
+
+}  // namespace comm
