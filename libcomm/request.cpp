@@ -62,6 +62,15 @@ std::uint64_t next_serial() {
   return ++serial;
 }
 
+[[gnu::cold, gnu::noinline]] void refuse_rank(request_state& state, int rank) {
+  const int size = state.members->size;
+  const std::string number = std::to_string(rank);
+  state.result.outcome = {errc::invalid_argument,
+                          size != 0
+                              ? "there is no rank " + number + ": the team has ranks 0 to " + std::to_string(size - 1)
+                              : "there is no peer " + number + " on this worker"};
+}
+
 ticket start_detached(request_state& state) {
   state.detached = true;
   const ticket name = state.make_ticket();
@@ -85,14 +94,10 @@ request_state* make_request(const scope& members, op kind, int rank) {
   state->serial = next_serial();
   state->result.peer = rank;
   if (rank == any_source && !state->for_endpoint()) return state;
-  const int count = members.size != 0 ? members.size : members.home->peer_count();
-  if (rank >= 0 && rank < count)
+  if (rank >= 0 && rank < (members.size != 0 ? members.size : members.home->peer_count()))
     state->peer = members.peer_of(rank);
   else
-    state->result.outcome = {errc::invalid_argument,
-                             members.size != 0 ? "there is no rank " + std::to_string(rank) +
-                                                     ": the team has ranks 0 to " + std::to_string(count - 1)
-                                               : "there is no peer " + std::to_string(rank) + " on this worker"};
+    refuse_rank(*state, rank);
   return state;
 }
 

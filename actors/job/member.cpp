@@ -7,6 +7,19 @@ namespace {
 /// Context 0 is the worker's own.
 constexpr std::uint32_t world_context = 2;
 
+/// CAF's own handler prints an exception to standard output, and leaves its message out of the exit reason.
+caf::error reason_for(std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const error& problem) {
+    return to_error(problem.status());
+  } catch (const std::exception& problem) {
+    return to_error({errc::aborted, problem.what()});
+  } catch (...) {
+    return to_error({errc::aborted, "an exception of an unknown type"});
+  }
+}
+
 }  // namespace
 
 member::member(node_options options)
@@ -23,13 +36,15 @@ member::~member() {
 void member::set_root(caf::actor root) {
   root_ = std::move(root);
   COMM_ASSERT(root_.id() == root_id_);
+  auto& actor = *caf::actor_cast<caf::abstract_actor*>(root_);
+  if (!compat::is_blocking(actor)) static_cast<caf::scheduled_actor&>(actor).set_exception_handler(reason_for);
   root_->attach_functor([keeper = steward_](const caf::error& reason) {
     status failure = compat::is_failure(reason) ? to_status(reason) : status{};
     // libcomm's own errors are whole sentences.
     if (failure.code() == errc::aborted) failure = {errc::aborted, "the root actor failed: " + failure.message()};
     tell_by_mail<&steward::on_root_ended>(*keeper, failure);
   });
-  node_->actors().keep(*caf::actor_cast<caf::abstract_actor*>(root_));
+  node_->actors().keep(actor);
 }
 
 bytes member::record() const {

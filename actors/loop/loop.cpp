@@ -10,6 +10,8 @@ namespace {
 
 /// Reading the clock costs as much as an idle turn.
 constexpr int turns_per_clock_read = 32;
+/// A yield counts as several turns, since others may run for long in it.
+constexpr int turns_per_yield = 4;
 /// Actors woken by actors run in the same turn, up to this many, before I/O gets its next one.
 constexpr std::size_t resumes_per_turn = 64;
 
@@ -226,7 +228,8 @@ void loop::rest() {
     case idle_governor::step::spin: return;
     case idle_governor::step::yield:
       ::sched_yield();
-      turns_to_housekeeping_ = 0;
+      turns_to_housekeeping_ -= turns_per_yield;
+      notice_absence();
       return;
     case idle_governor::step::sleep: break;
   }

@@ -98,6 +98,16 @@ void transport_actor::abort(int peer, const status& reason) {
   driver_->as_link()->close(peer);
 }
 
+void transport_actor::get(const remote_memory::transfer& work) {
+  memory().get(work);
+  home().add(*this, poll_rate::every_turn);
+}
+
+void transport_actor::put(const remote_memory::transfer& work) {
+  memory().put(work);
+  home().add(*this, poll_rate::every_turn);
+}
+
 // The loop's calls
 
 std::size_t transport_actor::pump() {
@@ -115,6 +125,8 @@ std::size_t transport_actor::pump() {
 std::size_t transport_actor::take_turn() {
   return as_running([this] {
     const std::size_t polled = driver_->poll();
+    // Remote memory alone has only the work that it is given, so it leaves the loop until there is more.
+    if (polled == 0 && !is_link() && driver_->arm()) home().remove(*this);
     return pumping_.empty() ? polled : polled + pump();
   });
 }

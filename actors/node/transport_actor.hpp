@@ -43,8 +43,8 @@ public:
   /// Closes the link once its frames have left.
   void close(int peer, const status& reason);
   void abort(int peer, const status& reason);
-  void get(const remote_memory::transfer& work) { memory().get(work); }
-  void put(const remote_memory::transfer& work) { memory().put(work); }
+  void get(const remote_memory::transfer& work);
+  void put(const remote_memory::transfer& work);
   void release(const remote_key& key) { memory().release(key); }
   void detach(int peer) { memory().detach(peer); }
   /// Releases the driver.

@@ -39,6 +39,10 @@ matcher::~matcher() {
   unexpected_.clear_and_dispose(std::default_delete<message>{});
 }
 
+void matcher::add_sources(int last) {
+  while (sources_.size() <= static_cast<std::size_t>(last)) sources_.push_back(std::make_unique<source>());
+}
+
 // Credit
 
 bool matcher::charge(int peer, std::uint32_t context, std::size_t cost) {
@@ -113,10 +117,14 @@ request_state* matcher::take_posted(int peer, std::uint32_t context, std::uint64
 bool matcher::accept(request_state& request, int peer, std::uint64_t tag, std::size_t size) {
   describe(request, peer, tag, size);
   if (request.allocates || size <= request.memory.size()) return true;
-  finish(request, {errc::truncated, port_.name_of(peer) + " sent " + std::to_string(size) + " bytes with tag " +
-                                        std::to_string(tag) + ", but the receive has room for " +
-                                        std::to_string(request.memory.size())});
+  truncate(request, peer);
   return false;
+}
+
+void matcher::truncate(request_state& request, int peer) {
+  finish(request, {errc::truncated, port_.name_of(peer) + " sent " + std::to_string(request.result.size) +
+                                        " bytes with tag " + std::to_string(request.result.tag) +
+                                        ", but the receive has room for " + std::to_string(request.memory.size())});
 }
 
 bool matcher::on_eager(int peer, const tag_head& head, bytes_view payload) {

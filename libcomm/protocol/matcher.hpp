@@ -92,10 +92,11 @@ private:
   };
 
   source& source_of(int peer) {
-    const auto index = static_cast<std::size_t>(peer);
-    while (index >= sources_.size()) sources_.push_back(std::make_unique<source>());
-    return *sources_[index];
+    if (static_cast<std::size_t>(peer) >= sources_.size()) add_sources(peer);
+    return *sources_[peer];
   }
+  [[gnu::cold]] void add_sources(int last);
+  [[gnu::cold]] void truncate(request_state& request, int peer);
   request_list& list_for(const request_state& request) {
     return request.peer == any_source ? any_posted_ : source_of(request.peer).posted;
   }

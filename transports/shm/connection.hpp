@@ -36,6 +36,8 @@ struct connection {
   /// A frame has gone since the last poll. Further ones skip the fence, and are held until the next.
   bool fenced = false;
   bool holding = false;
+  /// The last poll found a frame.
+  bool flowing = false;
   /// The size of a frame that found no room.
   std::size_t wanted = 0;
   /// Set while it is the socket that has no room.

@@ -44,6 +44,14 @@ inline void full_fence() noexcept {
 #endif
 }
 
+inline void prefetch_for_writing(const void* line) noexcept {
+#ifdef __x86_64__
+  asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(line)));  // the builtin needs a newer -march
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 class ring {
 public:
   static constexpr std::size_t least_capacity = std::size_t{16} << 10;
@@ -55,6 +63,7 @@ public:
   explicit operator bool() const noexcept { return header_ != nullptr; }
 
 protected:
+  static constexpr std::size_t most_prefetched = std::size_t{8} << 10;
   static constexpr std::size_t header_bytes = 4096;
   static constexpr std::size_t data_per_slot = 8 * cache_line;
 
@@ -130,10 +139,22 @@ public:
       const auto [start, end] = place(size);
       target = data_at(start);
       data_position_ = end;
+      last_size_ = size;
     }
     copy_bytes(target, head.data(), head.size());
     copy_bytes(target + head.size(), body.data(), body.size());
     next.word.store(++slot_position_ << 32 | flags | size, std::memory_order_release);  // [filled]
+  }
+
+  /// In a burst, takes the line of a slot that is some frames ahead.
+  void expect_more() noexcept { prefetch_for_writing(&slot_at(slot_position_ + 8)); }
+
+  /// While there is time, takes the lines that a frame like the last will need, so that writing it waits for none.
+  void warm_up() noexcept {
+    if (last_size_ == 0) return;
+    const std::size_t size = std::min(std::exchange(last_size_, 0), most_prefetched);
+    const std::byte* next = data_at(place(size).first);
+    for (std::size_t at = 0; at < size; at += cache_line) prefetch_for_writing(next + at);
   }
 
   /// Call after writing. True once for each time that the reader went to sleep.
@@ -151,6 +172,8 @@ private:
     return slot_position_ - slots_consumed_ < slot_count_ &&
            (size <= sizeof(slot::frame) || place(size).second - data_consumed_ <= capacity_);
   }
+
+  std::size_t last_size_ = 0;
 };
 
 class ring_reader : public ring {
@@ -178,6 +201,9 @@ public:
     if (size <= next.frame.size()) return {{next.frame.data(), size}, has_descriptor};
     const auto [start, end] = place(size);
     data_position_ = end;
+    // All the misses at once, while the frame's head is still being looked at.
+    for (std::size_t at = 0; at < std::min(size, most_prefetched); at += cache_line)
+      __builtin_prefetch(data_at(start) + at);
     return {{data_at(start), size}, has_descriptor};
   }
 

@@ -65,6 +65,7 @@ private:
     // The fence waits for the frame's cache line. One for a burst is enough, and a lone frame gets its own.
     if (to->fenced) {
       to->holding = true;
+      to->out.expect_more();
       return send_result::held;
     }
     to->fenced = true;
@@ -105,7 +106,7 @@ private:
   void finish(connection& each) override {
     meeting_.read_sockets(each);
     if (each.in && each.failure.code() != errc::protocol_error)
-      for (std::size_t left = each.in.slot_count(); left != 0 && receive(each) != 0; --left) continue;
+      for (std::size_t left = each.in.slot_count(); left != 0 && receive(each, frames_per_poll) != 0; --left) continue;
     const int peer = each.peer;
     const status reason = each.failure;
     if (each.holding) context_.events.on_drained(peer);
@@ -133,20 +134,24 @@ private:
     if (to.out.reader_needs_waking()) ring_bell(to);
   }
 
-  std::size_t serve(connection& each) {
-    if (!each.failure.ok()) {
-      // What it published may lie behind a hello that we have not taken yet.
-      const int peer = each.peer;
-      if (!each.in) meeting_.accept_all();
-      if (connection* still = meeting_.find(peer)) finish(*still);
-      return 1;
-    }
-    each.fenced = false;
-    const std::size_t drained = each.holding || each.wanted != 0 ? release_writer(each) : 0;
-    return drained + (each.in && each.in.has_frame() ? receive(each) : 0);
+  [[gnu::cold]] std::size_t bury(connection& each) {
+    // What it published may lie behind a hello that we have not taken yet.
+    const int peer = each.peer;
+    if (!each.in) meeting_.accept_all();
+    if (connection* still = meeting_.find(peer)) finish(*still);
+    return 1;
   }
 
-  std::size_t release_writer(connection& to) {
+  std::size_t serve(connection& each) {
+    if (!each.failure.ok()) return bury(each);
+    if (std::exchange(each.fenced, false) && !each.holding) each.out.warm_up();
+    const std::size_t drained = each.holding || each.wanted != 0 ? release_writer(each) : 0;
+    const bool was_flowing = std::exchange(each.flowing, each.in && each.in.has_frame());
+    // Looking behind a lone frame can cost a cache miss, which would delay it.
+    return drained + (each.flowing ? receive(each, was_flowing ? frames_per_poll : 1) : 0);
+  }
+
+  [[gnu::noinline]] std::size_t release_writer(connection& to) {
     if (std::exchange(to.holding, false)) {
       notify(to);
     } else {
@@ -162,11 +167,11 @@ private:
     return 1;
   }
 
-  std::size_t receive(connection& from) {
+  std::size_t receive(connection& from, std::size_t most) {
     std::size_t frames = 0;
     from.used = true;
     try {
-      for (std::size_t size = 0; frames < frames_per_poll && size < bytes_per_poll && from.in.has_frame(); ++frames) {
+      for (std::size_t size = 0; frames < most && size < bytes_per_poll && from.in.has_frame(); ++frames) {
         const auto [frame, has_descriptor] = from.in.read();
         size += frame.size();
         if (has_descriptor)
@@ -183,7 +188,7 @@ private:
     return frames;
   }
 
-  descriptor take_descriptor(connection& from) {
+  [[gnu::cold]] descriptor take_descriptor(connection& from) {
     meeting_.read_sockets(from);
     auto entry = from.descriptors_received.extract(++from.descriptors_taken);
     if (entry.empty() || !entry.mapped()) throw error{errc::protocol_error, "it named a descriptor that it never sent"};
@@ -201,7 +206,7 @@ private:
       if (each->in) each->in.stay_awake();
   }
 
-  void sweep() {
+  [[gnu::cold]] void sweep() {
     polls_ = 0;
     if (active_.size() <= always_polled) return;
     std::erase_if(active_, [](connection* each) {

@@ -1,6 +1,7 @@
 // What a scheduler needs of CAF 0.17.
 #pragma once
 
+#include <caf/logger.hpp>
 #include <caf/scheduler/abstract_coordinator.hpp>
 
 #include "actors/compat.hpp"
@@ -27,6 +28,11 @@ inline void discard(caf::resumable* job) {
 
 inline void set_node(caf::actor_system& system, const caf::node_id& node) {
   const_cast<caf::node_id&>(system.node()) = node;
+}
+
+/// Even with logging compiled out, CAF tells the thread's logger who runs, under a lock, twice in each resume.
+inline void before_resume() {
+  if constexpr (CAF_LOG_LEVEL == CAF_LOG_LEVEL_QUIET) caf::logger::set_current_actor_system(nullptr);
 }
 
 }  // namespace comm::detail::compat
