@@ -23,6 +23,7 @@ comm_library(comm STATIC
   mail/proxy.cpp
   node/delivery.cpp
   node/endpoint_actor.cpp
+  node/introducer.cpp
   node/node.cpp
   node/peer_directory.cpp
   node/route.cpp

@@ -17,6 +17,7 @@ comm_library(comm_core STATIC
   protocol/tag_sender.cpp
   reactor/poll_set.cpp
   request.cpp
+  seal.cpp
   settings.cpp
   status.cpp
   units.cpp)

@@ -1,5 +1,7 @@
 #include "actors/job/member.hpp"
 
+#include "actors/services/services.hpp"
+
 namespace comm {
 namespace detail {
 namespace {
@@ -25,12 +27,16 @@ caf::error reason_for(std::exception_ptr& thrown) {
 member::member(node_options options)
     : node_{std::make_shared<node>(std::move(options))},
       world_{node_->add_scope({.context = world_context, .rank = node_->where().rank, .size = node_->where().size})},
-      steward_{actor_ref<steward>::spawn(node_->home(), node_.get())} {
+      steward_{actor_ref<steward>::spawn(node_->home(), node_.get())},
+      services_{actor_ref<services>::spawn(node_->home(), node_.get())} {
   node_->rank = this;
+  node_->host().system().registry().put(services::registry_key, caf::strong_actor_ptr{services_->ctrl()});
 }
 
 member::~member() {
   node_->close();
+  node_->host().system().registry().erase(services::registry_key);
+  services_->retire();
 }
 
 void member::set_root(caf::actor root) {
@@ -45,6 +51,7 @@ void member::set_root(caf::actor root) {
     tell_by_mail<&steward::on_root_ended>(*keeper, failure);
   });
   node_->actors().keep(actor);
+  tell<&services::subscribe_to_stop>(*services_, caf::actor_cast<caf::strong_actor_ptr>(root_));
 }
 
 bytes member::record() const {
@@ -72,6 +79,7 @@ void member::join(const std::vector<bytes>& records, const root_factory& spawn_r
     root_ids_.push_back(in.get<caf::actor_id>());
   }
   node_->peers().add_members(std::move(addresses));
+  tell<&services::start>(*services_);
   if (spawn_root) set_root(spawn_root(node_->host().system(), world()));
   tell<&steward::start>(*steward_);
   joined_ = true;

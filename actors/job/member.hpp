@@ -4,6 +4,8 @@
 
 namespace comm::detail {
 
+class services;
+
 struct team_access {
   static team make(const scope& members) noexcept { return team{&members}; }
 };
@@ -29,6 +31,10 @@ public:
   [[nodiscard]] const std::shared_ptr<node>& shared_home() const noexcept { return node_; }
   [[nodiscard]] team world() const noexcept { return team_access::make(world_); }
   [[nodiscard]] steward& keeper() const noexcept { return *steward_; }
+  [[nodiscard]] services& server() const noexcept { return *services_; }
+  [[nodiscard]] bool has_root() const noexcept { return root_id_ != 0; }
+  /// Called on the loop, if set.
+  std::function<void()> tell_launcher_to_abort;
 
   /// Before `record`: sets the next actor id aside, so that the root can be announced before it runs.
   void expect_root() { root_id_ = node_->host().system().latest_actor_id() + 1; }
@@ -46,6 +52,7 @@ private:
   std::shared_ptr<node> node_;
   const scope& world_;
   actor_ref<steward> steward_;
+  actor_ref<services> services_;
   caf::actor_id root_id_ = 0;
   caf::actor root_;
   std::vector<caf::actor_id> root_ids_;

@@ -24,6 +24,7 @@ process_rank::process_rank(const job_options& options, caf::actor_system_config*
                                {options.system, caf_config, has_root_},
                                options.types});
   worker_.emplace(worker_access::make(member_->shared_home()));
+  member_->tell_launcher_to_abort = [this] { launcher_->abort(1); };
   if (has_root_) member_->expect_root();
   member_->join(launcher_->exchange(member_->record()), spawn_root);
   if (!own_thread) return;

@@ -1,7 +1,9 @@
 #include "actors/job/steward.hpp"
 
+#include "actors/job/member.hpp"
 #include "actors/node/endpoint_actor.hpp"
 #include "actors/node/worker_actor.hpp"
+#include "actors/services/services.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -104,9 +106,24 @@ void steward::on_root_ended(const status& failure) {
   root_ended_ = true;
   if (is_stopping()) return;
   if (failure.ok()) return notify(coordinator_, news::finished);
-  outcome_ = failure;
-  node_.log().error(failure.message());
-  exit_actors();
+  if (outcome_.ok()) node_.log().error(failure.message());
+  fail(failure);
+}
+
+void steward::on_stop_requested() {
+  perform_after(node_.config().shutdown_timeout, [this] {
+    if (!root_ended_ && !is_stopping())
+      fail(report_overdue("the root did not end on comm::stop_requested, " + name_remaining_actors()));
+  });
+}
+
+void steward::note_failure(const status& failure) {
+  if (outcome_.ok()) outcome_ = failure;
+}
+
+void steward::fail(const status& failure) {
+  note_failure(failure);
+  if (!is_stopping()) exit_actors();
 }
 
 // Rounds
@@ -181,31 +198,37 @@ void steward::keep_deadline() {
   });
 }
 
-void steward::give_up() {
+std::string steward::name_remaining_actors() const {
+  const auto actors = remaining_actors();
   std::vector<std::string> names;
-  std::string what;
+  for (const auto& each : actors)
+    if (names.size() < most_actors_named)
+      names.push_back(compat::name_of(*each->get()) + " #" + std::to_string(each->id()));
+  const std::size_t count = std::max(actors.size(), compat::running_actors(node_.host().system()));
+  return std::to_string(count) + " actors did not exit" + (names.empty() ? "" : " (" + joined(names, ", ") + ")");
+}
+
+status steward::report_overdue(const std::string& what) const {
+  status failure{errc::timed_out, "the job did not end within " + format_duration(node_.config().shutdown_timeout) +
+                                      ": " + what + ", and " + std::to_string(count_mail(false)) +
+                                      " messages may not have been delivered (see COMM_SHUTDOWN_TIMEOUT)"};
+  node_.log().error(failure.message());
+  return failure;
+}
+
+void steward::give_up() {
   if (phase_ == phase::exiting) {
     left_actors_ = true;
-    const auto actors = remaining_actors();
-    for (const auto& each : actors)
-      if (names.size() < most_actors_named)
-        names.push_back(compat::name_of(*each->get()) + " #" + std::to_string(each->id()));
-    const std::size_t count = std::max(actors.size(), compat::running_actors(node_.host().system()));
-    what = std::to_string(count) + " actors did not exit" + (names.empty() ? "" : " (" + joined(names, ", ") + ")");
+    note_failure(report_overdue(name_remaining_actors()));
   } else {
+    std::vector<std::string> names;
     for (const int rank : unreported_) names.push_back(node_.peers().name_of(rank));
     if (phase_ == phase::leaving)
       node_.for_each_endpoint([&](const endpoint_actor& each) {
         if (!each.is_lost()) names.push_back(node_.peers().name_of(each.peer()));
       });
-    what = "no answer came from " + (names.empty() ? "the other ranks" : joined(names, ", "));
+    note_failure(report_overdue("no answer came from " + (names.empty() ? "the other ranks" : joined(names, ", "))));
   }
-  const status failure{errc::timed_out, "the job did not end within " +
-                                            format_duration(node_.config().shutdown_timeout) + ": " + what + ", and " +
-                                            std::to_string(count_mail(false)) +
-                                            " messages may not have been delivered (see COMM_SHUTDOWN_TIMEOUT)"};
-  node_.log().error(failure.message());
-  if (outcome_.ok()) outcome_ = failure;
   if (phase_ == phase::draining)
     exit_actors();
   else
@@ -227,6 +250,7 @@ std::vector<caf::strong_actor_ptr> steward::remaining_actors() const {
 
 void steward::exit_actors() {
   enter(phase::exiting);
+  tell<&services::close>(node_.rank->server());
   unreported_.clear();
   // A rank that has failed does not keep the others waiting for its actors.
   if (!outcome_.ok())

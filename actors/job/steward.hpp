@@ -21,6 +21,12 @@ public:
   void start();
   /// Without a failure, the rank serves on until the job ends. With one it dies to the others at once.
   void on_root_ended(const status& failure);
+  /// Gives the root its deadline.
+  void on_stop_requested();
+  /// The rank's outcome is its first failure.
+  void note_failure(const status& failure);
+  /// The rank dies to the others at once, and tells its actors to exit.
+  void fail(const status& failure);
 
   // On the loop
   [[nodiscard]] bool is_over() const noexcept { return phase_ == phase::over; }
@@ -49,6 +55,8 @@ private:
   void keep_deadline();
   [[nodiscard]] std::size_t count_mail(bool only_awaited) const;
   void give_up();
+  [[nodiscard]] std::string name_remaining_actors() const;
+  [[nodiscard]] status report_overdue(const std::string& what) const;
 
   void exit_actors();
   [[nodiscard]] std::vector<caf::strong_actor_ptr> remaining_actors() const;

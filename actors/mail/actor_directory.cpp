@@ -43,6 +43,7 @@ actor_name actor_directory::name_of(caf::actor_control_block* handle) {
   }
   const worker_id worker = compat::worker_of(handle->node());
   if (worker == 0) throw error{errc::unknown_type, "the handle of an actor behind CAF's middleman cannot be sent"};
+  node_.introductions().mention(worker);
   return {worker, handle->id()};
 }
 

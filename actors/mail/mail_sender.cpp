@@ -51,6 +51,8 @@ mail_sender::envelope mail_sender::encode(caf::actor_id to, const caf::mailbox_e
         cover.third_party = worker;
     }
   }
+  if (node_.introductions().has_mentions())
+    node_.introductions().introduce_mentioned(peer_, [this](auto& head, bytes_view body) { port_.send(head, body); });
   std::size_t size = out.out.view().size();
   for (const auto& each : out.attachments) size += each.data.size();
   if (size > port_.config().max_mail)

@@ -5,6 +5,8 @@
 // is used twice fails to compile.
 #pragma once
 
+#include <comm/control.hpp>
+
 #include "actors/compat.hpp"
 
 namespace comm::detail {

@@ -49,6 +49,7 @@ void endpoint_actor::start(transport_actor* inbound) {
     if (const status probe = route_.memory->memory().attach(peer_, *address); !probe.ok()) refuse_memory(probe);
   }
   send(bytes_of(control_head{.kind = frame_kind::greeting}), node_.address().encode());
+  node_.introductions().introduce_self(peer_, std::bind_front(&endpoint_actor::send_control, this));
   for (const auto& frame : std::exchange(early_frames_, {})) send(frame, {});
   tags_.open(address->tag_budget);
   mail_out_.open(address->mail_budget);
@@ -187,6 +188,7 @@ void endpoint_actor::on_control(transport_actor* via, const control_head& head, 
   using enum frame_kind;
   switch (head.kind) {
     case greeting: return on_greeting(via, rest.rest());
+    case introduction: return node_.introductions().on_introduction(rest.rest());
     case goodbye: {
       const status reason{errc::closed, name_ + " has closed the connection"};
       tell<&transport_actor::close>(*via, peer_, reason);
@@ -335,6 +337,7 @@ void endpoint_actor::lose(const status& reason) {
   if (route_.memory != nullptr) tell<&transport_actor::detach>(*route_.memory, peer_);
   const bool in_good_order = said_goodbye_ && reason.code() != errc::timed_out;
   for (auto* closer : std::exchange(closers_, {})) finish(*closer, in_good_order ? status{} : reason);
+  node_.introductions().forget(peer_);
   node_.actors().lose_peer(peer_, reason);
   tell<&worker_actor::on_peer_lost>(node_.worker(), peer_, reason);
 }

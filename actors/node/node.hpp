@@ -6,6 +6,7 @@
 
 #include "actors/loop/loop_actor.hpp"
 #include "actors/mail/actor_directory.hpp"
+#include "actors/node/introducer.hpp"
 #include "actors/node/peer_directory.hpp"
 #include "libcomm/bootstrap/bootstrap.hpp"
 #include "libcomm/driver.hpp"
@@ -91,6 +92,7 @@ public:
   [[nodiscard]] int peer_count() const override { return peers_.count(); }
 
   // On the loop
+  [[nodiscard]] introducer& introductions() noexcept { return introductions_; }
   void for_each_endpoint(const std::function<void(endpoint_actor&)>& visit);
   void count_connecting(int change) noexcept { connecting_ += change; }
   [[nodiscard]] bool is_connecting() const noexcept { return connecting_ != 0; }
@@ -130,6 +132,7 @@ private:
   std::deque<scope> scopes_;
 
   // The loop's own
+  introducer introductions_{*this};
   std::vector<endpoint_actor*> known_endpoints_;
   int connecting_ = 0;
   int distant_waiters_ = 0;

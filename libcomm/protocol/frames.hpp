@@ -48,6 +48,7 @@ enum class frame_kind : std::uint8_t {
   delegated,
   mail_mark,
   mail_marked,
+  introduction,
 };
 
 /// What a peer wrote wrong. It closes the connection.

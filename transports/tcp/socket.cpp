@@ -115,10 +115,12 @@ void watched::reset() noexcept {
   fd_.reset();
 }
 
-descriptor listen_on(const ip_address& address) {
-  const native_address native{{address, 0}};
+descriptor listen_on(const ip_address& address, std::uint16_t port) {
+  const native_address native{{address, port}};
   descriptor socket = native.open(SOCK_STREAM);
   if (!socket) return {};
+  // A listener that restarts must not wait until its old connections have timed out.
+  set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
   if (!address.is_v4()) {
     set_option(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
     // A new IPv6 address refuses to be bound until the kernel has checked that it is unique.

@@ -55,8 +55,8 @@ private:
   bool is_watched_ = false;
 };
 
-/// Listens on a port of the kernel's choice; "::" takes IPv4 too. These three leave the cause of a failure in errno.
-descriptor listen_on(const ip_address& address);
+/// The kernel picks a port for 0; "::" takes IPv4 too. These three leave the cause of a failure in errno.
+descriptor listen_on(const ip_address& address, std::uint16_t port = 0);
 descriptor start_connecting(const ip_port& target);
 /// A connection that reads what it writes.
 descriptor connect_to_itself(const ip_address& loopback);

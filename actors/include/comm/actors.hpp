@@ -4,9 +4,11 @@
 #include <caf/all.hpp>
 
 #include <comm/compat.hpp>
+#include <comm/control.hpp>
 #include <comm/detail/delivery.hpp>
 #include <comm/detail/type_table.hpp>
 #include <comm/job.hpp>
+#include <comm/names.hpp>
 
 namespace comm {
 

@@ -1,0 +1,56 @@
+// Ending a job, and hearing of deaths. Any thread may make these calls if it may use the team; none blocks.
+#pragma once
+
+#include <comm/detail/delivery.hpp>
+#include <comm/team.hpp>
+
+namespace comm {
+
+/// `comm::stop` has been called somewhere in the job.
+struct stop_requested {};
+
+/// For those who `subscribe` to it. It comes behind all mail that has arrived from that rank.
+struct rank_down {
+  int rank = -1;
+  caf::error reason;
+};
+
+/// The team of all ranks, for any actor: `comm::team_of(self->system())`. Throws `comm::error` if no job uses the
+/// system.
+team team_of(caf::actor_system& system);
+
+/// Asks the whole job to end: every root and every subscriber gets one `comm::stop_requested`. A root that has not
+/// ended `COMM_SHUTDOWN_TIMEOUT` later fails its rank.
+void stop(const team& members);
+/// For code outside actors.
+bool is_stop_requested(const team& members);
+
+/// Makes the first SIGINT or SIGTERM call `stop`, and the second end the process. The handlers that were there come
+/// back when the job ends. Throws `comm::error` if another job in this process has the signals.
+void stop_on_signals(const team& members);
+
+/// Fails the whole job, even one that was told to keep going: the reason is printed, and every rank tells its actors
+/// to exit. The call returns.
+void abort(const team& members, const std::string& reason);
+void abort(const team& members, const caf::error& reason);
+
+namespace detail {
+void subscribe_to_stop(const team& members, caf::abstract_actor* subscriber);
+void subscribe_to_deaths(const team& members, caf::abstract_actor* subscriber);
+}  // namespace detail
+
+/// Until it ends, `self` gets the `comm::stop_requested`, or a `comm::rank_down` for each of the team's ranks that
+/// dies; also for what has happened already.
+template <class News, class Self>
+requires std::is_same_v<News, stop_requested> || std::is_same_v<News, rank_down>
+void subscribe(const team& members, const Self& self) {
+  if constexpr (std::is_same_v<News, stop_requested>)
+    detail::subscribe_to_stop(members, detail::actor_behind(self));
+  else
+    detail::subscribe_to_deaths(members, detail::actor_behind(self));
+}
+
+}  // namespace comm
+
+COMM_LOCAL_MESSAGE(20, comm::stop_requested)
+COMM_LOCAL_MESSAGE(21, comm::rank_down)

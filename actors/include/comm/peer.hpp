@@ -1,0 +1,57 @@
+// Processes that were started apart. Any thread may make these calls if it may use the team.
+#pragma once
+
+#include <comm/pending.hpp>
+#include <comm/team.hpp>
+
+namespace comm {
+
+namespace detail {
+struct peer_access;
+}
+
+/// A process on which to look up, spawn and monitor. A small handle, valid while this process's job lives.
+class peer {
+public:
+  /// No process: every call with it throws.
+  peer() noexcept = default;
+  /// One of the team's ranks. Throws `comm::error` if there is no such rank.
+  peer(const team& members, int rank);
+
+  /// What errors call it, such as "rank 2" or "peer 5".
+  [[nodiscard]] std::string name() const;
+
+private:
+  friend struct detail::peer_access;
+
+  team home_;
+  int number_ = -1;
+};
+
+/// Admits those who connect to `address` ("HOST:PORT" or "[IPV6]:PORT") with the same key, until `stop_listening` or
+/// the end of the job. Gives the port, which the kernel picks if it is 0. A host's name is resolved before it returns.
+caf::expected<std::uint16_t> listen(const team& members, const std::string& address, std::string_view key);
+/// Those who have connected stay.
+void stop_listening(const team& members, std::uint16_t port);
+
+/// Meets the process that listens at `address`, in `COMM_START_TIMEOUT` unless given another. Fails with
+/// `errc::unreachable` if none does, and with `errc::refused` if it has another key. While a connection to that
+/// process stands, it gives the same peer.
+pending<peer> connect(const team& members, const std::string& address, std::string_view key);
+
+/// Sends what is still waiting, then closes the connection: to each side, the other's actors end with `errc::closed`.
+pending<void> disconnect(const peer& other);
+
+namespace detail {
+/// Only ever fails.
+pending<void> loss_of(const peer& other);
+}  // namespace detail
+
+/// Calls `on_down(const caf::error&)` in `self` when the peer has gone: with `errc::closed` if it left in good order.
+template <class Self, class OnDown>
+void monitor(Self* self, const peer& other, OnDown on_down) {
+  const auto never = [] {};
+  detail::loss_of(other).then(self, never, std::move(on_down));
+}
+
+}  // namespace comm

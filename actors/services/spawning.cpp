@@ -1,0 +1,57 @@
+#include "actors/services/spawning.hpp"
+
+#include "actors/node/node.hpp"
+#include "actors/services/name_desk.hpp"
+#include "libcomm/units.hpp"
+
+namespace comm::detail {
+namespace {
+
+/// An order is a notice, which no credit covers.
+constexpr std::size_t longest_order = std::size_t{512} << 10;
+
+status explain(const caf::error& reason) {
+  if (reason == caf::sec::unknown_type) return {errc::not_found, "no such type is registered (see add_actor_type)"};
+  if (reason == caf::sec::cannot_spawn_actor_from_arguments)
+    return {errc::invalid_argument, "the type takes other arguments"};
+  if (reason == caf::sec::unexpected_actor_messaging_interface)
+    return {errc::mismatch, "the type has another interface"};
+  return to_status(reason);
+}
+
+}  // namespace
+
+bytes make_spawn_order(node& home, const std::string& type, const caf::message& arguments,
+                       const actor_interface& wanted) {
+  encoder order{home.actors(), settings::never};
+  order.out.put_text(type);
+  put_interface(order.out, wanted);
+  order.save(arguments);
+  if (!order.attachments.empty() || order.out.view().size() > longest_order)
+    throw error{errc::invalid_argument, "the arguments for \"" + type + "\" hold a shared buffer or more than " +
+                                            format_size(longest_order) + " (send the data to the actor afterwards)"};
+  return order.out.take();
+}
+
+caf::actor_id carry_out_spawn_order(node& home, bytes_view order) {
+  decoder in{home.actors(), order, {}};
+  const std::string type = in.in.get_text();
+  const actor_interface wanted = get_interface(in.in);
+  status failure;
+  try {
+    caf::message arguments;
+    in.load(arguments);
+    in.finish();
+    auto made = home.host().system().spawn<caf::strong_actor_ptr>(type, std::move(arguments), nullptr, true, &wanted);
+    if (made) return home.actors().name_of(made->get()).id;
+    failure = explain(made.error());
+  } catch (const error& problem) {
+    failure = problem.status();
+  } catch (const std::exception& problem) {
+    failure = {errc::aborted, problem.what()};
+  }
+  throw error{failure.code(),
+              "rank " + std::to_string(home.where().rank) + " cannot spawn \"" + type + "\": " + failure.message()};
+}
+
+}  // namespace comm::detail
