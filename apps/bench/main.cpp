@@ -25,6 +25,9 @@ const std::map<std::string, test_kind> tests{
     {"handoff", {4 * kib, 16 * kib* kib, true, true}},
     {"ring", {8, 8, false, true}},
     {"idle", {8, 8, true, true}},
+    {"spread", {8, 8, true, true}},
+    {"wakeup", {8, 8, true, true}},
+    {"footprint", {8, 8, false, true}},
     {"start", {8, 8, false, true}},
 };
 
@@ -55,5 +58,6 @@ int main(int argc, char** argv) {
   chosen.needs_two_ranks = kind.needs_two_ranks;
   if (chosen.sizes.empty())
     for (std::uint64_t size = kind.smallest; size <= kind.largest; size *= 2) chosen.sizes.push_back(size);
-  return chosen.api == "worker" ? bench::run_on_worker(chosen) : bench::run_in_actors(chosen);
+  return chosen.api == "worker" || bench::is_survey(chosen.test) ? bench::run_on_worker(chosen)
+                                                                 : bench::run_in_actors(chosen);
 }

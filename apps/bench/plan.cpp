@@ -30,10 +30,14 @@ figure figure_of(const std::string& test, double step, double bytes, int ranks) 
 
 }  // namespace
 
-plan::plan(options chosen, int ranks) : options_{std::move(chosen)}, ranks_{ranks} {
-  if (options_.needs_two_ranks && ranks != 2)
+void check_ranks(const options& chosen, int ranks) {
+  if (chosen.needs_two_ranks && ranks != 2)
     throw comm::error{comm::errc::invalid_argument,
-                      options_.test + " needs 2 ranks, not " + std::to_string(ranks) + " (use comm-run -n 2)"};
+                      chosen.test + " needs 2 ranks, not " + std::to_string(ranks) + " (use comm-run -n 2)"};
+}
+
+plan::plan(options chosen, int ranks) : options_{std::move(chosen)}, ranks_{ranks} {
+  check_ranks(options_, ranks);
 }
 
 batch plan::next() const {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include <comm/buffer.hpp>
+#include <comm/team.hpp>
 
 namespace bench {
 
@@ -33,7 +33,6 @@ struct batch {
 /// warm-up, and then prints the median of 9 batches.
 class plan {
 public:
-  /// Throws `comm::error` if the test is not for that many ranks.
   plan(options chosen, int ranks);
 
   [[nodiscard]] batch next() const;
@@ -62,6 +61,15 @@ void check_payload(std::span<const std::byte> data, std::size_t size);
 
 /// What a receiver of a shared buffer reads.
 void touch_ends(const comm::buffer& data);
+
+/// Throws `comm::error` if the test is not for that many ranks.
+void check_ranks(const options& chosen, int ranks);
+
+/// These always use a worker that the program turns.
+inline bool is_survey(const std::string& test) {
+  return test == "spread" || test == "wakeup" || test == "footprint";
+}
+void run_survey(const comm::team& team, const options& chosen);
 
 int run_on_worker(const options& chosen);
 int run_in_actors(const options& chosen);

@@ -151,7 +151,10 @@ void run_batches(const comm::team& team, const options& chosen) {
 int run_on_worker(const options& chosen) {
   try {
     comm::job job;
-    if (chosen.test != "start") run_batches(job.team(), chosen);
+    if (is_survey(chosen.test))
+      run_survey(job.team(), chosen);
+    else if (chosen.test != "start")
+      run_batches(job.team(), chosen);
     return job.finish().ok() ? 0 : 1;
   } catch (const comm::error& problem) {
     std::cerr << "comm-bench: " << problem.what() << '\n';

@@ -1,0 +1,93 @@
+// Measurements that are no median of batches: the spread of single latencies, and what a rank takes up.
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <thread>
+
+#include <comm/job.hpp>
+
+#include "bench/plan.hpp"
+
+namespace bench {
+namespace {
+
+using figures = std::vector<std::pair<const char*, double>>;
+
+void print(const options& chosen, int ranks, std::uint64_t bytes, const figures& values) {
+  if (chosen.json) std::cout << R"({"test":")" << chosen.test << R"(","ranks":)" << ranks << R"(,"bytes":)" << bytes;
+  for (const auto& [name, value] : values)
+    std::cout << (chosen.json ? ",\"" : "") << name << (chosen.json ? "\":" : " ") << value
+              << (chosen.json ? "" : "\n");
+  if (chosen.json) std::cout << "}\n";
+}
+
+/// Once round all ranks.
+void pass_token(const comm::team& team, const comm::buffer& out, std::span<std::byte> in) {
+  auto arrival = team.recv(team.prev(), 0, in).start();
+  if (team.rank() != 0) arrival.wait();
+  team.send(team.next(), 0, out.view()).start().wait();
+  arrival.wait();
+}
+
+/// Times each ping and its pong by itself, the two readings of the clock included.
+figures spread(const comm::team& team, std::uint64_t bytes, std::chrono::milliseconds pause) {
+  const comm::buffer out = payload(bytes);
+  comm::buffer in{bytes};
+  const auto target = in.writable();
+  std::vector<double> trips(pause.count() == 0 ? 200000 : 200);
+  for (int warm_up = 0; warm_up < 2000; ++warm_up) pass_token(team, out, target);
+  for (auto& trip : trips) {
+    if (team.rank() == 0 && pause.count() != 0) std::this_thread::sleep_for(pause);
+    const auto start = std::chrono::steady_clock::now();
+    pass_token(team, out, target);
+    trip = std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+  }
+  check_payload(in.view(), bytes);
+  std::ranges::sort(trips);
+  return {{"median_us", trips[trips.size() / 2] / 2}, {"p99_us", trips[trips.size() * 99 / 100] / 2}};
+}
+
+/// Memory that no other process has, and half of the rings, which each has with one peer.
+double own_megabytes() {
+  std::ifstream totals{"/proc/self/smaps_rollup"};
+  double kib = 0;
+  for (std::string line; std::getline(totals, line);)
+    if (line.starts_with("Pss_Anon:") || line.starts_with("Pss_Shmem:"))
+      kib += std::stod(line.substr(line.find(':') + 1));
+  return kib * 1024 / 1e6;
+}
+
+/// After enough talk with both neighbours to have touched all of the rings.
+figures footprint(const comm::team& team) {
+  const comm::buffer out = payload(16 << 10);
+  comm::buffer in{out.size()};
+  for (int round = 0; round < 40; ++round) {
+    auto arrival = team.recv(team.prev(), 0, in.writable()).start();
+    team.send(team.next(), 0, out.view()).start().wait();
+    arrival.wait();
+  }
+  const std::filesystem::directory_iterator open_files{"/proc/self/fd"};
+  std::array<double, 2> own{own_megabytes(), static_cast<double>(std::distance(open_files, {}) - 1)};
+  if (team.rank() != 0) team.send(0, 1, own).start().wait();
+  std::array<double, 2> most{};
+  for (int rank = 1; team.rank() == 0 && rank < team.size(); ++rank) {
+    std::array<double, 2> theirs{};
+    team.recv(rank, 1, theirs).start().wait();
+    most = {std::max(most[0], theirs[0]), std::max(most[1], theirs[1])};
+  }
+  return {{"mb", most[0]}, {"descriptors", most[1]}, {"rank_0_mb", own[0]}, {"rank_0_descriptors", own[1]}};
+}
+
+}  // namespace
+
+void run_survey(const comm::team& team, const options& chosen) {
+  check_ranks(chosen, team.size());
+  for (const auto bytes : chosen.sizes) {
+    const std::chrono::milliseconds pause{chosen.test == "wakeup" ? 10 : 0};
+    const figures values = chosen.test == "footprint" ? footprint(team) : spread(team, bytes, pause);
+    if (team.rank() == 0) print(chosen, team.size(), bytes, values);
+  }
+}
+
+}  // namespace bench

@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# two_hosts.sh mpirun|rendezvous PROGRAM [ARG...]
+# Runs PROGRAM as four ranks, two on each of two hosts made of network namespaces. The caller gives it network and mount
+# namespaces of its own, which are the first host; so all is gone when it ends.
+set -euo pipefail
+
+if [[ $1 == remote-shell ]]; then
+  # mpirun's stand-in for ssh: remote-shell HOST COMMAND...
+  exec ip netns exec far unshare --uts sh -c "hostname far; ${*:3}"
+fi
+
+near=10.200.0.1
+far=10.200.0.2
+mount -t tmpfs tmpfs /run
+ip netns add far
+ip link add cable type veth peer name cable netns far
+ip address add $near/24 dev cable
+ip link set cable up
+ip -n far -batch - <<END
+address add $far/24 dev cable
+link set cable up
+link set lo up
+END
+# The kernel reports the carrier a little later, and libfabric passes over an interface without one.
+for _ in {1..500}; do
+  [[ $(ip link show cable) == *"state UP"* && $(ip -n far link show cable) == *"state UP"* ]] && break
+  sleep 0.02
+done
+
+if [[ $1 == mpirun ]]; then
+  passed=()
+  for name in "${!COMM_@}"; do passed+=(-x "$name"); done
+  exec mpirun.openmpi --allow-run-as-root --bind-to none --host $near:2,$far:2 -n 4 "${passed[@]}" \
+    --mca plm_rsh_agent "$0 remote-shell" --mca plm_rsh_no_tree_spawn 1 "${@:2}"
+fi
+
+export COMM_SIZE=4 COMM_RENDEZVOUS=$near:7000 COMM_KEY="a key for this test"
+ranks=()
+for rank in 3 2 1 0; do
+  on_host=(env)
+  ((rank < 2)) || on_host=(ip netns exec far)
+  COMM_RANK=$rank "${on_host[@]}" "${@:2}" &
+  ranks+=($!)
+done
+for pid in "${ranks[@]}"; do wait "$pid"; done
