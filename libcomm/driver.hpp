@@ -133,6 +133,8 @@ public:
   /// A failure with `refused` means that frames must carry the data instead.
   virtual void get(const transfer& work) = 0;
   virtual void put(const transfer& work) = 0;
+  /// Fails the transfer at the next `poll`, unless it has ended or could still write to the peer afterwards.
+  virtual void give_up(std::uint64_t id) = 0;
 
 protected:
   ~remote_memory() = default;

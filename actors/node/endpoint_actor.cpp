@@ -266,14 +266,18 @@ std::uint64_t endpoint_actor::expect_transfer(transfer_done done) {
   return id;
 }
 
-void endpoint_actor::get(const remote_key& key, std::uint64_t offset, std::span<std::byte> local, transfer_done done) {
+std::uint64_t endpoint_actor::get(const remote_key& key, std::uint64_t offset, std::span<std::byte> local,
+                                  transfer_done done) {
   const remote_memory::transfer work{expect_transfer(std::move(done)), peer_, key, offset, local};
   tell<&transport_actor::get>(*route_.memory, work);
+  return work.id;
 }
 
-void endpoint_actor::put(const remote_key& key, std::uint64_t offset, std::span<std::byte> local, transfer_done done) {
+std::uint64_t endpoint_actor::put(const remote_key& key, std::uint64_t offset, std::span<std::byte> local,
+                                  transfer_done done) {
   const remote_memory::transfer work{expect_transfer(std::move(done)), peer_, key, offset, local};
   tell<&transport_actor::put>(*route_.memory, work);
+  return work.id;
 }
 
 void endpoint_actor::on_transferred(std::uint64_t id, const status& outcome) {

@@ -67,8 +67,11 @@ private:
   void withdraw(const remote_key& key) override { route_.memory->memory().withdraw(key); }
   bool reclaim(const remote_key& key) override { return route_.memory->memory().reclaim(peer_, key); }
   void release(const remote_key& key) override { tell<&transport_actor::release>(*route_.memory, key); }
-  void get(const remote_key& key, std::uint64_t offset, std::span<std::byte> local, transfer_done done) override;
-  void put(const remote_key& key, std::uint64_t offset, std::span<std::byte> local, transfer_done done) override;
+  std::uint64_t get(const remote_key& key, std::uint64_t offset, std::span<std::byte> local,
+                    transfer_done done) override;
+  std::uint64_t put(const remote_key& key, std::uint64_t offset, std::span<std::byte> local,
+                    transfer_done done) override;
+  void give_up(std::uint64_t transfer) override { tell<&transport_actor::give_up>(*route_.memory, transfer); }
   [[nodiscard]] time_point now() const override { return home().now(); }
   void run_after(duration delay, std::function<void()> action) override { perform_after(delay, std::move(action)); }
   [[nodiscard]] const settings& config() const noexcept override;

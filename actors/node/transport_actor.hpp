@@ -45,6 +45,7 @@ public:
   void abort(int peer, const status& reason);
   void get(const remote_memory::transfer& work);
   void put(const remote_memory::transfer& work);
+  void give_up(std::uint64_t transfer) { memory().give_up(transfer); }
   void release(const remote_key& key) { memory().release(key); }
   void detach(int peer) { memory().detach(peer); }
   /// Releases the driver.

@@ -105,21 +105,22 @@ void bulk_receiver::start(fetching& entry) {
 void bulk_receiver::read(fetching& entry, std::size_t from, std::size_t to) {
   if (!can_read(entry)) return ask(entry, from, to);
   ++entry.reading;
-  port_.get(entry.ref.key, from, entry.into.subspan(from, to - from),
-            [this, id = entry.ref.id, from, to](const status& outcome) {
-              const auto at = fetches_.find(id);
-              auto& same = at->second;
-              --same.reading;
-              if (outcome.ok()) {
-                same.missing -= to - from;
-              } else if (outcome.code() == errc::withdrawn) {
-                return abort(at, {errc::withdrawn, port_.peer_name() + " gave up sending the message"});
-              } else if (same.failure.ok()) {
-                // Frames either bring the data, or the link tells that the peer is dead.
-                ask(same, from, to);
-              }
-              settle(at);
-            });
+  entry.last_read =
+      port_.get(entry.ref.key, from, entry.into.subspan(from, to - from),
+                [this, id = entry.ref.id, from, to](const status& outcome) {
+                  const auto at = fetches_.find(id);
+                  auto& same = at->second;
+                  --same.reading;
+                  if (outcome.ok()) {
+                    same.missing -= to - from;
+                  } else if (outcome.code() == errc::withdrawn) {
+                    return abort(at, {errc::withdrawn, port_.peer_name() + " gave up sending the message"});
+                  } else if (same.failure.ok()) {
+                    // Frames either bring the data, or the link tells that the peer is dead.
+                    ask(same, from, to);
+                  }
+                  settle(at);
+                });
 }
 
 void bulk_receiver::ask(fetching& entry, std::size_t from, std::size_t to) {
@@ -170,6 +171,8 @@ void bulk_receiver::abort(fetch_map::iterator at, const status& reason) {
   auto& entry = at->second;
   if (entry.failure.ok()) entry.failure = reason;
   entry.stream_to = entry.stream_from;
+  // Only a split has an earlier get, and that ends without the sender.
+  if (entry.reading != 0) port_.give_up(entry.last_read);
   if (entry.lent && (port_.reclaim(*entry.lent) || reason.code() == errc::peer_lost)) on_helped(entry, false);
   if (entry.lent) watch_sender();
   settle(at);

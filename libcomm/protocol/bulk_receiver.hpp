@@ -43,6 +43,7 @@ private:
     std::size_t missing = 0;
     /// Gets that still write into the memory.
     int reading = 0;
+    std::uint64_t last_read = 0;
     /// The part that the sender streams, and the part that it writes through `lent`.
     std::size_t stream_from = 0;
     std::size_t stream_to = 0;

@@ -65,9 +65,9 @@ void access_initiator::start(request_state& request) {
     start_by_frames(id, at->second);
   };
   if (request.kind == op::put)
-    port_.put(key, request.extra->offset, request.memory, done);
+    access.transfer = port_.put(key, request.extra->offset, request.memory, done);
   else
-    port_.get(key, request.extra->offset, request.memory, done);
+    access.transfer = port_.get(key, request.extra->offset, request.memory, done);
 }
 
 void access_initiator::start_by_frames(std::uint64_t id, running& access) {
@@ -137,7 +137,10 @@ bool access_initiator::interrupt(const ticket& which, errc why) {
   if (at == running_.end()) return false;
   if (why == errc::cancelled) return true;
   at->second.failure = reason(*at->second.request);
-  if (at->second.by_memory) return true;
+  if (at->second.by_memory) {
+    port_.give_up(at->second.transfer);
+    return true;
+  }
   port_.send({.kind = frame_kind::accessed, .code = errc::cancelled, .id = at->first});
   end(at, at->second.failure);
   return true;

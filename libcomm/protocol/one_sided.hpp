@@ -45,6 +45,7 @@ private:
   struct running {
     request_state* request;
     bool by_memory = false;
+    std::uint64_t transfer = 0;
     std::size_t received = 0;
     std::shared_ptr<bool> open;
     /// Why it ends, once the driver lets go of its memory.

@@ -44,8 +44,12 @@ public:
   virtual bool reclaim(const remote_key& key) = 0;
   virtual void release(const remote_key& key) = 0;
   /// `done` is called exactly once, also when the peer is lost. After `errc::refused` the route has no memory.
-  virtual void get(const remote_key& key, std::uint64_t offset, std::span<std::byte> local, transfer_done done) = 0;
-  virtual void put(const remote_key& key, std::uint64_t offset, std::span<std::byte> local, transfer_done done) = 0;
+  virtual std::uint64_t get(const remote_key& key, std::uint64_t offset, std::span<std::byte> local,
+                            transfer_done done) = 0;
+  virtual std::uint64_t put(const remote_key& key, std::uint64_t offset, std::span<std::byte> local,
+                            transfer_done done) = 0;
+  /// Hastens the `done` of a transfer that `get` or `put` has numbered, as far as is safe.
+  virtual void give_up(std::uint64_t transfer) = 0;
 
   [[nodiscard]] virtual time_point now() const = 0;
   virtual void run_after(duration delay, std::function<void()> action) = 0;

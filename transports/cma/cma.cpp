@@ -93,7 +93,6 @@ public:
   [[nodiscard]] status reach(const worker_address& peer) const override {
     if (peer.host != context_.self.host)
       return {errc::unreachable, "it is on another host or in another network namespace"};
-    if (process_of(peer).pid_namespace != pid_namespace_) return {errc::unreachable, "it is in another PID namespace"};
     return {};
   }
 
@@ -126,6 +125,7 @@ private:
     transfer work;
     bool writes;
     std::size_t moved = 0;
+    bool given_up = false;
   };
 
   struct process {
@@ -149,6 +149,7 @@ private:
 
   status attach(int peer, const worker_address& address) override {
     const process_address at = process_of(address);
+    if (at.pid_namespace != pid_namespace_) return {errc::refused, "it is in another PID namespace"};
     processes_[peer] = {at};
     std::uint64_t cookie = 0;
     const int problem = peek(at, at.beacon, cookie);
@@ -194,6 +195,10 @@ private:
   void get(const transfer& work) override { queue_.push_back({work, false}); }
   void put(const transfer& work) override { queue_.push_back({work, true}); }
 
+  void give_up(std::uint64_t id) override {
+    for (auto& each : queue_) each.given_up |= each.work.id == id;
+  }
+
   static status check_guard(const process_address& at, const exposure& target) {
     std::uint64_t number = 0;
     const int problem = peek(at, target.guard, number);
@@ -228,6 +233,7 @@ private:
   status move_piece(job& next, std::size_t size) {
     const process& other = processes_.at(next.work.peer);
     if (other.detached) return {errc::peer_lost, "it is gone"};
+    if (next.given_up) return {errc::cancelled, "it was given up"};
     const auto place = std::bit_cast<exposure>(next.work.key);
     status outcome =
         next.writes ? write_piece(other.at, place, next.work, size) : read_piece(other.at, place, next.work, size);

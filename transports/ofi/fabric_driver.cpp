@@ -73,6 +73,7 @@ public:
   void release(const remote_key& key) override { exposures_.release(key); }
   void get(const transfer& work) override { start(work, transfer_engine::direction::get); }
   void put(const transfer& work) override { start(work, transfer_engine::direction::put); }
+  void give_up(std::uint64_t id) override { transfers_.give_up(id); }
 
   std::size_t poll() override {
     std::size_t done = move_frames();

@@ -59,6 +59,14 @@ void transfer_engine::start(const remote_memory::transfer& work, direction way) 
   serve(targets_[work.peer]);
 }
 
+void transfer_engine::give_up(std::uint64_t id) {
+  const auto which = std::find_if(jobs_.begin(), jobs_.end(), [&](auto& each) { return each.second.work.id == id; });
+  if (which == jobs_.end()) return;
+  // A write that has been posted may still land, and its end is what a withdrawal waits for.
+  if (const job& j = which->second; j.way == direction::get || j.now != stage::move || j.in_flight == 0)
+    end(which, {errc::cancelled, "it was given up"});
+}
+
 void transfer_engine::reject(const remote_memory::transfer& work, status reason) {
   ended_.emplace_back(work.id, std::move(reason));
 }

@@ -24,6 +24,7 @@ public:
   void abandon(int peer, const status& reason);
   void forget(int peer, const status& reason);
   void start(const remote_memory::transfer& work, direction way);
+  void give_up(std::uint64_t id);
   void reject(const remote_memory::transfer& work, status reason);
 
   void on_completion(fragment& used, const completion& result);
