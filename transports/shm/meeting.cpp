@@ -23,8 +23,8 @@ hello parse_hello(const socket_message& message) {
   const auto greeting = byte_reader{message.data}.get<hello>();
   const bool ours = message.size >= offsetof(hello, from) && greeting.magic == hello::expected_magic;
   if (ours && greeting.version != wire_version) wire_mismatch(greeting.version).check();
-  if (!ours || message.size != sizeof greeting || !message.descriptors[0])
-    throw error{errc::protocol_error, "it sent no greeting"};
+  if (!ours || message.size != sizeof greeting) throw error{errc::protocol_error, "it sent no greeting"};
+  if (!message.descriptors[0]) throw error{errc::refused, "it does not accept our key"};
   return greeting;
 }
 
@@ -210,8 +210,9 @@ void meeting::read_stranger(int fd) {
       throw error{errc::refused, "it does not hold the key"};
     welcome(std::move(socket), greeting, message);
   } catch (const error& problem) {
-    // Our version tells the other side why.
-    if (problem.code() == errc::version_mismatch) send_message(fd, bytes_of(hello{}));
+    // A hello without a ring tells the other side why: our version, or else its key.
+    if (problem.code() == errc::version_mismatch || problem.code() == errc::refused)
+      send_message(fd, bytes_of(hello{}));
     context_.log.warning(std::string{"refused a connection: "} + problem.what());
   }
 }
