@@ -1,0 +1,1 @@
+target_sources(comm PRIVATE io_actor.cpp io_source.cpp)
