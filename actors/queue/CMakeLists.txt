@@ -1,0 +1,2 @@
+target_sources(comm PRIVATE queue.cpp)
+target_link_libraries(comm PRIVATE comm_mq)
