@@ -1,0 +1,1 @@
+target_sources(comm PRIVATE info.cpp)

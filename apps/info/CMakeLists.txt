@@ -1,0 +1,1 @@
+comm_app(info main.cpp report.cpp)
