@@ -330,6 +330,8 @@ void endpoint_actor::fail_sends(const status& reason) {
 
 void endpoint_actor::lose(const status& reason) {
   if (is_lost()) return;
+  // The answer to a goodbye is the end of the link, which a driver cannot tell from a death.
+  if (said_goodbye_ && reason.code() == errc::peer_lost) return lose(status{closing_});
   closing_ = lost_ = reason;
   if (!heard_ && route_.link != nullptr) node_.count_connecting(-1);
   node_.peers().retire(peer_);
