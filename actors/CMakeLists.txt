@@ -1,8 +1,10 @@
 # All that depends on CAF's version is in one folder under compat/.
 if(CAF_VERSION MATCHES "^0\\.17\\.")
   set(compat compat/caf17)
+elseif(CAF_VERSION MATCHES "^1\\.1\\.")
+  set(compat compat/caf1)
 else()
-  message(FATAL_ERROR "libcomm works with CAF 0.17.6, but CAF ${CAF_VERSION} was found")
+  message(FATAL_ERROR "libcomm works with CAF 0.17.6 and 1.1, but CAF ${CAF_VERSION} was found")
 endif()
 file(GLOB compat_sources CONFIGURE_DEPENDS "${compat}/*.cpp")
 

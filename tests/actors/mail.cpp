@@ -44,6 +44,7 @@ auto inspect(Inspector& f, secret& value) {
 CAF_BEGIN_TYPE_ID_BLOCK(sample, first_custom_type_id)
 CAF_ADD_TYPE_ID(sample, (sample::point))
 CAF_ADD_TYPE_ID(sample, (sample::survey))
+CAF_ADD_TYPE_ID(sample, (std::vector<double>))
 CAF_END_TYPE_ID_BLOCK(sample)
 
 CAF_BEGIN_TYPE_ID_BLOCK(secrets, first_custom_type_id + 20)
@@ -117,11 +118,12 @@ TEST_CASE("a message goes round a ring of ranks, and a ring of one") {
 }
 
 TEST_CASE("doubles arrive bit for bit") {
-  in_roots({}, with_echo([](const caf::scoped_actor& self, const caf::actor& other) {
-             const std::vector<double> awkward{INFINITY, -INFINITY, std::nan("0x123"), -0.0, 1e-310, 0.1};
-             const auto back = round_trip<std::vector<double>>(self, other, awkward);
-             CHECK(std::ranges::equal(std::as_bytes(std::span{back}), std::as_bytes(std::span{awkward})));
-           }));
+  in_roots<caf::id_block::sample>(
+      {}, with_echo([](const caf::scoped_actor& self, const caf::actor& other) {
+        const std::vector<double> awkward{INFINITY, -INFINITY, std::nan("0x123"), -0.0, 1e-310, 0.1};
+        const auto back = round_trip<std::vector<double>>(self, other, awkward);
+        CHECK(std::ranges::equal(std::as_bytes(std::span{back}), std::as_bytes(std::span{awkward})));
+      }));
 }
 
 TEST_CASE("a user's type arrives whole with its handles, buffers and large arrays") {
