@@ -1,6 +1,7 @@
 // What lets one source compile on CAF 0.17 and on CAF 1: this is the side for CAF 1.
 #pragma once
 
+#include <caf/actor_registry.hpp>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/allowed_unsafe_message_type.hpp>
