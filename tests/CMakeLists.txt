@@ -17,6 +17,14 @@ target_compile_options(test_ranks PRIVATE -O1)
 target_link_libraries(test_ranks PUBLIC test_support comm doctest::doctest)
 add_dependencies(test_ranks comm-run)
 
+if(CAF_VERSION VERSION_LESS 0.18)
+  add_library(caf_ordering OBJECT EXCLUDE_FROM_ALL support/caf17_ordering.cpp)
+  target_link_libraries(caf_ordering PRIVATE CAF::core)
+  if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+    target_link_libraries(test_ranks INTERFACE $<TARGET_OBJECTS:caf_ordering>)
+  endif()
+endif()
+
 # comm_test(NAME SOURCES ... LIBRARIES ...): a doctest program that CTest runs as one test.
 function(comm_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")

@@ -88,11 +88,9 @@ void steward::on_loss(int peer, const status& reason) {
   // A rank says goodbye only after the word to stop, which its coordinator may not have lived to give us.
   if (reason.code() == errc::closed && root_ended_) return exit_actors();
   // Ranks that cannot reach their coordinator would each end alone, as if the others had died.
-  if (reason.code() != errc::peer_lost && reason.code() != errc::closed && (peer == coordinator_ || coordinates()) &&
-      outcome_.ok()) {
-    node_.log().error(reason.message());
-    outcome_ = reason;
-  }
+  const bool may_be_alive =
+      reason.code() != errc::peer_lost && reason.code() != errc::closed && reason.code() != errc::protocol_error;
+  if (may_be_alive && (peer == coordinator_ || coordinates())) return fail(reason);
   gone_[peer] = true;
   unreported_.erase(peer);
   if (peer == coordinator_)
@@ -254,8 +252,8 @@ void steward::exit_actors() {
   unreported_.clear();
   // A rank that has failed does not keep the others waiting for its actors.
   if (!outcome_.ok())
-    node_.for_each_endpoint([](endpoint_actor& each) {
-      tell<&endpoint_actor::abort>(each, status{errc::closed, "this rank has failed"});
+    node_.for_each_endpoint([this](endpoint_actor& each) {
+      tell<&endpoint_actor::abort>(each, status{errc::closed, "this rank has failed: " + outcome_.message()});
     });
   check_exits();
 }

@@ -68,6 +68,7 @@ TEST_CASE("bad input gives a line that names the cause, and a failing exit") {
   fails_with(run_on(2, "comm-wordcount", {scratch.path()}), 1, "Is a directory");
   fails_with(run_on(2, "comm-wordcount", {"--top", "many", "x"}), 2, "--top");
   fails_with(run_on(2, "comm-hello", {}, {{{"COMM_RING_SIZE", "1"}}}), 1, "COMM_RING_SIZE=\"1\" is not valid");
+  fails_with(run_on(2, "comm-hello", {}, {{{"COMM_TRANSPORTS", "cma"}}}), 1, "cannot be reached");
   fails_with(run_on(3, "comm-bench", {"latency"}), 1, "needs 2 ranks");
   fails_with(run({"sh", "-c", "echo a | " COMM_BIN_DIR "/comm-wordcount - >/dev/full"}), 1, "No space left");
 }
