@@ -1,6 +1,8 @@
 #include "actors/job/member.hpp"
 
+#include "actors/collective/collective_actor.hpp"
 #include "actors/services/services.hpp"
+#include "libcomm/os/host.hpp"
 
 namespace comm {
 namespace detail {
@@ -28,7 +30,8 @@ member::member(node_options options)
     : node_{std::make_shared<node>(std::move(options))},
       world_{node_->add_scope({.context = world_context, .rank = node_->where().rank, .size = node_->where().size})},
       steward_{actor_ref<steward>::spawn(node_->home(), node_.get())},
-      services_{actor_ref<services>::spawn(node_->home(), node_.get())} {
+      services_{actor_ref<services>::spawn(node_->home(), node_.get())},
+      collectives_{actor_ref<collective_actor>::spawn(node_->home(), node_.get())} {
   node_->rank = this;
   node_->host().system().registry().put(services::registry_key, caf::strong_actor_ptr{services_->ctrl()});
 }
@@ -59,11 +62,13 @@ bytes member::record() const {
   out.put_block(node_->address().encode());
   out.put<std::uint32_t>(CAF_MAJOR_VERSION);
   out.put<caf::actor_id>(root_id_);
+  out.put<std::uint8_t>(node_->where().local_size > std::min(node_->where().local_cpus, cpu_quota()) ? 1 : 0);
   return out.take();
 }
 
 void member::join(const std::vector<bytes>& records, const root_factory& spawn_root) {
   std::vector<worker_address> addresses;
+  std::vector<bool> crowded;
   for (const auto& each : records) {
     const std::string who = "rank " + std::to_string(addresses.size());
     byte_reader in{each};
@@ -77,9 +82,11 @@ void member::join(const std::vector<bytes>& records, const root_factory& spawn_r
                                               ".x and this rank with " + std::to_string(CAF_MAJOR_VERSION) +
                                               ".x (build all with the same)"};
     root_ids_.push_back(in.get<caf::actor_id>());
+    crowded.push_back(in.get<std::uint8_t>() != 0);
   }
   node_->peers().add_members(std::move(addresses));
   tell<&services::start>(*services_);
+  tell<&collective_actor::start>(*collectives_, &world_, std::move(crowded));
   if (spawn_root) set_root(spawn_root(node_->host().system(), world()));
   tell<&steward::start>(*steward_);
   joined_ = true;

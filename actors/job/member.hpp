@@ -5,6 +5,7 @@
 namespace comm::detail {
 
 class services;
+class collective_actor;
 
 struct team_access {
   static team make(const scope& members) noexcept { return team{&members}; }
@@ -35,6 +36,7 @@ public:
   [[nodiscard]] bool has_root() const noexcept { return root_id_ != 0; }
   /// Called on the loop, if set.
   std::function<void()> tell_launcher_to_abort;
+  [[nodiscard]] collective_actor& collectives() const noexcept { return *collectives_; }
 
   /// Before `record`: sets the next actor id aside, so that the root can be announced before it runs.
   void expect_root() { root_id_ = node_->host().system().latest_actor_id() + 1; }
@@ -53,6 +55,7 @@ private:
   const scope& world_;
   actor_ref<steward> steward_;
   actor_ref<services> services_;
+  actor_ref<collective_actor> collectives_;
   caf::actor_id root_id_ = 0;
   caf::actor root_;
   std::vector<caf::actor_id> root_ids_;

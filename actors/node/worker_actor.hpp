@@ -9,7 +9,7 @@
 namespace comm::detail {
 
 /// Who a notice is for. Notices are small control frames between the library's own parts; they need no credit.
-enum class topic : std::uint32_t { job, services };
+enum class topic : std::uint32_t { job, services, collectives };
 
 /// Owns matching and exposed memory, supervises the transports, and spreads the news of a peer's loss.
 class worker_actor final : public loop_actor, match_port {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <comm/detail/collective_call.hpp>
 #include <comm/messenger.hpp>
 
 namespace caf {
@@ -12,12 +13,17 @@ namespace detail {
 struct team_access;
 }
 
+/// The number of elements for each rank. The shares lie one after the other, in the order of the ranks.
+using counts = std::vector<std::size_t>;
+
 /// Ranks that work together, with tags of their own. A team is a small handle: copy it freely. It is valid while
 /// its job lives.
 class team : public messenger {
 public:
   /// An empty team, on which every call throws.
   team() noexcept = default;
+
+  explicit operator bool() const noexcept { return scope_ != nullptr; }
 
   [[nodiscard]] int rank() const;
   [[nodiscard]] int size() const;
@@ -28,8 +34,127 @@ public:
   /// The root actor of a rank; null if that rank has none. Throws `comm::error` if there is no such rank.
   [[nodiscard]] caf::actor operator[](int member) const;
 
+  // Collectives. All ranks start the same ones in the same order; any number may be in flight. Ranges are borrowed
+  // until completion, and an input may overlap its output. A call succeeds only once every rank has made it. Any
+  // failure, also a timeout, a cancel or a bad argument, revokes the team: that call and all later ones fail on every
+  // rank, and their outputs are undefined. Ranks that disagree get `errc::mismatch`.
+  //
+  // `combine` is one of <comm/reduction.hpp>, or any associative `T(const T&, const T&)`, which runs on the loop and
+  // gets the lower ranks' value on its left.
+
+  operation<done> barrier() const;
+
+  /// Copies the root's `data` to every other rank's.
+  template <detail::borrowable Data>
+  operation<done> broadcast(Data&& data, int root) const {
+    return prepare(detail::make_collective(kind::broadcast, data, data, root));
+  }
+
+  /// Combines the inputs element by element. Only the root's output is used.
+  template <detail::borrowable In, detail::borrowable Out, class Operation>
+  operation<done> reduce(In&& input, Out&& output, Operation combine, int root) const {
+    return prepare(detail::make_reduction(kind::reduce, input, output, std::move(combine), root));
+  }
+  template <detail::borrowable Data, class Operation>
+  operation<done> reduce(Data&& data, Operation combine, int root) const {
+    return reduce(data, data, std::move(combine), root);
+  }
+
+  /// As `reduce`, with the same bits in every rank's output.
+  template <detail::borrowable In, detail::borrowable Out, class Operation>
+  operation<done> allreduce(In&& input, Out&& output, Operation combine) const {
+    return prepare(detail::make_reduction(kind::allreduce, input, output, std::move(combine)));
+  }
+  template <detail::borrowable Data, class Operation>
+  operation<done> allreduce(Data&& data, Operation combine) const {
+    return allreduce(data, data, std::move(combine));
+  }
+
+  /// Gives each rank the combination of the inputs up to its own.
+  template <detail::borrowable In, detail::borrowable Out, class Operation>
+  operation<done> scan(In&& input, Out&& output, Operation combine) const {
+    return prepare(detail::make_reduction(kind::scan, input, output, std::move(combine)));
+  }
+  template <detail::borrowable Data, class Operation>
+  operation<done> scan(Data&& data, Operation combine) const {
+    return scan(data, data, std::move(combine));
+  }
+
+  /// As `scan`, without the rank's own input. Rank 0's output stays as it was.
+  template <detail::borrowable In, detail::borrowable Out, class Operation>
+  operation<done> exclusive_scan(In&& input, Out&& output, Operation combine) const {
+    return prepare(detail::make_reduction(kind::exclusive_scan, input, output, std::move(combine)));
+  }
+  template <detail::borrowable Data, class Operation>
+  operation<done> exclusive_scan(Data&& data, Operation combine) const {
+    return exclusive_scan(data, data, std::move(combine));
+  }
+
+  /// As `allreduce`, but each rank gets only its share of the result.
+  template <detail::borrowable In, detail::borrowable Out, class Operation>
+  operation<done> reduce_scatter(In&& input, Out&& output, Operation combine) const {
+    return prepare(detail::make_reduction(kind::reduce_scatter, input, output, std::move(combine)));
+  }
+  template <detail::borrowable In, detail::borrowable Out, class Operation>
+  operation<done> reduce_scatter(In&& input, counts shares, Out&& output, Operation combine) const {
+    auto call = detail::make_reduction(kind::reduce_scatter, input, output, std::move(combine));
+    return prepare(detail::with_counts(std::move(call), std::move(shares), {}));
+  }
+
+  /// Joins the inputs in the root's output. Only the root's `output` and `shares` are used.
+  template <detail::borrowable In, detail::borrowable Out>
+  operation<done> gather(In&& input, Out&& output, int root) const {
+    return prepare(detail::make_collective(kind::gather, input, output, root));
+  }
+  template <detail::borrowable In, detail::borrowable Out>
+  operation<done> gather(In&& input, Out&& output, counts shares, int root) const {
+    return prepare(
+        detail::with_counts(detail::make_collective(kind::gather, input, output, root), {}, std::move(shares)));
+  }
+
+  /// Joins the inputs in every rank's output.
+  template <detail::borrowable In, detail::borrowable Out>
+  operation<done> allgather(In&& input, Out&& output) const {
+    return prepare(detail::make_collective(kind::allgather, input, output));
+  }
+  template <detail::borrowable In, detail::borrowable Out>
+  operation<done> allgather(In&& input, Out&& output, counts shares) const {
+    return prepare(detail::with_counts(detail::make_collective(kind::allgather, input, output), {}, std::move(shares)));
+  }
+
+  /// Gives each rank its share of the root's input. Only the root's `input` and `shares` are used.
+  template <detail::borrowable In, detail::borrowable Out>
+  operation<done> scatter(In&& input, Out&& output, int root) const {
+    return prepare(detail::make_collective(kind::scatter, input, output, root));
+  }
+  template <detail::borrowable In, detail::borrowable Out>
+  operation<done> scatter(In&& input, counts shares, Out&& output, int root) const {
+    return prepare(
+        detail::with_counts(detail::make_collective(kind::scatter, input, output, root), std::move(shares), {}));
+  }
+
+  /// Share `j` of rank `i`'s input becomes share `i` of rank `j`'s output.
+  template <detail::borrowable In, detail::borrowable Out>
+  operation<done> all_to_all(In&& input, Out&& output) const {
+    return prepare(detail::make_collective(kind::all_to_all, input, output));
+  }
+  template <detail::borrowable In, detail::borrowable Out>
+  operation<done> all_to_all(In&& input, counts to_each, Out&& output, counts from_each) const {
+    auto call = detail::make_collective(kind::all_to_all, input, output);
+    return prepare(detail::with_counts(std::move(call), std::move(to_each), std::move(from_each)));
+  }
+
+  /// Makes `result`, which is borrowed until completion, a team of the same ranks with tags and collectives of its own.
+  operation<done> dup(team& result) const;
+  /// As `dup`, for the ranks that give the same `color`, ordered by `key` and then by their rank here. A negative
+  /// color gives an empty team.
+  operation<done> split(int color, int key, team& result) const;
+
 private:
   friend struct detail::team_access;
+  using kind = detail::collective;
+
+  operation<done> prepare(detail::collective_call&& call) const;
 
   explicit team(const detail::scope* members) noexcept : messenger{members} {}
 };

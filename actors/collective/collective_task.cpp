@@ -1,0 +1,106 @@
+#include "actors/collective/collective_task.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "actors/collective/collective_actor.hpp"
+#include "actors/job/member.hpp"
+#include "libcomm/collective/arguments.hpp"
+#include "libcomm/units.hpp"
+
+namespace comm {
+namespace detail {
+namespace {
+
+constexpr std::size_t most_ranks_named = 8;
+
+operation<done> order_team(const team& parent, collective kind, ballot own, team& result) {
+  auto order = std::make_unique<collective_task::team_order>(
+      collective_task::team_order{&result, std::vector<ballot>(parent.size(), own)});
+  auto slot = std::span{order->ballots}.subspan(parent.rank(), 1);
+  auto work = std::make_unique<collective_task>(make_collective(kind, slot, order->ballots));
+  work->order = std::move(order);
+  return operation<done>{make_task(messenger_access::scope_of(parent), std::move(work))};
+}
+
+}  // namespace
+
+void collective_task::start(request_state& self) {
+  request = &self;
+  actor_ = &static_cast<node*>(members().home)->rank->collectives();
+  tell<&collective_actor::begin>(*actor_, this);
+}
+
+void collective_task::interrupt(errc why) {
+  // By its ticket, because the call may end before the actor gets to this.
+  tell<&collective_actor::interrupt>(*actor_, members().context, request->make_ticket(), why);
+}
+
+void collective_task::transfer_ended(std::size_t transfer, const completion& end) {
+  tell<&collective_actor::on_transferred>(*actor_, this, transfer, end.outcome, end.size);
+}
+
+bool collective_task::orphaned() const {
+  return request->owner != nullptr && compat::has_ended(*static_cast<const caf::abstract_actor*>(request->owner));
+}
+
+std::string collective_task::name() const {
+  return "collective " + std::to_string(sequence + 1) + " (" + describe(call) + ")";
+}
+
+status collective_task::explain(const status& cause) const {
+  return {cause.code(), name() + " failed on " + name_in_team(members(), members().rank) + ": " + cause.message()};
+}
+
+status collective_task::explain_interruption(errc why) const {
+  std::set<int> missing;
+  // A rank may wait for one that is itself only waiting. Without any answer the roll call has had no time.
+  if (std::ranges::count(present, true) > 1)
+    for (int rank = 0; rank < members().size; ++rank)
+      if (!present[rank]) missing.insert(rank);
+  if (missing.empty() && work)
+    for (const int rank : work->awaited()) missing.insert(rank);
+  std::vector<std::string> names;
+  for (const int rank : missing)
+    if (names.size() < most_ranks_named) names.push_back(name_in_team(members(), rank));
+  if (missing.size() > names.size()) names.push_back(std::to_string(missing.size() - names.size()) + " more");
+  return explain(
+      interruption(*request, why, "waiting for " + (names.empty() ? "earlier collectives" : joined(names, ", "))));
+}
+
+std::optional<scope> collective_task::elected() const {
+  const auto& ballots = order->ballots;
+  const int color = ballots[members().rank].color;
+  if (color < 0) return std::nullopt;
+  std::set<std::pair<int, int>> by_key;
+  for (int rank = 0; rank < members().size; ++rank)
+    if (ballots[rank].color == color) by_key.emplace(ballots[rank].key, rank);
+  scope made{.context = ballots[by_key.begin()->second].context};
+  for (const auto& [key, rank] : by_key) {
+    if (rank == members().rank) made.rank = made.size;
+    made.peers.push_back(members().peer_of(rank));
+    made.ranks.emplace(made.peers.back(), made.size++);
+  }
+  return made;
+}
+
+}  // namespace detail
+
+operation<done> team::prepare(detail::collective_call&& call) const {
+  const auto& members = detail::messenger_access::scope_of(*this);
+  return operation<done>{detail::make_task(members, std::make_unique<detail::collective_task>(std::move(call)))};
+}
+
+operation<done> team::barrier() const {
+  return prepare({});
+}
+
+operation<done> team::dup(team& result) const {
+  return detail::order_team(*this, kind::dup, {}, result);
+}
+
+operation<done> team::split(int color, int key, team& result) const {
+  return detail::order_team(*this, kind::split, {color, key}, result);
+}
+
+}  // namespace comm

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <comm/team.hpp>
+
+#include "libcomm/collective/execution.hpp"
+
+namespace comm::detail {
+
+class collective_actor;
+
+/// What each rank tells the others in a `dup` or a `split`.
+struct ballot {
+  std::int32_t color = 0;
+  std::int32_t key = 0;
+  /// Never offered before by any rank of the job. A new team takes its first rank's.
+  std::uint32_t context = 0;
+};
+
+/// One call of a collective on one rank. From its start on it belongs to the collective actor.
+class collective_task final : public task, public execution::port, public recycled<collective_task> {
+public:
+  struct team_order {
+    team* result;
+    std::vector<ballot> ballots;
+  };
+
+  explicit collective_task(collective_call&& arguments) noexcept : call{std::move(arguments)} {}
+
+  void start(request_state& self) override;
+  void interrupt(errc why) override;
+  void transfer_ended(std::size_t transfer, const completion& end) override;
+  [[nodiscard]] bool orphaned() const override;
+
+  [[nodiscard]] const scope& members() const noexcept { return *request->members; }
+  /// "collective 3 (barrier)", counted from 1.
+  [[nodiscard]] std::string name() const;
+  /// A failure of this rank's, in words that also make sense on the others.
+  [[nodiscard]] status explain(const status& cause) const;
+  /// The failure that a timeout or a cancel makes. It names the ranks that hold the call up.
+  [[nodiscard]] status explain_interruption(errc why) const;
+  /// The caller's team, once the ballots are in; nothing for a negative color.
+  [[nodiscard]] std::optional<scope> elected() const;
+
+  collective_call call;
+  std::unique_ptr<team_order> order;
+  request_state* request = nullptr;
+  std::uint64_t sequence = 0;
+  std::uint64_t tag = 0;
+  /// Null while it waits for its turn.
+  std::unique_ptr<execution> work;
+  /// How many of the actor's looks have found it running.
+  int age = 0;
+  timer_id roll_call;
+  /// Who has answered the roll call; empty before that.
+  std::vector<bool> present;
+
+private:
+  collective_actor* actor_ = nullptr;
+};
+
+}  // namespace comm::detail
