@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "bench/collective_test.hpp"
 #include "bench/exercises.hpp"
 
 namespace bench {
@@ -143,9 +144,30 @@ public:
   void on_done() override { count_step(); }
 };
 
+class collective final : public exercise {
+public:
+  collective(setting given, const std::string& test)
+      : exercise{std::move(given)}, test_{given_.team, test, given_.bytes} {}
+
+  void start() override {
+    steps_left_ *= test_.calls_per_step();
+    test_.next_call().post(given_.self);
+  }
+  void on_done() override {
+    if (count_step()) test_.next_call().post(given_.self);
+  }
+  void check() const override { test_.check(); }
+
+private:
+  void clear() override { test_.clear(); }
+
+  collective_test test_;
+};
+
 }  // namespace
 
 std::unique_ptr<exercise> make_tag_exercise(const std::string& test, exercise::setting given) {
+  if (collective_test::is_named(test)) return std::make_unique<collective>(std::move(given), test);
   if (test == "idle") return std::make_unique<idle>(std::move(given));
   if (test == "rate" || test == "bandwidth") return std::make_unique<stream>(std::move(given));
   if (test == "put" || test == "get") return std::make_unique<one_sided>(std::move(given), test == "put");

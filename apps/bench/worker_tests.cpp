@@ -8,6 +8,7 @@
 
 #include <comm/job.hpp>
 
+#include "bench/collective_test.hpp"
 #include "bench/plan.hpp"
 
 namespace bench {
@@ -125,25 +126,33 @@ batch meet(const comm::team& team, batch value) {
   return value;
 }
 
-void run_batches(const comm::team& team, const options& chosen) {
-  const std::map<std::string, void (exercise::*)()> steps{
-      {"latency", &exercise::latency},  {"handoff", &exercise::handoff}, {"rate", &exercise::stream},
-      {"bandwidth", &exercise::stream}, {"put", &exercise::put},         {"get", &exercise::get},
-      {"ring", &exercise::ring},        {"idle", &exercise::idle}};
+template <class Test, class Step>
+void run_batches(const comm::team& team, const options& chosen, Step step) {
   plan conduct{chosen, team.size()};
-  std::optional<exercise> test;
+  std::optional<Test> test;
   std::optional<std::uint64_t> bytes;
   for (batch next = meet(team, conduct.next()); next.steps != 0; next = meet(team, conduct.next())) {
     if (std::exchange(bytes, next.bytes) != next.bytes) test.emplace(team, chosen.test, next.bytes);
     test->clear();
     meet(team, next);
-    const auto step = steps.at(chosen.test);
     conduct.start();
-    for (std::uint64_t i = 0; i < next.steps; ++i) (*test.*step)();
+    for (std::uint64_t i = 0; i < next.steps; ++i) std::invoke(step, *test);
     if (team.rank() == 0) conduct.stop();
     meet(team, next);
     test->check();
   }
+}
+
+void run_test(const comm::team& team, const options& chosen) {
+  if (collective_test::is_named(chosen.test))
+    return run_batches<collective_test>(team, chosen, [](collective_test& test) {
+      for (int i = 0; i < test.calls_per_step(); ++i) test.next_call().start().wait();
+    });
+  const std::map<std::string, void (exercise::*)()> steps{
+      {"latency", &exercise::latency},  {"handoff", &exercise::handoff}, {"rate", &exercise::stream},
+      {"bandwidth", &exercise::stream}, {"put", &exercise::put},         {"get", &exercise::get},
+      {"ring", &exercise::ring},        {"idle", &exercise::idle}};
+  run_batches<exercise>(team, chosen, steps.at(chosen.test));
 }
 
 }  // namespace
@@ -154,7 +163,7 @@ int run_on_worker(const options& chosen) {
     if (is_survey(chosen.test))
       run_survey(job.team(), chosen);
     else if (chosen.test != "start")
-      run_batches(job.team(), chosen);
+      run_test(job.team(), chosen);
     return job.finish().ok() ? 0 : 1;
   } catch (const comm::error& problem) {
     std::cerr << "comm-bench: " << problem.what() << '\n';

@@ -1,0 +1,4 @@
+find_package(PNG REQUIRED)
+
+comm_app(heat main.cpp)
+target_link_libraries(comm-heat PRIVATE PNG::PNG)
