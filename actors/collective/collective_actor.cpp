@@ -102,7 +102,7 @@ void collective_actor::set_going(team_state& state, collective_task& call) {
   const bool borrows = !call.order && !(call.call.input.empty() && call.call.output.empty());
   call.work->begin(call, members, call.call, call.tag, borrows ? call.request->owner : nullptr);
   try {
-    plan(call.work->steps(), call.call, *state.ranks);
+    plan_collective(call.work->steps(), call.call, *state.ranks);
   } catch (const error& problem) {
     revoke(state, call.sequence, call.explain(problem.status()));
   }

@@ -45,7 +45,7 @@ private:
   struct team_state {
     /// Null while only other ranks have spoken of the team.
     const scope* members = nullptr;
-    std::optional<layout> ranks;
+    std::optional<team_layout> ranks;
     /// The calls from the oldest that has not ended on; null for those that have.
     std::deque<collective_task*> calls;
     std::uint64_t oldest = 0;

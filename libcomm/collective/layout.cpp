@@ -35,7 +35,8 @@ tree make_tree(const group& members, int root_place, int radix) {
   return result;
 }
 
-layout::layout(int rank, std::span<const std::uint64_t> hosts, bool crowded) : rank_{rank}, crowded_{crowded} {
+team_layout::team_layout(int rank, std::span<const std::uint64_t> hosts, bool crowded)
+    : rank_{rank}, crowded_{crowded} {
   std::unordered_map<std::uint64_t, int> numbers;
   for (int each = 0; each < std::ssize(hosts); ++each) {
     const auto [entry, is_new] = numbers.try_emplace(hosts[each], static_cast<int>(leaders_.size()));
@@ -51,11 +52,11 @@ layout::layout(int rank, std::span<const std::uint64_t> hosts, bool crowded) : r
   place_by_host_ = place_of(rank, by_host_);
 }
 
-int layout::local_leader(int root) const noexcept {
+int team_layout::local_leader(int root) const noexcept {
   return host_of_[root] == host_of_[rank_] ? place_of(root, local_) : 0;
 }
 
-tree layout::host_tree(int root, int radix) const {
+tree team_layout::host_tree(int root, int radix) const {
   tree inner = make_tree(local(), local_leader(root), radix);
   for (int* place : {&inner.self, &inner.first, &inner.last}) *place += local_.front();
   for (auto& child : inner.children) child = {child.rank, child.first + local_.front(), child.last + local_.front()};

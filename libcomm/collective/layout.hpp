@@ -46,10 +46,10 @@ struct tree {
 tree make_tree(const group& members, int root_place, int radix);
 
 /// What all ranks of a team know alike, so that they choose the same algorithm.
-class layout {
+class team_layout {
 public:
   /// `hosts` has any name for each rank's host. `crowded`: on one of them the job's ranks outnumber the CPUs.
-  layout(int rank, std::span<const std::uint64_t> hosts, bool crowded);
+  team_layout(int rank, std::span<const std::uint64_t> hosts, bool crowded);
 
   [[nodiscard]] int rank() const noexcept { return rank_; }
   [[nodiscard]] int size() const noexcept { return static_cast<int>(all_.size()); }

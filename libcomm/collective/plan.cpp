@@ -15,7 +15,7 @@ bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) noexcep
 
 class planner {
 public:
-  planner(schedule& steps, const collective_call& call, const layout& ranks, const crossovers& limits)
+  planner(schedule& steps, const collective_call& call, const team_layout& ranks, const crossovers& limits)
       : steps_{steps}, call_{call}, ranks_{ranks}, limits_{limits}, all_{ranks.all()} {}
 
   void plan() {
@@ -233,14 +233,14 @@ private:
 
   schedule& steps_;
   const collective_call& call_;
-  const layout& ranks_;
+  const team_layout& ranks_;
   const crossovers& limits_;
   group all_;
 };
 
 }  // namespace
 
-void plan(schedule& steps, const collective_call& call, const layout& ranks, const crossovers& limits) {
+void plan_collective(schedule& steps, const collective_call& call, const team_layout& ranks, const crossovers& limits) {
   planner{steps, call, ranks, limits}.plan();
 }
 

@@ -22,6 +22,7 @@ struct crossovers {
 
 /// Chooses the algorithm for a call that has passed `check_arguments`, and adds this rank's steps. With each one, no
 /// rank reaches its end before it has heard, perhaps through others, from every rank. Throws `comm::error`.
-void plan(schedule& steps, const collective_call& call, const layout& ranks, const crossovers& limits = {});
+void plan_collective(schedule& steps, const collective_call& call, const team_layout& ranks,
+                     const crossovers& limits = {});
 
 }  // namespace comm::detail

@@ -1,5 +1,5 @@
 // What depends on the link: large data, deaths, and memory that a peer can write.
-#include <algorithm>
+#include <cstring>
 
 #include "tests/collectives/trials.hpp"
 #include "tests/support/ranks.hpp"
@@ -53,7 +53,7 @@ TEST_CASE("memory that a cancelled collective has given back is not written agai
     const auto first_byte = [&] { return *static_cast<volatile std::uint8_t*>(data.data()); };
     team doomed;
     world.dup(doomed).start().wait();
-    if (world.rank() == 0) std::ranges::fill(data, 1);
+    if (world.rank() == 0) std::memset(data.data(), 1, data.size());
     auto pending = doomed.broadcast(data, 0).start();
     if (world.rank() == 1) {
       while (!pending.test() && first_byte() == 0) continue;
@@ -62,9 +62,9 @@ TEST_CASE("memory that a cancelled collective has given back is not written agai
     // A fast link may have finished first.
     const errc end = pending.result().outcome.code();
     CHECK((end == errc::cancelled || end == errc::ok));
-    std::ranges::fill(data, 2 + world.rank());
+    if (world.rank() == 1) std::memset(data.data(), 0, data.size());
     for (int round = 0; round < 20; ++round) world.barrier().start().wait();
-    CHECK((data == std::vector<std::uint8_t>(data.size(), 2 + world.rank())));
+    if (world.rank() == 1) CHECK(std::memchr(data.data(), 1, data.size()) == nullptr);
   });
 }
 

@@ -39,7 +39,7 @@ struct rehearsal {
       call.root = static_cast<int>(hosts.size()) / 2;
     const std::vector<std::uint64_t> names{hosts.begin(), hosts.end()};
     for (int rank = 0; rank < std::ssize(hosts); ++rank) {
-      plan(ranks[rank].steps, call, {rank, names, crowded});
+      plan_collective(ranks[rank].steps, call, {rank, names, crowded});
       ranks[rank].knows.heard_of[rank] = true;
     }
     for (bool moved = true; std::exchange(moved, false);)
