@@ -58,7 +58,6 @@ private:
   [[nodiscard]] std::string name_remaining_actors() const;
   [[nodiscard]] status report_overdue(const std::string& what) const;
 
-  void fail(const status& reason);
   void exit_actors();
   [[nodiscard]] std::vector<caf::strong_actor_ptr> remaining_actors() const;
   void check_exits();
