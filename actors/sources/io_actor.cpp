@@ -49,7 +49,8 @@ void perform_in_worker(node& home, const std::function<void()>& action) {
 
 io_handle::~io_handle() {
   actor_->abandon();
-  perform_in_worker(home(), [actor = actor_] { tell<&io_actor::retire>(*actor); });
+  // The call holds the actor, which may be in the handler that is dropping this.
+  perform([actor = actor_] { actor->retire(); });
 }
 
 const io_handle& io_handle::of(const std::shared_ptr<io_handle>& handle, const char* what) {
