@@ -1,0 +1,3 @@
+comm_test(host SOURCES host.cpp LIBRARIES test_pair comm_shm)
+comm_test(worker SOURCES actors.cpp info.cpp queues.cpp sources.cpp LIBRARIES test_pair comm_internals Boost::headers rt)
+add_dependencies(test-worker comm-info)
