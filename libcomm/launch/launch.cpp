@@ -78,6 +78,9 @@ private:
     const int size = static_cast<int>(ranks_.size());
     spawn_request request{.environment = scrubbed_environment(), .inherited = reception_.shared_socket()};
     request.environment.push_back("COMM_SIZE=" + std::to_string(size));
+    // The ranks' own standard error is a pipe, and a pipeline's progress line needs the terminal.
+    if (const char* terminal = ::ttyname(STDERR_FILENO))
+      request.environment.push_back(std::string{"COMM_TERMINAL="} + terminal);
     cpu_set_t allowed{};
     if (plan_.bind) ::sched_getaffinity(0, sizeof allowed, &allowed);
     const auto shares = share_cpus(allowed, size);

@@ -12,9 +12,10 @@
 namespace comm::detail::launcher {
 
 std::vector<std::string> scrubbed_environment() {
-  constexpr std::array prefixes{"COMM_RANK=", "COMM_SIZE=",       "COMM_LAUNCHER=", "COMM_RENDEZVOUS=",
-                                "COMM_KEY=",  "COMM_KEY_FILE=",   "PMI_",           "PMIX_",
-                                "HYDRA_",     "OMPI_COMM_WORLD_", "SLURM_PROCID=",  "SLURM_STEP_NUM_TASKS="};
+  constexpr std::array prefixes{"COMM_RANK=",    "COMM_SIZE=",       "COMM_LAUNCHER=", "COMM_RENDEZVOUS=",
+                                "COMM_KEY=",     "COMM_KEY_FILE=",   "PMI_",           "PMIX_",
+                                "HYDRA_",        "OMPI_COMM_WORLD_", "SLURM_PROCID=",  "SLURM_STEP_NUM_TASKS=",
+                                "COMM_TERMINAL="};
   std::vector<std::string> kept;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text{*entry};
