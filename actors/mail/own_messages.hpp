@@ -8,6 +8,7 @@
 #include <comm/control.hpp>
 
 #include "actors/compat.hpp"
+#include "actors/pipeline/parcel.hpp"
 
 namespace comm::detail {
 

@@ -1,0 +1,220 @@
+#include "actors/pipeline/coordinator.hpp"
+
+#include "actors/pipeline/figures.hpp"
+#include "libcomm/units.hpp"
+
+namespace comm::detail {
+namespace {
+
+/// Three rounds, each of which waits for every living rank: hello and roster; finished (or the first trouble) and
+/// halt; halted and over.
+class coordinator final : public pipeline_actor {
+public:
+  coordinator(caf::actor_config& config, std::shared_ptr<const pipeline_part> part)
+      : pipeline_actor{config, std::move(part)}, ranks_(plan().ranks.size()), roster_(plan().replicas) {}
+
+  [[nodiscard]] const char* name() const override { return "comm.pipeline.coordinator"; }
+
+private:
+  enum class phase { meeting, opening, running, halting, over };
+
+  struct rank_state {
+    caf::actor director;
+    std::vector<std::uint64_t> figures;
+    bool finished = false;
+    bool halted = false;
+    bool lost = false;
+  };
+
+  void begin() override {
+    if (ranks_.size() == 1) return;
+    comm::subscribe<rank_down>(part_->members, this);
+    const auto published = [] {};
+    comm::publish(part_->members, coordinator_name(*part_), handle()).then(this, published, [this](caf::error& reason) {
+      note(
+          {{errc::already_exists, "the pipeline cannot start (give plans that run at the same time different names): " +
+                                      to_status(reason).message()}});
+      halt();
+    });
+    run_after(home().config().start_timeout, [this] {
+      if (phase_ != phase::meeting) return;
+      note({{errc::timed_out, late([](const rank_state& each) { return !each.director; }) +
+                                  " did not start the pipeline within " +
+                                  format_duration(home().config().start_timeout) +
+                                  " (see COMM_START_TIMEOUT and pipeline_options::ranks)"}});
+      halt();
+    });
+  }
+
+  void on_parcel(parcel& message) override {
+    if (message.kind == parcel_kind::hello) return on_hello(message);
+    expect_of_peer(message.sender < ranks_.size());
+    rank_state& from = ranks_[message.sender];
+    if (message.kind == parcel_kind::trouble) note(verdict::in(message));
+    from.finished |= message.kind == parcel_kind::finished;
+    from.halted |= message.kind == parcel_kind::halted;
+    if (message.numbers.size() == tally{plan()}.values.size()) from.figures = std::move(message.numbers);
+    proceed();
+  }
+
+  void on_hello(const parcel& hello) {
+    expect_of_peer(!hello.actors.empty());
+    const std::size_t place = std::ranges::find(plan().ranks, hello.number) - plan().ranks.begin();
+    if (hello.text != plan().fingerprint())
+      note({{errc::mismatch, "rank " + std::to_string(hello.number) + " has another plan than " + plan().rank_name(0) +
+                                 ": every rank must build the same"}});
+    if (place == ranks_.size() || ranks_[place].director) {
+      const verdict refusal{{errc::mismatch, "another pipeline of that name is starting on " + plan().rank_name(0)}};
+      return dispatch(hello.actors[0], refusal.as(parcel_kind::over));
+    }
+    ranks_[place].director = hello.actors[0];
+    watch(hello.actors[0], [this, place](const status& reason) { on_rank_down(place, reason); });
+    std::size_t given = 1;
+    for (const placed_stage& stage : plan().stages)
+      for (std::size_t i = 0; i < stage.places.size(); ++i)
+        if (stage.places[i] == place && given < hello.actors.size()) roster_[stage.first + i] = hello.actors[given++];
+    if (phase_ == phase::halting) dispatch(hello.actors[0], verdict_.as(parcel_kind::halt));
+    proceed();
+  }
+
+  void on_rank_down(std::size_t place, const status& reason) override {
+    if (std::exchange(ranks_[place].lost, true)) return;
+    for (const placed_stage& stage : plan().stages)
+      if (!stage.has_retry() && std::ranges::count(stage.places, place) != 0)
+        note(loss_of_replica(plan(), stage, place, reason));
+    proceed();
+  }
+
+  void on_trouble(const status& problem) override {
+    note({problem});
+    proceed();
+  }
+
+  /// The first cause stands; what follows it is its echo.
+  void note(const verdict& cause) {
+    if (verdict_.cause.ok() && phase_ < phase::halting) verdict_ = cause;
+  }
+
+  template <class Test>
+  [[nodiscard]] bool all_living(Test test) const {
+    return std::ranges::all_of(ranks_, [&](const rank_state& each) { return each.lost || std::invoke(test, each); });
+  }
+
+  [[nodiscard]] std::string late(const std::function<bool(const rank_state&)>& is_late) const {
+    std::vector<std::string> names;
+    for (std::size_t place = 0; place < ranks_.size(); ++place)
+      if (!ranks_[place].lost && is_late(ranks_[place])) names.push_back(plan().rank_name(place));
+    return joined(names, ", ");
+  }
+
+  void tell_all(const parcel& message) {
+    for (const rank_state& each : ranks_) dispatch(each.director, message);
+  }
+
+  void proceed() {
+    if (phase_ == phase::meeting && all_living(&rank_state::director)) close_meeting();
+    if (phase_ == phase::running && (!verdict_.cause.ok() || all_living(&rank_state::finished))) halt();
+    if (phase_ == phase::halting && all_living([](const rank_state& each) { return each.halted || !each.director; }))
+      conclude();
+  }
+
+  /// The name goes first, so that a rank that starts the next pipeline cannot find this one.
+  void close_meeting() {
+    phase_ = phase::opening;
+    if (ranks_.size() == 1) return open();
+    const auto next = [this] {
+      if (phase_ == phase::opening) open();
+      proceed();
+    };
+    unpublish(part_->members, coordinator_name(*part_)).then(this, next, [next](caf::error&) { next(); });
+  }
+
+  void open() {
+    phase_ = phase::running;
+    started_ = home().turns().now();
+    if (!verdict_.cause.ok()) return;
+    if (plan().options.progress && progress_.emplace().has_terminal())
+      keep_showing_progress();
+    else
+      progress_.reset();
+    tell_all({.kind = parcel_kind::roster, .number = progress_ ? 1U : 0U, .actors = roster_});
+  }
+
+  void keep_showing_progress() {
+    run_after(progress_interval, [this] {
+      if (!progress_) return;
+      progress_->show(totals().of_users_stages(plan()), home().turns().now() - started_);
+      keep_showing_progress();
+    });
+  }
+
+  void halt() {
+    if (std::exchange(phase_, phase::halting) == phase::running) elapsed_ = home().turns().now() - started_;
+    progress_.reset();
+    tell_all(verdict_.as(parcel_kind::halt));
+    const duration patience = home().config().shutdown_timeout;
+    run_after(patience, [this, patience] {
+      const std::string silence = late([](const rank_state& each) { return !each.halted; }) +
+                                  " did not halt the pipeline within " + format_duration(patience);
+      verdict_.cause = {errc::timed_out, verdict_.is_failure() ? verdict_.cause.message() + "; " + silence : silence};
+      conclude();
+    });
+  }
+
+  [[nodiscard]] tally totals() const {
+    tally sum{plan()};
+    for (const rank_state& each : ranks_)
+      for (std::size_t i = 0; i < each.figures.size(); ++i) sum.values[i] += each.figures[i];
+    return sum;
+  }
+
+  [[nodiscard]] std::string unfinished_work(tally& sum) const {
+    std::vector<std::string> parts;
+    for (std::size_t i = 0; i < plan().users_stages; ++i) {
+      const placed_stage& stage = plan().stages[i];
+      const auto count = [&](figure which) { return std::to_string(sum.at(i, which)); };
+      if (sum.at(i, figure::unfinished) != 0)
+        parts.push_back(count(figure::unfinished) + " items were unfinished in " + stage.label());
+      else if (std::ranges::count(stage.places, *verdict_.lost) != 0)
+        parts.push_back(stage.label() + " was unfinished");
+      else if (stage.inputs.empty())
+        parts.push_back(stage.label() + " had given " + count(figure::items_out) + " items");
+      else if (stage.outputs.empty())
+        parts.push_back(stage.label() + " had taken " + count(figure::items_in) + " items");
+    }
+    return joined(parts, ", ");
+  }
+
+  void conclude() {
+    phase_ = phase::over;
+    tally sum = totals();
+    if (verdict_.lost)
+      verdict_.cause = {verdict_.cause.code(), verdict_.cause.message() + " (" + unfinished_work(sum) + ')'};
+    parcel last = verdict_.as(parcel_kind::over);
+    last.numbers = sum.values;
+    last.numbers.push_back(elapsed_.count());
+    tell_all(last);
+    depart({});
+  }
+
+  phase phase_ = phase::meeting;
+  std::vector<rank_state> ranks_;
+  std::vector<caf::actor> roster_;
+  verdict verdict_;
+  time_point started_;
+  duration elapsed_{};
+  std::optional<progress_line> progress_;
+};
+
+}  // namespace
+
+caf::actor spawn_coordinator(const std::shared_ptr<const pipeline_part>& part) {
+  return pipeline_actor::launch_as<coordinator>(part);
+}
+
+std::string coordinator_name(const pipeline_part& part) {
+  const int first = messenger_access::scope_of(part.members).peer_of(part.plan.ranks[0]);
+  return "comm.pipeline." + std::to_string(first) + '.' + part.plan.options.name;
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,116 @@
+#include "actors/pipeline/executor.hpp"
+
+#include <condition_variable>
+#include <thread>
+
+#include "actors/compat.hpp"
+
+namespace comm::detail {
+namespace {
+
+struct task_list {
+  std::mutex mutex;
+  std::deque<std::function<void()>> tasks;
+  bool retired = false;
+};
+
+class thread_executor final : public executor {
+public:
+  ~thread_executor() override { end(false); }
+
+  void run(std::function<void()> task) override {
+    {
+      const std::lock_guard lock{shared_->mutex};
+      shared_->tasks.push_back(std::move(task));
+    }
+    shared_->changed.notify_one();
+  }
+  void retire(bool wait) override { end(wait); }
+
+private:
+  struct state : task_list {
+    std::condition_variable changed;
+  };
+
+  static void serve(const std::shared_ptr<state>& shared) {
+    std::unique_lock lock{shared->mutex};
+    for (;;) {
+      shared->changed.wait(lock, [&] { return shared->retired || !shared->tasks.empty(); });
+      if (shared->tasks.empty()) return;
+      auto task = std::move(shared->tasks.front());
+      shared->tasks.pop_front();
+      lock.unlock();
+      std::exchange(task, {})();
+      lock.lock();
+    }
+  }
+
+  void end(bool wait) {
+    if (!thread_.joinable()) return;
+    {
+      const std::lock_guard lock{shared_->mutex};
+      shared_->retired = true;
+    }
+    shared_->changed.notify_one();
+    if (wait)
+      thread_.join();
+    else
+      thread_.detach();
+  }
+
+  std::shared_ptr<state> shared_ = std::make_shared<state>();
+  std::thread thread_{serve, shared_};
+};
+
+/// A response is the one message whose handler libcomm can add to a user's actor, so the host always awaits one.
+class actor_executor final : public executor {
+public:
+  explicit actor_executor(caf::event_based_actor* host) : host_{host->ctrl()} { serve(host, shared_); }
+
+  void run(std::function<void()> task) override {
+    std::unique_lock lock{shared_->mutex};
+    shared_->tasks.push_back(std::move(task));
+    wake(lock);
+  }
+  void retire(bool /*wait*/) override {
+    std::unique_lock lock{shared_->mutex};
+    shared_->retired = true;
+    wake(lock);
+  }
+
+private:
+  struct state : task_list {
+    std::optional<caf::message_id> awaited;
+  };
+
+  static void serve(caf::event_based_actor* host, const std::shared_ptr<state>& shared) {
+    std::unique_lock lock{shared->mutex};
+    auto tasks = std::exchange(shared->tasks, {});
+    if (!shared->retired)
+      shared->awaited = compat::expect_response(*host, {[host, shared](const call_message&) { serve(host, shared); }});
+    lock.unlock();
+    for (const auto& task : tasks) task();
+  }
+
+  void wake(std::unique_lock<std::mutex>& lock) {
+    const auto response = std::exchange(shared_->awaited, {});
+    lock.unlock();
+    if (const auto host = host_.lock(); host && response)
+      compat::deliver(*host->get(), compat::make_element(nullptr, *response, call_message{}));
+  }
+
+  caf::weak_actor_ptr host_;
+  std::shared_ptr<state> shared_ = std::make_shared<state>();
+};
+
+}  // namespace
+
+std::shared_ptr<executor> make_thread_executor() {
+  return std::make_shared<thread_executor>();
+}
+
+std::shared_ptr<executor> make_actor_executor(caf::event_based_actor* host) {
+  return std::make_shared<actor_executor>(host);
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "actors/pipeline/layout.hpp"
+
+namespace comm::detail {
+
+/// The items on their way from a source's thread, or a user's actor, to its replica on the loop. The replica is
+/// woken by the first item, and takes all that has gathered when it comes.
+class feed {
+public:
+  struct portion {
+    /// Null if there are none.
+    batch_ptr items;
+    /// The producer has been told to wait, and now may go on.
+    bool was_full = false;
+    bool ended = false;
+  };
+
+  explicit feed(item_type type, std::function<void()> room_callback = {})
+      : on_room_{std::move(room_callback)}, type_{type}, items_{type.make_batch()} {}
+
+  // The producer
+
+  /// False if that has filled it.
+  template <class Deposit>
+  bool push(const Deposit& deposit) {
+    std::unique_lock lock{mutex_};
+    if (closed_) throw error{errc::closed, "cannot send on a channel after closing it"};
+    if (dropping_) return false;
+    deposit(*items_);
+    size_.bytes += items_->measure(size_.items++, unlimited).bytes;
+    const bool is_full = full_ = size_.items >= capacity_ || size_.bytes >= largest_batch.bytes;
+    notify(lock);
+    return !is_full;
+  }
+  void wait_for_room() {
+    std::unique_lock lock{mutex_};
+    has_room_.wait(lock, [this] { return !full_ || is_stopped(); });
+  }
+  [[nodiscard]] bool is_stopped() const noexcept { return stopped_.load(std::memory_order_relaxed); }
+  void close() {
+    std::unique_lock lock{mutex_};
+    closed_ = true;
+    notify(lock);
+  }
+
+  // The replica
+
+  /// If there is nothing to take, `wake` is called when there is. `capacity` is for the items to come.
+  portion take(std::size_t capacity, const std::function<void()>& wake) {
+    std::unique_lock lock{mutex_};
+    capacity_ = capacity;
+    portion taken{nullptr, std::exchange(full_, false), closed_ || dropping_};
+    if (std::exchange(size_, {}).items != 0)
+      taken.items = std::exchange(items_, type_.make_batch());
+    else
+      wake_ = wake;
+    lock.unlock();
+    if (taken.was_full) has_room_.notify_one();
+    return taken;
+  }
+  /// Asks the producer to close.
+  void stop() {
+    const std::lock_guard lock{mutex_};
+    stopped_ = true;
+    has_room_.notify_one();
+  }
+  /// Ends the stream after the items that are there, without the producer.
+  void cut_off() {
+    stop();
+    const std::lock_guard lock{mutex_};
+    dropping_ = true;
+  }
+
+  /// For a producer that cannot wait, on its thread.
+  void offer_room() const {
+    if (!closed_) on_room_();
+  }
+
+private:
+  void notify(std::unique_lock<std::mutex>& lock) {
+    if (!wake_) return;
+    const auto wake = std::exchange(wake_, {});
+    lock.unlock();
+    wake();
+  }
+
+  std::function<void()> on_room_;
+  item_type type_;
+  std::mutex mutex_;
+  std::condition_variable has_room_;
+  batch_ptr items_;
+  extent size_;
+  std::size_t capacity_ = 1;
+  std::function<void()> wake_;
+  bool full_ = false;
+  bool closed_ = false;
+  bool dropping_ = false;
+  std::atomic<bool> stopped_{false};
+};
+
+}  // namespace comm::detail

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <set>
+
+#include "actors/pipeline/outlet.hpp"
+
+namespace comm::detail {
+
+/// A replica's input: the batches that wait for it, and the credits that it owes. After a farm it also restores the
+/// order and drops repeated results. Calls throw `comm::error`.
+class inlet {
+public:
+  /// An edge, and a replica at its start.
+  using lane_id = std::pair<std::uint32_t, std::uint32_t>;
+
+  inlet(const plan_layout& plan, const placed_stage& stage, std::uint32_t index, parcel_sender send);
+
+  void connect(lane_id from, caf::actor sender) { lanes_.at(from).sender = std::move(sender); }
+  /// Lets the senders start.
+  void open();
+  void on_parcel(parcel message);
+  /// Nothing more will come.
+  void end_lane(lane_id from) { lanes_.at(from).ended = true; }
+  [[nodiscard]] bool has_ended(lane_id from) const { return lanes_.at(from).ended; }
+
+  std::optional<parcel> next();
+  /// The batch is done; its sender may make the next one this large.
+  void acknowledge(const parcel& done, duration took, std::size_t next_items);
+  [[nodiscard]] bool is_drained() const noexcept;
+
+private:
+  struct lane {
+    caf::actor sender;
+    std::size_t held = 0;
+    /// One more than the number of its latest results.
+    std::uint64_t reached = 0;
+    bool ended = false;
+  };
+
+  [[nodiscard]] bool is_repeated(std::uint64_t number);
+  [[nodiscard]] bool is_result(const parcel& message) const noexcept {
+    return farm_ != nullptr && message.kind == parcel_kind::numbered_items;
+  }
+
+  std::uint32_t index_;
+  std::size_t window_;
+  parcel_sender send_;
+  std::map<lane_id, lane> lanes_;
+  /// By the number of the result that they are or that they precede. All have 0 unless the order is kept.
+  std::multimap<std::pair<std::uint64_t, bool>, parcel> waiting_;
+
+  // A collector's
+  const placed_stage* farm_ = nullptr;
+  lane_id numberer_;
+  std::uint64_t next_number_ = 0;
+  /// All results below it have come, except the missing ones.
+  std::uint64_t seen_until_ = 0;
+  std::set<std::uint64_t> missing_;
+};
+
+}  // namespace comm::detail

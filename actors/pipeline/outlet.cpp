@@ -1,0 +1,210 @@
+#include "actors/pipeline/outlet.hpp"
+
+#include <numeric>
+
+namespace comm::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// `std::hash` leaves integers as they are, and keys that are all even would use half of the replicas.
+std::size_t mixed(std::size_t hash) noexcept {
+  return (hash * 0x9e3779b97f4a7c15) >> 32;
+}
+
+}  // namespace
+
+outlet::outlet(std::uint32_t edge, std::uint32_t sender, item_type type, const placed_stage* target, parcel_sender send)
+    : edge_{edge},
+      sender_{sender},
+      type_{type},
+      target_{target},
+      send_{std::move(send)},
+      lanes_(target != nullptr ? target->places.size() : 1),
+      is_farm_{target != nullptr && target->is_farm()},
+      is_routed_{lanes_.size() > 1 && (target->spec->key_hash || target->spec->options.feed == in_turn)},
+      queues_(is_routed_ && !is_farm_ ? lanes_.size() : 1, item_queue{type}),
+      turn_{sender} {}
+
+// Choosing a lane
+
+std::size_t outlet::lane_for(batch& items, std::size_t place) const {
+  const key_hasher& hash = target_->spec->key_hash;
+  std::size_t chosen = (hash ? mixed(hash(items, place)) : turn_) % lanes_.size();
+  while (lanes_[chosen].lost) chosen = (chosen + 1) % lanes_.size();
+  return chosen;
+}
+
+std::optional<std::size_t> outlet::hungriest_lane() {
+  duration fastest = duration::max();
+  for (const lane& each : lanes_)
+    if (each.batches_done != 0 && !each.lost) fastest = std::min(fastest, each.pace);
+  // A replica earns its window batch by batch, and one much slower than the best holds only a part of it. Otherwise
+  // the first to be ready, or the slowest, would sit on work that others could do.
+  const auto is_hungry = [&](const lane& each) {
+    const std::size_t held = each.in_flight.size();
+    if (!has_credit(each) || held == 0 || lanes_.size() == 1) return has_credit(each);
+    return held <= each.batches_done && each.pace * (held + 1) <= std::max<duration>(fastest, 1ms) * 2 * each.window;
+  };
+  std::optional<std::size_t> best;
+  for (std::size_t i = 1; i <= lanes_.size(); ++i) {
+    const std::size_t at = (turn_ + i) % lanes_.size();
+    if (is_hungry(lanes_[at]) && (!best || lanes_[at].in_flight.size() < lanes_[*best].in_flight.size())) best = at;
+  }
+  if (best && !is_routed_) turn_ = *best;
+  return best;
+}
+
+// Sending
+
+void outlet::push(batch_ptr items) {
+  if (queues_.size() == 1) {
+    queues_[0].push(std::move(items));
+  } else {
+    std::vector<batch_ptr> shares(lanes_.size());
+    for (std::size_t place = 0; place < items->size(); ++place, ++turn_) {
+      batch_ptr& share = shares[lane_for(*items, place)];
+      if (!share) share = type_.make_batch();
+      share->take(*items, place, 1);
+    }
+    for (std::size_t to = 0; to < shares.size(); ++to)
+      if (shares[to]) queues_[to].push(std::move(shares[to]));
+  }
+  flow();
+}
+
+void outlet::flow() {
+  if (queues_.size() == 1) flow_from_shared_queue();
+  for (std::size_t to = 0; queues_.size() > 1 && to < lanes_.size(); ++to)
+    while (has_credit(lanes_[to]) && !queues_[to].empty())
+      transmit(to, queues_[to].pop({lanes_[to].batch_items, largest_batch.bytes}));
+  end_if_drained();
+}
+
+void outlet::flow_from_shared_queue() {
+  for (; !to_redo_.empty(); to_redo_.pop_front()) {
+    const auto to = hungriest_lane();
+    if (!to) return;
+    transmit_numbered(*to, to_redo_.front(), unsettled_.at(to_redo_.front()).items);
+  }
+  item_queue& queue = queues_[0];
+  while (!queue.empty() && (!is_farm_ || unsettled_.size() < target_->span())) {
+    const auto to = is_routed_ ? lane_for(queue.front(), queue.front_place()) : hungriest_lane();
+    if (!to || !has_credit(lanes_[*to])) return;
+    std::size_t count = lanes_[*to].batch_items;
+    if (is_routed_) {
+      // A numbered batch is a run of the input, so it ends where the next item is for another lane.
+      const std::size_t first = queue.front_place();
+      const std::size_t most = target_->spec->key_hash ? std::min(count, queue.front().size() - first) : 1;
+      for (count = 1; count < most && lane_for(queue.front(), first + count) == *to;) ++count;
+      ++turn_;
+    }
+    transmit(*to, queue.pop({count, largest_batch.bytes}));
+  }
+}
+
+void outlet::transmit(std::size_t to, batch_ptr items) {
+  if (is_farm_) return transmit_numbered(to, next_number_++, std::move(items));
+  lanes_[to].in_flight.push_back(items->size());
+  send_(lanes_[to].receiver, {.kind = parcel_kind::items, .edge = edge_, .sender = sender_, .items = std::move(items)});
+}
+
+void outlet::transmit_numbered(std::size_t to, std::uint64_t number, batch_ptr items) {
+  unsettled_batch& record = unsettled_[number];
+  record.lane = to;
+  // A replica of this rank uses the items up, but it cannot be lost without this one.
+  record.items = target_->has_retry() ? items : nullptr;
+  lanes_[to].in_flight.push_back(items->size());
+  send_(lanes_[to].receiver, {.kind = parcel_kind::numbered_items,
+                              .edge = edge_,
+                              .sender = sender_,
+                              .number = number,
+                              .items = std::move(items)});
+}
+
+void outlet::send_results(std::uint64_t number, batch_ptr items) {
+  send_(lanes_[0].receiver, {.kind = parcel_kind::numbered_items,
+                             .edge = edge_,
+                             .sender = sender_,
+                             .number = number,
+                             .items = std::move(items)});
+}
+
+void outlet::close() {
+  closing_ = true;
+  end_if_drained();
+}
+
+void outlet::end_if_drained() {
+  const auto is_drained = [](const lane& each) { return each.lost || (each.window != 0 && each.in_flight.empty()); };
+  if (!closing_ || done_ || !is_empty() || !unsettled_.empty() || !std::ranges::all_of(lanes_, is_drained)) return;
+  done_ = true;
+  const parcel end{.kind = parcel_kind::end, .edge = edge_, .sender = sender_};
+  for (const lane& each : lanes_)
+    if (!each.lost) send_(each.receiver, end);
+  if (is_farm_) send_(collector_, end);
+}
+
+// Answers
+
+void outlet::on_parcel(const parcel& message) {
+  if (message.kind == parcel_kind::settled) {
+    expect_of_peer(unsettled_.erase(message.number) == 1);
+    std::erase(to_redo_, message.number);
+    return flow();
+  }
+  expect_of_peer(message.sender < lanes_.size());
+  lane& from = lanes_[message.sender];
+  if (from.lost) return;
+  if (message.kind == parcel_kind::open) {
+    from.window = std::clamp<std::size_t>(message.number, 1, largest_window);
+  } else {
+    expect_of_peer(!from.in_flight.empty());
+    from.in_flight.pop_front();
+    ++from.batches_done;
+    from.batch_items = std::clamp<std::size_t>(message.limit, 1, largest_batch.items);
+    from.pace = duration{std::min<std::uint64_t>(message.number, duration{1h}.count())};
+  }
+  flow();
+}
+
+void outlet::on_lost(std::size_t lost_lane, const std::string& reason) {
+  if (done_) return;
+  lanes_[lost_lane] = {.lost = true};
+  if (std::ranges::all_of(lanes_, &lane::lost))
+    throw error{errc::peer_lost, target_->label() + " has no replica left: " + reason};
+  for (auto& [number, record] : unsettled_) {
+    if (record.lane != lost_lane) continue;
+    if (record.retries++ == target_->spec->options.retries)
+      throw error{errc::peer_lost, target_->label() + " gave up on a batch of " + std::to_string(record.items->size()) +
+                                       " items that was lost " + std::to_string(record.retries) + " times: " + reason};
+    to_redo_.push_back(number);
+  }
+  flow();
+}
+
+// State
+
+bool outlet::has_room() const noexcept {
+  for (std::size_t i = 0; i < queues_.size(); ++i) {
+    const std::size_t enough = queues_.size() == 1 ? appetite() : lanes_[i].batch_items;
+    if (queues_[i].size().items >= enough || queues_[i].size().bytes >= largest_batch.bytes) return false;
+  }
+  return true;
+}
+
+bool outlet::is_empty() const noexcept {
+  return std::ranges::all_of(queues_, &item_queue::empty);
+}
+
+std::size_t outlet::appetite() const noexcept {
+  std::size_t items = 0;
+  for (const lane& each : lanes_) items += each.batch_items;
+  return items;
+}
+
+std::size_t outlet::unfinished(std::size_t of_lane) const noexcept {
+  return std::reduce(lanes_[of_lane].in_flight.begin(), lanes_[of_lane].in_flight.end());
+}
+
+}  // namespace comm::detail

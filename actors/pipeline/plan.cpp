@@ -1,0 +1,127 @@
+// The calls of <comm/pipeline.hpp> that start things.
+#include <comm/pipeline.hpp>
+
+#include "actors/pipeline/director.hpp"
+#include "actors/pipeline/executor.hpp"
+#include "actors/pipeline/feed.hpp"
+
+namespace comm {
+namespace detail {
+
+struct plan_access {
+  static plan_layout lay_out(const plan& stages, const team& members) {
+    return {stages.sinks_, stages.options_, members.size()};
+  }
+};
+
+namespace {
+
+/// A plan for one end of a channel.
+plan on_this_rank(stage_spec last, const team& members) {
+  return plan{std::move(last)}.with({.ranks = {members.rank()}, .progress = false});
+}
+
+bool has_channel(const plan_layout& laid_out) {
+  return std::ranges::any_of(laid_out.stages, [](const placed_stage& each) {
+    return each.spec->kind == stage_kind::channel_in || each.spec->kind == stage_kind::channel_out;
+  });
+}
+
+caf::behavior run_as_root(caf::event_based_actor* self, const team& members, const plan& stages, bool* failed) {
+  const logger& log = node_of(members).log();
+  try {
+    const plan_layout laid_out = plan_access::lay_out(stages, members);
+    const bool is_first = laid_out.ranks[0] == members.rank();
+    const bool others_may_wait = has_channel(laid_out);
+    stages.start(self, members, [=, &log](const pipeline_report& report) {
+      *failed = !report.outcome.ok();
+      // Only failing the rank at once frees another program that waits at a channel, or a rank that is stuck.
+      if (*failed && (others_may_wait || report.outcome.code() == errc::timed_out) && is_first)
+        return self->quit(to_error(report.outcome));
+      // Without figures from the coordinator, a rank cannot know that anybody else will speak.
+      if (*failed && (is_first || report.elapsed == duration{})) log.error(report.outcome.message());
+      if (is_first && !report.stopped_by.empty())
+        log.warning("stage \"" + report.stopped_by + "\" has stopped the pipeline early");
+      self->quit();
+    });
+  } catch (const error& problem) {
+    *failed = true;
+    log.error(problem.what());
+    self->quit();
+  }
+  // The sources hear of it themselves.
+  return {[](const stop_requested&) {}};
+}
+
+}  // namespace
+
+int run_plan(const run_options& options, rank_program program, const plan& stages) {
+  bool failed = false;
+  program.spawn_root = [&](caf::actor_system& system, team members) {
+    return system.spawn(
+        [&, members](caf::event_based_actor* self) { return run_as_root(self, members, stages, &failed); });
+  };
+  const int code = run_rank(options, program);
+  return failed ? 1 : code;
+}
+
+void read_channel(caf::event_based_actor* self, const team& members, stage_spec sink,
+                  std::function<void(status)> ended) {
+  sink.host = make_actor_executor(self);
+  on_this_rank(std::move(sink), members)
+      .start(self, members, [ended = std::move(ended)](const pipeline_report& report) { ended(report.outcome); });
+}
+
+std::shared_ptr<feed> write_channel(caf::event_based_actor* self, const team& members, const std::string& name,
+                                    item_type type, std::function<void()> on_room, std::function<void(status)> ended) {
+  auto into = std::make_shared<feed>(type, std::move(on_room));
+  const auto first = std::make_shared<const stage_spec>(stage_spec{.name = "writer of " + name,
+                                                                   .kind = stage_kind::source,
+                                                                   .gives = type,
+                                                                   .host = make_actor_executor(self),
+                                                                   .pushed = into});
+  on_this_rank({name, stage_kind::channel_out, {}, type, type, {{first}}}, members)
+      .start(self, members, [ended = std::move(ended)](const pipeline_report& report) {
+        if (report.stopped_by.empty()) return ended(report.outcome);
+        ended({errc::cancelled, "stage \"" + report.stopped_by + "\" has stopped the stream early"});
+      });
+  return into;
+}
+
+bool push_item(feed& into, const std::function<void(batch&)>& deposit) {
+  return into.push(deposit);
+}
+
+void close_feed(feed& into) {
+  into.close();
+}
+
+}  // namespace detail
+
+plan::plan(detail::stage_spec sink) : sinks_{{std::make_shared<const detail::stage_spec>(std::move(sink))}} {}
+
+plan operator+(plan a, const plan& b) {
+  a.sinks_.insert(a.sinks_.end(), b.sinks_.begin(), b.sinks_.end());
+  return a;
+}
+
+plan plan::with(pipeline_options options) const {
+  plan changed = *this;
+  changed.options_ = std::move(options);
+  return changed;
+}
+
+void plan::start(caf::event_based_actor* self, const team& members, on_end ended) const {
+  detail::plan_layout laid_out = detail::plan_access::lay_out(*this, members);
+  const std::size_t place = std::ranges::find(laid_out.ranks, members.rank()) - laid_out.ranks.begin();
+  if (place == laid_out.ranks.size())
+    throw error{errc::invalid_argument, "rank " + std::to_string(members.rank()) + " is not among the plan's ranks"};
+  const auto part =
+      std::make_shared<const detail::pipeline_part>(detail::pipeline_part{members, std::move(laid_out), place});
+  const auto report = std::make_shared<pipeline_report>();
+  report->outcome = {errc::closed, "the job ended before the pipeline"};
+  monitor(self, detail::spawn_director(part, caf::actor_cast<caf::actor>(self), report),
+          [report, ended = std::move(ended)](const caf::error&) { ended(*report); });
+}
+
+}  // namespace comm

@@ -1,0 +1,299 @@
+#include "actors/pipeline/replica_actor.hpp"
+
+namespace comm::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Batches are sized to take about this long: enough to dwarf a message, and little for the rank to be deaf.
+constexpr duration batch_time = 1ms;
+/// A stage may always run this far ahead of the next.
+constexpr std::size_t least_appetite = 16;
+
+status run_catching(const std::function<void()>& users_code) {
+  try {
+    users_code();
+    return {};
+  } catch (const error& problem) {
+    return problem.status();
+  } catch (const std::exception& problem) {
+    return {errc::aborted, problem.what()};
+  } catch (...) {
+    return {errc::aborted, "it threw something that is no std::exception"};
+  }
+}
+
+}  // namespace
+
+replica_actor::replica_actor(caf::actor_config& config, std::shared_ptr<const pipeline_part> part, replica_role role)
+    : pipeline_actor{config, std::move(part)},
+      role_{std::move(role)},
+      stage_{plan().stages[role_.stage]},
+      spec_{*stage_.spec},
+      inlet_{plan(), stage_, role_.index, std::bind_front(&replica_actor::dispatch, this)},
+      executor_{spec_.host} {
+  const parcel_sender sender = std::bind_front(&replica_actor::dispatch, this);
+  for (const std::size_t each : stage_.outputs)
+    outlets_.emplace_back(each, role_.index, spec_.gives, &plan().stages[plan().edges[each].to], sender);
+  if (spec_.kind == stage_kind::channel_out) outlets_.emplace_back(channel_edge, 0, spec_.gives, nullptr, sender);
+  if (spec_.kind == stage_kind::source) feed_ = spec_.pushed ? spec_.pushed : std::make_shared<feed>(spec_.gives);
+}
+
+replica_actor::~replica_actor() {
+  if (feed_) feed_->cut_off();
+}
+
+void replica_actor::begin() {
+  wake_ = deferred([this] { advance(); });
+}
+
+void replica_actor::on_parcel(parcel& message) {
+  if (phase_ == phase::halting || (reported_ && message.kind != parcel_kind::halt)) return;
+  switch (message.kind) {
+    case parcel_kind::roster: wire(message.actors); break;
+    case parcel_kind::halt: return halt(verdict::in(message));
+    case parcel_kind::trouble: return report(verdict::in(message));
+    case parcel_kind::attach: on_attach(message); break;
+    case parcel_kind::items:
+    case parcel_kind::numbered_items:
+    case parcel_kind::end: inlet_.on_parcel(std::move(message)); break;
+    case parcel_kind::open:
+    case parcel_kind::credit:
+    case parcel_kind::settled: {
+      const auto found = std::ranges::find(outlets_, message.edge, &outlet::edge);
+      expect_of_peer(found != outlets_.end());
+      found->on_parcel(message);
+      break;
+    }
+    default: expect_of_peer(false);
+  }
+  advance();
+}
+
+// Starting
+
+void replica_actor::start_running() {
+  const bool may_block = spec_.kind == stage_kind::source || spec_.kind == stage_kind::sink || spec_.options.blocking;
+  if (!executor_ && spec_.make_body && may_block) executor_ = make_thread_executor();
+  const replica which{static_cast<int>(role_.index), static_cast<int>(stage_.places.size()), part_->members.rank()};
+  perform(
+      [spec = stage_.spec, which](body_slot& body, outputs) {
+        if (spec->make_body) body = spec->make_body(which);
+        if (spec->pushed) spec->pushed->offer_room();
+      },
+      [this](task&) {
+        phase_ = phase::running;
+        inlet_.open();
+        if (spec_.kind == stage_kind::channel_in) offer_channel();
+        if (feed_ && !spec_.pushed) start_source();
+        if (spec_.options.tick > duration{}) keep_ticking();
+      });
+}
+
+void replica_actor::start_source() {
+  const auto failure = std::make_shared<status>();
+  executor_->run([body = body_, into = feed_, failure, fail = deferred([this, failure] { report_failure(*failure); })] {
+    *failure = run_catching([&] {
+      stage_body& source = **body;
+      while (!into->is_stopped() && source.fetch())
+        if (!into->push([&](batch& out) { source.deposit(out); })) into->wait_for_room();
+    });
+    body->reset();
+    if (failure->ok())
+      into->close();
+    else
+      fail();
+  });
+}
+
+void replica_actor::keep_ticking() {
+  run_after(spec_.options.tick, [this] {
+    if (phase_ != phase::running) return;
+    tick_is_due_ = true;
+    advance();
+  });
+}
+
+// Working
+
+void replica_actor::advance() {
+  if (reported_ || phase_ == phase::waiting || phase_ >= phase::finished) return;
+  while (phase_ == phase::running && !working_ && !yielding_ && !reported_ && has_room() && start_next_task()) {
+  }
+  if (phase_ == phase::draining && std::ranges::all_of(outlets_, &outlet::is_done)) {
+    phase_ = phase::finished;
+    dispatch(role_.director, {.kind = parcel_kind::finished});
+    return count_time_as(std::nullopt);
+  }
+  if (working_) return;
+  if (phase_ == phase::draining || !has_room()) return count_time_as(figure::blocked);
+  count_time_as(feed_ ? figure::busy : figure::starved);
+}
+
+bool replica_actor::start_next_task() {
+  if (feed_) return take_from_feed();
+  if (std::exchange(tick_is_due_, false)) {
+    perform([](body_slot& body, outputs out) { body->tick(out); },
+            [this](task& done) {
+              emit(done.out);
+              keep_ticking();
+            });
+  } else if (auto input = inlet_.next()) {
+    process(std::move(*input));
+  } else if (inlet_.is_drained()) {
+    flush();
+  } else {
+    return false;
+  }
+  return true;
+}
+
+bool replica_actor::take_from_feed() {
+  const feed::portion taken = feed_->take(appetite(), wake_);
+  if (taken.items) emit({taken.items});
+  if (taken.ended) {
+    phase_ = phase::draining;
+    for (outlet& each : outlets_) each.close();
+  } else if (taken.was_full && spec_.pushed) {
+    executor_->run([into = feed_] { into->offer_room(); });
+  }
+  return taken.items != nullptr;
+}
+
+void replica_actor::process(parcel input) {
+  const batch_ptr items = input.unpack(spec_.takes, home().actors());
+  const std::size_t count = items->size();
+  const auto next = std::make_shared<flow>(flow::go_on);
+  const parcel receipt{.kind = input.kind, .edge = input.edge, .sender = input.sender, .number = input.number};
+  perform(
+      [items, next](body_slot& body, outputs out) {
+        if (!body) return out[0]->take(*items, 0, items->size());
+        if (*next = body->process(*items, out); *next == flow::stop) body->flush(out);
+      },
+      [this, receipt, count, next](task& done) {
+        counter(figure::items_in) += count;
+        if (*next == flow::stop) return report({{errc::cancelled, spec_.name}});
+        resize_batches(count, done);
+        if (stage_.is_farm()) {
+          counter(figure::items_out) += done.out[0]->size();
+          outlets_[0].send_results(receipt.number, done.out[0]);
+        } else {
+          emit(done.out);
+        }
+        inlet_.acknowledge(receipt, done.took, batch_items_);
+      });
+}
+
+void replica_actor::flush() {
+  perform(
+      [](body_slot& body, outputs out) {
+        if (body) body->flush(out);
+        body.reset();
+      },
+      [this](task& done) {
+        emit(done.out);
+        phase_ = phase::draining;
+        for (outlet& each : outlets_) each.close();
+      });
+}
+
+void replica_actor::perform(task_action action, std::function<void(task&)> then) {
+  const auto job = std::make_shared<task>();
+  for (std::size_t port = 0; port < stage_.ports(); ++port) job->out.push_back(spec_.gives.make_batch());
+  const auto work = [job, body = body_, action = std::move(action)] {
+    const auto start = std::chrono::steady_clock::now();
+    job->failure = run_catching([&] { action(*body, job->out); });
+    job->took = std::chrono::steady_clock::now() - start;
+  };
+  const auto conclude = [this, job, then = std::move(then)] {
+    working_ = false;
+    if (phase_ == phase::halting) return;
+    if (!job->failure.ok()) return report_failure(job->failure);
+    then(*job);
+  };
+  working_ = true;
+  count_time_as(figure::busy);
+  if (executor_) {
+    return executor_->run([work, done = deferred([this, conclude] {
+                                   conclude();
+                                   advance();
+                                 })] {
+      work();
+      done();
+    });
+  }
+  work();
+  conclude();
+  if (unbroken_work_ += job->took; unbroken_work_ < batch_time / 2) return;
+  // Mail to itself would be handled before any I/O, so the call comes by way of the loop's next turn.
+  yielding_ = true;
+  unbroken_work_ = {};
+  home().turns().post(deferred([this] {
+    yielding_ = false;
+    advance();
+  }));
+}
+
+void replica_actor::emit(const std::vector<batch_ptr>& results) {
+  for (std::size_t port = 0; port < results.size(); ++port) {
+    if (results[port]->size() == 0) continue;
+    counter(figure::items_out) += results[port]->size();
+    outlet* last = nullptr;
+    for (outlet& each : outlets_) {
+      if (each.edge() != channel_edge && plan().edges[each.edge()].port != port) continue;
+      if (last != nullptr) last->push(results[port]->copy());
+      last = &each;
+    }
+    COMM_ASSERT(last != nullptr);
+    last->push(results[port]);
+  }
+}
+
+/// The next batch should take about `batch_time`, and its results should fit a batch of the next stage.
+void replica_actor::resize_batches(std::size_t items_in, const task& done) {
+  if (items_in == 0) return;
+  std::size_t ideal = items_in * batch_time.count() / std::max<std::size_t>(done.took.count(), 1);
+  for (const batch_ptr& each : done.out) {
+    const extent made = each->measure(0, unlimited);
+    if (made.items != 0)
+      ideal = std::min({ideal, items_in * appetite() / made.items, items_in * largest_batch.bytes / made.bytes});
+  }
+  batch_items_ = std::clamp<std::size_t>(ideal, 1, std::min(4 * batch_items_, largest_batch.items));
+}
+
+bool replica_actor::has_room() const {
+  // A farm's results must not overtake what a tick has emitted.
+  return std::ranges::all_of(outlets_, stage_.is_farm() ? &outlet::is_empty : &outlet::has_room);
+}
+
+std::size_t replica_actor::appetite() const {
+  std::size_t items = largest_batch.items;
+  for (const outlet& each : outlets_) items = std::min(items, each.appetite());
+  return stage_.is_farm() ? largest_batch.items : std::max(items, least_appetite);
+}
+
+// Reporting
+
+void replica_actor::count_time_as(std::optional<figure> next) {
+  if (next == doing_) return;
+  const time_point now = home().turns().now();
+  if (doing_) counter(*doing_) += duration{now - doing_since_}.count();
+  doing_ = next;
+  doing_since_ = now;
+}
+
+void replica_actor::report(const verdict& what) {
+  if (!std::exchange(reported_, true)) dispatch(role_.director, what.as(parcel_kind::trouble));
+}
+
+void replica_actor::report_failure(const status& problem) {
+  // A verdict keeps `cancelled` for an early stop.
+  const errc code = problem.ok() || problem.code() == errc::cancelled ? errc::aborted : problem.code();
+  report({{code, stage_.label() + " failed on " + plan().rank_name(part_->place) + ": " + problem.message()}});
+}
+
+void replica_actor::on_trouble(const status& problem) {
+  report_failure(problem);
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,102 @@
+#pragma once
+
+#include "actors/pipeline/executor.hpp"
+#include "actors/pipeline/feed.hpp"
+#include "actors/pipeline/figures.hpp"
+#include "actors/pipeline/inlet.hpp"
+#include "actors/pipeline/pipeline_actor.hpp"
+
+namespace comm::detail {
+
+struct replica_role {
+  std::size_t stage = 0;
+  std::uint32_t index = 0;
+  caf::actor director;
+  /// The rank's, which the director reads on the same loop.
+  std::shared_ptr<tally> figures;
+};
+
+/// One replica of a stage. It takes a batch from its inlet only while its outlets have room, and gives the credit
+/// back when the batch is done; so a slow sink holds up all stages before it. It never ends by itself: it tells its
+/// director of its end or its trouble, and waits for the word to halt.
+class replica_actor final : public pipeline_actor {
+public:
+  replica_actor(caf::actor_config& config, std::shared_ptr<const pipeline_part> part, replica_role role);
+  ~replica_actor() override;
+
+  [[nodiscard]] const char* name() const override { return "comm.stage"; }
+
+private:
+  enum class phase { waiting, running, draining, finished, halting };
+
+  /// One call of the stage's body, wherever that runs.
+  struct task {
+    std::vector<batch_ptr> out;
+    duration took{};
+    status failure;
+  };
+  using body_slot = std::unique_ptr<stage_body>;
+  using task_action = std::function<void(body_slot&, outputs)>;
+
+  void begin() override;
+  void on_parcel(parcel& message) override;
+  void on_stop() override;
+  void on_trouble(const status& problem) override;
+
+  // Wiring (replica_wiring.cpp)
+  void wire(const std::vector<caf::actor>& roster);
+  void watch_replica(const placed_stage& of, std::size_t index, const caf::actor& other,
+                     std::function<void(const std::string&)> carry_on);
+  void offer_channel();
+  void seek_channel();
+  void on_attach(const parcel& request);
+  void halt(const verdict& why);
+
+  // Work
+  void start_running();
+  void start_source();
+  void keep_ticking();
+  void advance();
+  bool start_next_task();
+  bool take_from_feed();
+  void process(parcel input);
+  void flush();
+  void perform(task_action action, std::function<void(task&)> then);
+  void emit(const std::vector<batch_ptr>& results);
+  void resize_batches(std::size_t items_in, const task& done);
+  [[nodiscard]] bool has_room() const;
+  [[nodiscard]] std::size_t appetite() const;
+
+  void report(const verdict& what);
+  void report_failure(const status& problem);
+  void count_time_as(std::optional<figure> next);
+  std::uint64_t& counter(figure which) { return role_.figures->at(role_.stage, which); }
+
+  const replica_role role_;
+  const placed_stage& stage_;
+  const stage_spec& spec_;
+  inlet inlet_;
+  std::vector<outlet> outlets_;
+  /// Only tasks touch the body.
+  std::shared_ptr<body_slot> body_ = std::make_shared<body_slot>();
+  /// Null if tasks run on the loop.
+  std::shared_ptr<executor> executor_;
+  std::shared_ptr<feed> feed_;
+  std::function<void()> wake_;
+
+  phase phase_ = phase::waiting;
+  bool working_ = false;
+  /// The loop has yet to look after the rank's other business.
+  bool yielding_ = false;
+  bool tick_is_due_ = false;
+  /// This replica has ended the pipeline.
+  bool reported_ = false;
+  /// A channel's other end has been found.
+  bool joined_ = false;
+  duration unbroken_work_{};
+  std::size_t batch_items_ = 1;
+  std::optional<figure> doing_;
+  time_point doing_since_;
+};
+
+}  // namespace comm::detail

@@ -1,0 +1,155 @@
+// How a replica meets its neighbours and the other end of its channel, loses them, and ends.
+#include "actors/pipeline/replica_actor.hpp"
+
+namespace comm::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// How long a call of a stage's function, or a channel's other end, is waited for once the pipeline is to end.
+constexpr duration grace = 500ms;
+
+constexpr inlet::lane_id channel_lane{channel_edge, 0};
+
+std::string published_name(const stage_spec& channel) {
+  return "comm.channel." + channel.name;
+}
+
+}  // namespace
+
+void replica_actor::wire(const std::vector<caf::actor>& roster) {
+  for (const std::size_t input : stage_.inputs) {
+    const placed_stage& before = plan().stages[plan().edges[input].from];
+    for (std::size_t i = 0; i < before.places.size(); ++i) {
+      const inlet::lane_id lane{input, i};
+      inlet_.connect(lane, roster[before.first + i]);
+      watch_replica(before, i, roster[before.first + i], [this, lane](const std::string&) { inlet_.end_lane(lane); });
+    }
+    if (before.is_farm())
+      inlet_.connect({before.inputs[0], 0}, roster[plan().stages[plan().edges[before.inputs[0]].from].first]);
+  }
+  for (std::size_t output = 0; output < stage_.outputs.size(); ++output) {
+    outlet& way = outlets_[output];
+    const placed_stage& next = plan().stages[plan().edges[way.edge()].to];
+    if (next.is_farm()) way.connect_collector(roster[plan().collector_of(next).first]);
+    for (std::size_t i = 0; i < next.places.size(); ++i) {
+      way.connect(i, roster[next.first + i]);
+      watch_replica(next, i, roster[next.first + i], [&way, i](const std::string& why) { way.on_lost(i, why); });
+    }
+  }
+  if (spec_.kind == stage_kind::channel_out) seek_channel();
+  if (spec_.kind == stage_kind::channel_in || spec_.kind == stage_kind::channel_out || (feed_ && !spec_.pushed))
+    comm::subscribe<stop_requested>(part_->members, this);
+  start_running();
+}
+
+void replica_actor::watch_replica(const placed_stage& of, std::size_t index, const caf::actor& other,
+                                  std::function<void(const std::string&)> carry_on) {
+  const std::size_t place = of.places[index];
+  if (place == part_->place) return;
+  watch(other, [this, &of, place, carry_on = std::move(carry_on)](const status& reason) {
+    if (phase_ >= phase::finished || reported_) return;
+    if (!of.has_retry()) return report(loss_of_replica(plan(), of, place, reason));
+    try {
+      carry_on(reason.message());
+    } catch (const error& problem) {
+      report({problem.status()});
+    }
+    advance();
+  });
+}
+
+// Channels
+
+void replica_actor::offer_channel() {
+  const auto published = [] {};
+  comm::publish(part_->members, published_name(spec_), handle()).then(this, published, [this](caf::error& reason) {
+    const status problem = to_status(reason);
+    report_failure(problem.code() == errc::already_exists ? status{problem.code(), "it has a reader already"}
+                                                          : problem);
+  });
+}
+
+void replica_actor::seek_channel() {
+  const auto found = [this](const caf::actor& reader) {
+    if (phase_ == phase::halting) return;
+    joined_ = true;
+    outlets_[0].connect(0, reader);
+    dispatch(reader, {.kind = parcel_kind::attach, .text = name_of(spec_.gives), .actors = {handle()}});
+    watch(reader, [this](const status& reason) {
+      if (outlets_[0].is_done()) return;
+      if (reason.code() == errc::cancelled) return report({reason});
+      report({{errc::closed, stage_.label() + " lost its reader: " + reason.message()}});
+    });
+  };
+  wait_for_name(part_->members, published_name(spec_)).then(this, found, [this](caf::error& reason) {
+    report_failure(to_status(reason));
+  });
+}
+
+void replica_actor::on_attach(const parcel& request) {
+  expect_of_peer(spec_.kind == stage_kind::channel_in && request.actors.size() == 1);
+  const caf::actor writer = request.actors[0];
+  if (std::exchange(joined_, true))
+    return dispatch(writer,
+                    verdict{{errc::already_exists, stage_.label() + " has a writer already"}}.as(parcel_kind::trouble));
+  if (request.text != name_of(spec_.takes)) {
+    const verdict misfit{
+        {errc::mismatch, stage_.label() + " is written as " + request.text + " but read as " + name_of(spec_.takes)}};
+    dispatch(writer, misfit.as(parcel_kind::trouble));
+    return report(misfit);
+  }
+  inlet_.connect(channel_lane, writer);
+  watch(writer, [this](const status& reason) {
+    if (inlet_.has_ended(channel_lane)) return;
+    const std::string why = reason.code() == errc::cancelled
+                                ? "its pipeline was stopped early by stage \"" + reason.message() + '"'
+                                : reason.message();
+    report({{errc::closed, stage_.label() + " lost its writer: " + why}});
+  });
+  // The name is free before the first item flows, so that the channel can be used again as soon as it has ended.
+  const auto open = [this] { inlet_.open(); };
+  unpublish(part_->members, published_name(spec_)).then(this, open, [open](caf::error&) { open(); });
+}
+
+// The end
+
+void replica_actor::on_stop() {
+  if (feed_) feed_->stop();
+  run_after(grace, [this] {
+    if (feed_) {
+      feed_->cut_off();
+    } else if (!std::exchange(joined_, true)) {
+      if (spec_.kind == stage_kind::channel_out) return report_failure({errc::closed, "it was stopped with no reader"});
+      inlet_.end_lane(channel_lane);
+    }
+    advance();
+  });
+}
+
+void replica_actor::halt(const verdict& why) {
+  phase_ = phase::halting;
+  count_time_as(std::nullopt);
+  for (std::size_t output = 0; output < stage_.outputs.size(); ++output) {
+    const std::size_t next = plan().edges[stage_.outputs[output]].to;
+    for (std::size_t i = 0; i < plan().stages[next].places.size(); ++i)
+      if (plan().stages[next].places[i] == why.lost)
+        role_.figures->at(next, figure::unfinished) += outlets_[output].unfinished(i);
+  }
+  if (feed_) feed_->cut_off();
+  if (!executor_) {
+    body_->reset();
+    return depart(why.cause);
+  }
+  const auto leave = [this, why](bool is_idle) {
+    executor_->retire(is_idle);
+    depart(why.cause);
+  };
+  executor_->run([body = body_, done = deferred([leave] { leave(true); })] {
+    body->reset();
+    done();
+  });
+  run_after(grace, [leave] { leave(false); });
+}
+
+}  // namespace comm::detail
