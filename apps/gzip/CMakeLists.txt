@@ -1,0 +1,4 @@
+find_package(ZLIB REQUIRED)
+
+comm_app(gzip main.cpp)
+target_link_libraries(comm-gzip PRIVATE ZLIB::ZLIB)
