@@ -31,6 +31,7 @@ const std::map<std::string, test_kind> tests{
     {"spread", {8, 8, true, true}},
     {"wakeup", {8, 8, true, true}},
     {"footprint", {8, 8, false, true}},
+    {"pipeline", {8, 256 * kib, false, true}},
     {"start", {8, 8, false, true}},
 };
 
@@ -51,6 +52,8 @@ int main(int argc, char** argv) {
       ->check(CLI::Range(std::uint64_t{0}, std::uint64_t{1} << 34).description(""));
   program.add_flag("--json", chosen.json, "One JSON object for each size");
   program.callback([&] {
+    if (chosen.test == "pipeline" && chosen.api != "actor")
+      throw CLI::ValidationError{"pipeline has only the API actor"};
     if (tests.at(chosen.test).has_mail_form || chosen.api != "actor") return;
     if (api->count() != 0) throw CLI::ValidationError{chosen.test + " has the APIs worker and tag"};
     chosen.api = "tag";
@@ -61,6 +64,7 @@ int main(int argc, char** argv) {
   chosen.needs_two_ranks = kind.needs_two_ranks;
   if (chosen.sizes.empty())
     for (std::uint64_t size = kind.smallest; size <= kind.largest; size *= 2) chosen.sizes.push_back(size);
+  if (chosen.test == "pipeline") return bench::run_pipeline(chosen);
   return chosen.api == "worker" || bench::is_survey(chosen.test) ? bench::run_on_worker(chosen)
                                                                  : bench::run_in_actors(chosen);
 }

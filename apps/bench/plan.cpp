@@ -23,6 +23,7 @@ struct figure {
 figure figure_of(const std::string& test, double step, double bytes, int ranks) {
   if (test == "latency" || test == "handoff") return {"latency_us", 0.5e6 * step};
   if (test == "ring") return {"latency_us", 1e6 * step / ranks};
+  if (test == "pipeline") return {"msgs_per_s", 1 / step};
   if (test == "rate") return {"msgs_per_s", window / step};
   if (test == "bandwidth" || test == "put" || test == "get") return {"mb_per_s", 1e-6 * bytes * window / step};
   return {"latency_us", 1e6 * step};
