@@ -7,12 +7,12 @@ template <reduction Which, class T>
 [[gnu::always_inline]] inline void combine_all(void* result, const void* left, const void* right, std::size_t count) {
   // Narrow integers would be promoted to int, whose overflow is undefined.
   using wide = std::conditional_t<Which == reduction::product, std::common_type_t<T, unsigned>, T>;
+  const auto combine = [](wide first, wide second) { return static_cast<T>(built_in<Which>{}(first, second)); };
+  auto* const results = static_cast<T*>(result);
+  const auto* const lefts = static_cast<const T*>(left);
+  const auto* const rights = static_cast<const T*>(right);
 #pragma omp simd
-  for (std::size_t i = 0; i < count; ++i) {
-    const wide first = static_cast<const T*>(left)[i];
-    const wide second = static_cast<const T*>(right)[i];
-    static_cast<T*>(result)[i] = static_cast<T>(built_in<Which>{}(first, second));
-  }
+  for (std::size_t i = 0; i < count; ++i) results[i] = combine(lefts[i], rights[i]);
 }
 
 #ifdef __x86_64__
