@@ -2,6 +2,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -109,13 +110,24 @@ TEST_CASE("data from another PID namespace is copied, and each rank gives the re
   check_warnings(result, 2, "another PID namespace");
 }
 
+constexpr std::size_t stride = 2 * mib;
+
+/// Only the first page of each stride is memory of its own. The rest all map one file, so gigabytes cost little.
+buffer mostly_aliased(std::size_t size) {
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  const detail::descriptor file{::memfd_create("filler", MFD_CLOEXEC)};
+  REQUIRE(::ftruncate(file.get(), stride) == 0);
+  buffer made{size, {memory_kind::mmap}};
+  for (std::size_t at = 0; at + stride <= size; at += stride)
+    REQUIRE(::mmap(&made.writable()[at + page], stride - page, PROT_READ | PROT_WRITE,
+                   MAP_SHARED | MAP_FIXED | MAP_POPULATE, file.get(), 0) != MAP_FAILED);
+  return made;
+}
+
 TEST_CASE("4 GiB and one byte arrive whole, while small messages pass") {
   in_pair([](const side& job_side) {
     constexpr std::size_t size = (std::size_t{4} << 30) + 1;
-    // The sender touches only its marks, so that the rest costs no memory.
-    constexpr std::size_t stride = 2 * mib - 4099;
-    buffer huge = job_side.leads ? buffer{size, {memory_kind::mmap}}
-                                 : buffer{size, {memory_kind::transparent_huge_pages, memory_kind::mmap}};
+    buffer huge = mostly_aliased(size);
     const auto memory = huge.writable();
     int round = 0;
     const auto mark = [&](std::size_t at) { return static_cast<std::byte>((at + round) % 251 + 1); };
@@ -125,7 +137,7 @@ TEST_CASE("4 GiB and one byte arrive whole, while small messages pass") {
         s.step(
             method,
             [&] {
-              for (std::size_t at = (size - 1) % stride; at < size; at += stride) memory[at] = mark(at);
+              for (std::size_t at = 0; at < size; at += stride) memory[at] = mark(at);
               request out = s.peers.send(s.other, 1, memory).start();
               for (int i = 0; i < 5; ++i) s.exchange();
               CHECK(out.wait().size == size);
@@ -136,8 +148,7 @@ TEST_CASE("4 GiB and one byte arrive whole, while small messages pass") {
               CHECK_FALSE(in.ready());
               CHECK(in.wait().size == size);
               std::size_t wrong = 0;
-              for (std::size_t at = (size - 1) % stride; at < size; at += stride)
-                wrong += memory[at] != mark(at) || memory[at - 1] != std::byte{} ? 1 : 0;
+              for (std::size_t at = 0; at < size; at += stride) wrong += memory[at] != mark(at) ? 1 : 0;
               CHECK(wrong == 0);
             });
       });
