@@ -90,7 +90,10 @@ void steward::on_loss(int peer, const status& reason) {
   // Ranks that cannot reach their coordinator would each end alone, as if the others had died.
   const bool may_be_alive =
       reason.code() != errc::peer_lost && reason.code() != errc::closed && reason.code() != errc::protocol_error;
-  if (may_be_alive && (peer == coordinator_ || coordinates())) return fail(reason);
+  if (may_be_alive && (peer == coordinator_ || coordinates())) {
+    node_.log().error(reason.message());
+    return fail(reason);
+  }
   gone_[peer] = true;
   unreported_.erase(peer);
   if (peer == coordinator_)

@@ -340,7 +340,7 @@ void endpoint_actor::lose(const status& reason) {
   fail_sends(reason);
   bulk_out_.fail(reason);
   bulk_in_.fail(reason);
-  if (route_.memory != nullptr) tell<&transport_actor::detach>(*route_.memory, peer_);
+  if (route_.memory != nullptr) tell<&transport_actor::forget_peer>(*route_.memory, peer_);
   const bool in_good_order = said_goodbye_ && reason.code() != errc::timed_out;
   for (auto* closer : std::exchange(closers_, {})) finish(*closer, in_good_order ? status{} : reason);
   node_.introductions().forget(peer_);

@@ -47,7 +47,7 @@ public:
   void put(const remote_memory::transfer& work);
   void give_up(std::uint64_t transfer) { memory().give_up(transfer); }
   void release(const remote_key& key) { memory().release(key); }
-  void detach(int peer) { memory().detach(peer); }
+  void forget_peer(int peer) { memory().detach(peer); }
   /// Releases the driver.
   void shut_down();
 

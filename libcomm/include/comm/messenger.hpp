@@ -20,6 +20,9 @@ struct messenger_access;
 template <class R>
 concept borrowable = plain_range<R> && std::ranges::borrowed_range<R>;
 
+template <class R, class List>
+concept borrowable_unless = borrowable<R> && !std::is_same_v<std::remove_cvref_t<R>, List>;
+
 }  // namespace detail
 
 /// Pieces of memory that are sent as one message, or filled from one.
@@ -31,9 +34,9 @@ class source_data {
 public:
   source_data() noexcept = default;
   source_data(buffer owned) noexcept : bytes_{owned.view()}, owned_{std::move(owned)} {}
-  template <detail::borrowable Range>
-  requires(!std::is_same_v<std::remove_cvref_t<Range>, gather_list>) source_data(Range&& items)
-  noexcept : bytes_{std::as_bytes(std::span{items})} {}
+  template <detail::borrowable_unless<gather_list> Range>
+  source_data(Range&& items) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it takes only ranges
+      : bytes_{std::as_bytes(std::span{items})} {}
   /// The pieces are copied at once.
   source_data(const gather_list& pieces);
 
@@ -48,9 +51,9 @@ private:
 class target_data {
 public:
   target_data(buffer owned) : bytes_{owned.writable()}, owned_{std::move(owned)} {}
-  template <detail::borrowable Range>
-  requires(!std::is_same_v<std::remove_cvref_t<Range>, scatter_list>) target_data(Range&& items)
-  noexcept : bytes_{std::as_writable_bytes(std::span{items})} {}
+  template <detail::borrowable_unless<scatter_list> Range>
+  target_data(Range&& items) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it takes only ranges
+      : bytes_{std::as_writable_bytes(std::span{items})} {}
   target_data(scatter_list pieces);
 
 private:

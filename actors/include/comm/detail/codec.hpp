@@ -150,13 +150,13 @@ public:
     } else if constexpr (std::is_same_v<T, caf::message>) {
       save_message(value);
     } else if constexpr (codec::tuple_like<T>) {
-      std::apply([this](const auto&... each) { (save(each), ...); }, value);
+      std::apply([&](const auto&... each) { (save(each), ...); }, value);
     } else if constexpr (codec::is_a<T, std::optional>) {
       save(value.has_value());
       if (value) save(*value);
     } else if constexpr (codec::is_a<T, std::variant>) {
       out.put(static_cast<std::uint8_t>(value.index()));
-      std::visit([this](const auto& held) { save(held); }, value);
+      std::visit([&](const auto& held) { save(held); }, value);
     } else if constexpr (codec::fixed_range<T>) {
       for (const auto& each : value) save(each);
     } else if constexpr (codec::growable<T> && !compat::describes_itself<T>()) {
@@ -226,7 +226,7 @@ public:
     } else if constexpr (std::is_same_v<T, caf::message>) {
       value = load_message();
     } else if constexpr (codec::tuple_like<T>) {
-      std::apply([this](auto&... each) { (load(each), ...); }, value);
+      std::apply([&](auto&... each) { (load(each), ...); }, value);
     } else if constexpr (codec::is_a<T, std::optional>) {
       value.reset();
       if (in.get<std::uint8_t>() != 0) load(value.emplace());

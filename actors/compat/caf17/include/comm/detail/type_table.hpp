@@ -1,6 +1,10 @@
 // The types that a worker can send and receive, on CAF 0.17.
 #pragma once
 
+// CAF's next header does not include what it needs.
+#include <caf/detail/type_traits.hpp>
+#include <caf/fwd.hpp>
+
 #include <caf/make_type_erased_value.hpp>
 #include <caf/type_id.hpp>
 #include <deque>
@@ -132,8 +136,9 @@ public:
 
   template <class Block>
   void add_block() {
-    [this]<caf::type_id_t... Ids>(std::integer_sequence<caf::type_id_t, Ids...>) {
-      (add<typename caf::type_by_id<Block::begin + Ids>::type>(caf::type_name_by_id<Block::begin + Ids>::value), ...);
+    [&]<caf::type_id_t... Ids>(std::integer_sequence<caf::type_id_t, Ids...>) {
+      (this->add<typename caf::type_by_id<Block::begin + Ids>::type>(caf::type_name_by_id<Block::begin + Ids>::value),
+       ...);
     }
     (std::make_integer_sequence<caf::type_id_t, Block::end - Block::begin>{});
   }
