@@ -208,6 +208,11 @@ void replica_actor::perform(task_action action, std::function<void(task&)> then)
   const auto conclude = [this, job, then = std::move(then)] {
     working_ = false;
     if (phase_ == phase::halting) return;
+    // A thread that waits for a busy loop to hand it work is starved, not busy.
+    counter(figure::busy) += job->took.count();
+    doing_ = figure::starved;
+    doing_since_ += job->took;
+    count_time_as(std::nullopt);
     if (!job->failure.ok()) return report_failure(job->failure);
     then(*job);
   };
@@ -277,7 +282,7 @@ std::size_t replica_actor::appetite() const {
 void replica_actor::count_time_as(std::optional<figure> next) {
   if (next == doing_) return;
   const time_point now = home().turns().now();
-  if (doing_) counter(*doing_) += duration{now - doing_since_}.count();
+  if (doing_) counter(*doing_) += std::max<duration>(now - doing_since_, {}).count();
   doing_ = next;
   doing_since_ = now;
 }
