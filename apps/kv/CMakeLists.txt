@@ -1,0 +1,1 @@
+comm_app(kv main.cpp)

@@ -1,0 +1,260 @@
+// Processes that were started apart, on one host and on two.
+#include <sys/socket.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "tests/net/hosts.hpp"
+#include "tests/services/cast.hpp"
+
+using namespace comm;
+using namespace comm::test;
+
+namespace {
+
+constexpr const char* role_variable = "LIBCOMM_TEST_ROLE";
+constexpr std::string_view key = "open sesame";
+
+using variables = std::map<std::string, std::string>;
+
+/// True in a copy of the test that `cast_as` has started, once it has played its role.
+bool plays_one_of(const std::map<std::string, script>& roles, int exit_code = 0) {
+  const char* role = std::getenv(role_variable);
+  if (role != nullptr) CHECK(play(roles.at(role)) == exit_code);
+  return role != nullptr;
+}
+
+process cast_as(const std::string& role, variables environment = {}, const command& launcher = {}) {
+  std::string name = doctest::getContextOptions()->currentTest->m_name;
+  std::ranges::replace(name, ',', '?');
+  environment[role_variable] = role;
+  return process{
+      launcher + command{std::filesystem::read_symlink("/proc/self/exe"), "--minimal", "--test-case=" + name},
+      {environment, {}, 120s}};
+}
+
+command two_ranks() {
+  return {COMM_BIN_DIR "/comm-run", "-n", "2"};
+}
+
+void ends_well(process& player) {
+  const outcome result = player.wait();
+  INFO(result);
+  REQUIRE(result.status == 0);
+}
+
+void say(const std::string& line) {
+  std::cout << line << std::endl;
+}
+
+void await_cue() {
+  std::cin.ignore(1000, '\n');
+}
+
+std::string meeting_place() {
+  return std::getenv("LIBCOMM_TEST_ADDRESS");
+}
+
+peer meet(const stage& on) {
+  return value_of(connect(on.ranks, meeting_place(), key).wait());
+}
+
+/// Rank 0 listens until its input ends. Each rank publishes a servant.
+void host_guests(const stage& on) {
+  value_of(publish(on.ranks, "servant " + std::to_string(on.ranks.rank()), on.self->spawn(servant)).wait());
+  if (on.ranks.rank() != 0) return;
+  say("port " + std::to_string(value_of(listen(on.ranks, meeting_place(), key))));
+  await_cue();
+}
+
+variables at(const std::string& address) {
+  return {{"LIBCOMM_TEST_ADDRESS", address}};
+}
+
+std::string port_of(process& listener) {
+  return listener.wait_for_line("port ").substr(5);
+}
+
+/// Uses both ranks of the listener's job, and has them use both of ours.
+void visit_all_ranks(const stage& on) {
+  if (on.ranks.rank() != 0) return;
+  const peer host = meet(on);
+  const auto near = value_of(wait_for_name(host, "servant 0").wait());
+  const auto far = value_of(wait_for_name(host, "servant 1").wait());
+  CHECK(value_of(on.ask<int>(near, order::pass_on_v, far, 1, 2)) == 3);
+  CHECK(value_of(on.ask<int>(far, order::use_v, on.hire(1), 3, 4)) == 7);
+  CHECK(value_of(on.ask<int>(on.hire(1), order::use_v, near, 5, 6)) == 11);
+  CHECK(value_of(on.ask<int>(on.hire(host), order::use_v, on.hire(0), 7, 8)) == 15);
+}
+
+std::size_t count_tcp_sockets() {
+  std::size_t count = 0;
+  for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd"}) {
+    int family = 0;
+    socklen_t size = sizeof family;
+    ::getsockopt(std::stoi(entry.path().filename()), SOL_SOCKET, SO_DOMAIN, &family, &size);
+    count += family == AF_INET || family == AF_INET6 ? 1 : 0;
+  }
+  return count;
+}
+
+std::string address_on_cable(const std::string& host) {
+  return "address add 10.7.0." + host + "/24 dev one";
+}
+
+variables as_rank(int rank) {
+  return {{"COMM_RANK", std::to_string(rank)},
+          {"COMM_SIZE", "2"},
+          {"COMM_RENDEZVOUS", "10.7.0.1:7000"},
+          {"COMM_KEY", std::string{key}},
+          {"COMM_SILENCE_TIMEOUT", "2s"}};
+}
+
+}  // namespace
+
+TEST_CASE("processes on one host meet, move to shared memory, and come, go and reconnect") {
+  const auto guest = [](const stage& on) {
+    for (int visit = 0; visit < 3; ++visit) {
+      const peer host = meet(on);
+      const auto found = value_of(lookup(host, "servant 0").wait());
+      CHECK(value_of(on.ask<int>(found, order::use_v, on.hire(0), visit, 1)) == visit + 1);
+      CHECK(count_tcp_sockets() == 0);
+      on.watch(host);
+      on.watch(on.hire(host));
+      value_of(disconnect(host).wait());
+      for (int watcher = 0; watcher < 2; ++watcher) CHECK_SAYS(on.next<std::string>(), "closed");
+      CHECK(!on.ask<int>(found, order::add_v, 1, 1));
+      CHECK(!lookup(host, "servant 0").wait());
+    }
+  };
+  const auto mortal = [](const stage& on) {
+    static_cast<void>(on.hire(meet(on)));
+    die();
+  };
+  const auto faithful = [](const stage& on) {
+    const peer host = meet(on);
+    on.watch(host);
+    on.signal(on.hire(host), SIGKILL);
+    CHECK_SAYS(on.next<std::string>(), "peer_lost");
+    say("bereft");
+    await_cue();
+    CHECK(value_of(on.ask<int>(on.hire(meet(on)), order::add_v, 1, 1)) == 2);
+  };
+  if (plays_one_of({{"host", host_guests}, {"guest", guest}, {"mortal", mortal}, {"faithful", faithful}})) return;
+
+  auto host = cast_as("host", at("127.0.0.1:0"));
+  const std::string port = port_of(host);
+  CHECK(cast_as("mortal", at("127.0.0.1:" + port)).wait().status == 128 + SIGKILL);
+  auto first = cast_as("guest", at("127.0.0.1:" + port));
+  auto second = cast_as("guest", at("localhost:" + port));
+  ends_well(first);
+  ends_well(second);
+
+  auto last = cast_as("faithful", at("127.0.0.1:" + port));
+  last.wait_for_line("bereft");
+  host.wait();
+  auto restarted = cast_as("host", at("127.0.0.1:" + port));
+  CHECK(port_of(restarted) == port);
+  ends_well(last);
+  ends_well(restarted);
+}
+
+TEST_CASE("a wrong key, a bad address, a port in use and a closed port each have their error") {
+  const auto both = [](const stage& on) {
+    const std::uint16_t port = value_of(listen(on.ranks, "127.0.0.1:0", key));
+    const std::string address = "127.0.0.1:" + std::to_string(port);
+    CHECK(failure_of(connect(on.ranks, address, "guess").wait()) ==
+          "refused: cannot connect to " + address + ": it has another key");
+    CHECK(value_of(connect(on.ranks, address, key).wait()).name() == "rank 0");
+    CHECK_SAYS(failure_of(listen(on.ranks, address, key)), "already_exists");
+    CHECK_SAYS(failure_of(listen(on.ranks, "127.0.0.1:0", "")), "invalid_argument: the key is empty");
+    for (const char* bad : {"", "127.0.0.1", ":80", "127.0.0.1:65536", "::1:80"}) {
+      CHECK_SAYS(failure_of(listen(on.ranks, bad, key)), "invalid_argument");
+      CHECK_SAYS(failure_of(connect(on.ranks, bad, key).wait()), "invalid_argument");
+    }
+    stop_listening(on.ranks, port);
+    CHECK_SAYS(failure_of(connect(on.ranks, address, key).wait()), "unreachable: cannot connect to " + address);
+  };
+  if (plays_one_of({{"both", both}})) return;
+  auto player = cast_as("both");
+  ends_well(player);
+}
+
+TEST_CASE("handles work among all the ranks of two jobs that have met") {
+  if (plays_one_of({{"host", host_guests}, {"guest", visit_all_ranks}})) return;
+  for (const char* transports : {"shm,cma", "tcp"}) {
+    const auto setting = [&](variables place) {
+      place["COMM_TRANSPORTS"] = transports;
+      return place;
+    };
+    auto host = cast_as("host", setting(at("127.0.0.1:0")), two_ranks());
+    auto guest = cast_as("guest", setting(at("127.0.0.1:" + port_of(host))), two_ranks());
+    ends_well(guest);
+    ends_well(host);
+  }
+}
+
+TEST_CASE("two jobs on different hosts open ports for all their ranks when they meet") {
+  if (plays_one_of({{"host", host_guests}, {"guest", visit_all_ranks}}) || !can_make_hosts()) return;
+  on_two_hosts({address_on_cable("1"),
+                [](remote& far) {
+                  auto host = cast_as("host", at("0.0.0.0:7000"), two_ranks());
+                  port_of(host);
+                  far->nudge();
+                  far.join();
+                  ends_well(host);
+                }},
+               {address_on_cable("2"), [](const wire& near) {
+                  near.await();
+                  auto guest = cast_as("guest", at("10.7.0.1:7000"), two_ranks());
+                  ends_well(guest);
+                }});
+}
+
+TEST_CASE("a busy host stays alive, and a silent one is declared dead") {
+  const auto rank = [](const stage& on) {
+    subscribe<rank_down>(on.ranks, on.self);
+    const int other = on.ranks.next();
+    if (on.ranks.rank() == 0) {
+      const auto far = on.hire(other);
+      value_of(on.ask(far, order::compute_v, duration{3s}));
+      auto held = mail(on.self, order::hold_v).request(far, patience);
+      say("connected");
+      CHECK_SAYS(failure_of(stage::result_of<int>(std::move(held))), "peer_lost: rank 1");
+    }
+    CHECK(on.next<rank_down>().rank == other);
+  };
+  if (plays_one_of({{"rank", rank}}) || !can_make_hosts()) return;
+  on_two_hosts({address_on_cable("1"),
+                [](remote& far) {
+                  auto zero = cast_as("rank", as_rank(0));
+                  zero.wait_for_line("connected");
+                  ip("link set one down");
+                  ends_well(zero);
+                  far.join();
+                }},
+               {address_on_cable("2"), [](const wire&) {
+                  auto one = cast_as("rank", as_rank(1));
+                  ends_well(one);
+                }});
+}
+
+TEST_CASE("an abort ends ranks that have no launcher") {
+  const auto rank = [](const stage& on) {
+    if (on.ranks.rank() == 1) comm::abort(on.ranks, to_error({errc::refused, "no licence"}));
+    on.next<caf::exit_msg>();
+  };
+  if (plays_one_of({{"rank", rank}}, 1) || !can_make_hosts()) return;
+  on_two_hosts({address_on_cable("1"),
+                [](remote& far) {
+                  const outcome zero = cast_as("rank", as_rank(0)).wait();
+                  INFO(zero);
+                  REQUIRE(zero.status == 0);
+                  REQUIRE(contains(zero.err, "rank 1 aborted the job: no licence"));
+                  far.join();
+                }},
+               {address_on_cable("2"), [](const wire&) {
+                  auto one = cast_as("rank", as_rank(1));
+                  ends_well(one);
+                }});
+}
