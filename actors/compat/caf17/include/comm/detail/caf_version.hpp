@@ -75,8 +75,10 @@ public:
   }
   template <class Handle, class Timeout>
   auto request(const Handle& to, Timeout timeout) && {
-    return with_values(
-        [&](auto&&... each) { return self_.template request<Priority>(to, timeout, std::move(each)...); });
+    // CAF's overload for a std::chrono timeout drops the priority.
+    return with_values([&](auto&&... each) {
+      return self_.template request<Priority>(to, caf::duration{timeout}, std::move(each)...);
+    });
   }
   template <class Handle>
   auto delegate(const Handle& to) && {
