@@ -223,11 +223,13 @@ void steward::give_up() {
     note_failure(report_overdue(name_remaining_actors()));
   } else {
     std::vector<std::string> names;
-    for (const int rank : unreported_) names.push_back(node_.peers().name_of(rank));
-    if (phase_ == phase::leaving)
-      node_.for_each_endpoint([&](const endpoint_actor& each) {
-        if (!each.is_lost()) names.push_back(node_.peers().name_of(each.peer()));
-      });
+    for (const int rank : unreported_)
+      if (rank != node_.where().rank) names.push_back(node_.peers().name_of(rank));
+    node_.for_each_endpoint([&](const endpoint_actor& each) {
+      const std::string name = node_.peers().name_of(each.peer());
+      if (phase_ == phase::leaving && !each.is_lost()) names.push_back(name);
+      if (each.outgoing_mail().awaited() != 0) names.push_back("an actor of " + name + " that takes no mail");
+    });
     note_failure(report_overdue("no answer came from " + (names.empty() ? "the other ranks" : joined(names, ", "))));
   }
   if (phase_ == phase::draining)
