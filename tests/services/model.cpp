@@ -17,6 +17,11 @@ std::int64_t bytes_to_stream() {
   return (wish != nullptr ? std::stoll(wish) : 200) * megabyte;
 }
 
+void show_measurements(const outcome& job) {
+  for (const auto& line : lines_of(job.out))
+    if (!line.starts_with('[')) MESSAGE(line);
+}
+
 void check_requests(const stage& on) {
   const auto typed = value_of(spawn_on<calculator>(on.ranks, 1, "calculator", 100).wait());
   CHECK(value_of(on.ask<int>(typed, order::add_v, 1, 2)) == 103);
@@ -148,7 +153,7 @@ TEST_CASE("a killed rank fires monitors and links, fails requests and transfers 
   });
   if (!result) return;
   CHECK_SAYS(result->err, "comm-run: rank 2 was killed");
-  MESSAGE(lines_of(result->out).front());
+  show_measurements(*result);
 }
 
 TEST_CASE("a rank that is stopped, computes in one handler or takes a very long message stays alive") {
@@ -186,7 +191,7 @@ TEST_CASE("a producer that waits for room keeps both ranks small") {
               << '\n';
     for (const int rank : {0, 1}) CHECK(peak(rank) - before[rank] < 60 * megabyte);
   });
-  if (result) MESSAGE(lines_of(result->out).front());
+  if (result) show_measurements(*result);
 }
 
 TEST_CASE("a flood past the limit fails without a gap until room is asked for, and neighbours are served meanwhile") {

@@ -198,10 +198,11 @@ TEST_CASE("the end has a deadline, names the actors that stay and counts the mai
   const auto result = in_failing_job("COMM_SHUTDOWN_TIMEOUT=1s", [](const stage& on) {
     if (on.ranks.rank() != 0) return;
     const auto stuck = value_of(on.ask<caf::actor>(on.hire(1), order::breed_v, duration{1h}));
+    // With the request above, that makes 1501 messages.
     value_of(on.ask<int>(on.hire(0), order::flood_v, stuck, 1500));
   });
   CHECK(result->status == 1);
-  CHECK_SAYS(result->err, "1500 messages may not have been delivered");
+  CHECK_SAYS(result->err, "an actor of rank 1 that takes no mail, and 1501 messages may not have been delivered");
   CHECK_SAYS(result->err, "rank 1: the job did not end within 1s: 1 actors did not exit (");
 }
 
