@@ -30,7 +30,7 @@ struct invitation {
   static invitation decode(std::string_view text);
 };
 
-/// The body of `topic::welcome`.
+/// The body of `errand::welcome`.
 struct launcher_welcome {
   std::int32_t size;
   std::int32_t cpus;
