@@ -1,1 +1,2 @@
 comm_link_test(actors SOURCES mail.cpp)
+comm_test(portable SOURCES portable.cpp LIBRARIES test_ranks)
