@@ -11,6 +11,7 @@
 #include <caf/scoped_actor.hpp>
 #include <caf/send.hpp>
 #include <caf/stateful_actor.hpp>
+#include <iostream>  // CAF 0.17 brings it along
 
 #include <comm/messages.hpp>
 #include <comm/messenger.hpp>
