@@ -183,27 +183,28 @@ void doorway::accept_from(int socket, const door& entrance) {
   talk& with = begin(entrance.key);
   use(with, std::move(accepted));
   with.challenged = {challenge::greeting, wire_version, caf_version_, whereabouts::here(), random_value<secret_key>()};
-  with.line->send(topic::challenge, bytes_of(with.challenged));
+  with.line->send(channel_topic::challenge, bytes_of(with.challenged));
   with.waiting = owner_.run_after(config_.start_timeout, [this, number = with.number] { end(number); });
 }
 
 void doorway::hear_caller(talk& with) {
   const auto message = with.line->receive();
   if (!message && !with.line->closed()) return;
-  if (!message || message->kind != topic::response || std::exchange(with.has_responded, true)) return end(with.number);
+  if (!message || message->kind != channel_topic::response || std::exchange(with.has_responded, true))
+    return end(with.number);
   byte_reader in{message->body};
   with.claimed = in.get<claim>();
   if (!same_proof(in.get<proof>(), with.signature())) {
-    with.line->send(topic::outsider);
+    with.line->send(channel_topic::outsider);
     return end(with.number);
   }
   call_off(std::exchange(with.waiting, {}));
   const std::uint64_t number = with.number;
   undo preparing = owner_.get_ready(with.needs_tcp(), [this, &with](const status& outcome, bytes_view pass) {
     if (outcome.ok())
-      with.line->send(topic::welcome, seal(with.sealing_key(), pass));
+      with.line->send(channel_topic::welcome, seal(with.sealing_key(), pass));
     else
-      with.line->send(topic::failure, encode_failure(outcome));
+      with.line->send(channel_topic::failure, encode_failure(outcome));
     with.waiting = {};
     end(with.number);
   });
@@ -273,7 +274,7 @@ void doorway::answer_challenge(talk& with, bytes_view body) {
   byte_writer response;
   response.put(with.claimed);
   response.put(with.signature());
-  with.line->send(topic::response, response.view());
+  with.line->send(channel_topic::response, response.view());
   with.has_responded = true;
 }
 

@@ -15,7 +15,7 @@ namespace {
 using std::chrono::steady_clock;
 
 struct header {
-  errand kind;
+  channel_topic kind;
   std::uint32_t size;
 };
 
@@ -26,7 +26,7 @@ std::vector<bytes> decode_table(const start_message& message, std::string_view h
     const auto record = reader.get_block();
     records.emplace_back(record.begin(), record.end());
   }
-  if (message.kind != errand::table || !reader.ok() || !reader.rest().empty())
+  if (message.kind != channel_topic::table || !reader.ok() || !reader.rest().empty())
     throw error{errc::protocol_error, std::string{host} + " sent a malformed table of ranks"};
   return records;
 }
@@ -49,7 +49,7 @@ bool wait_for(int fd, short events, deadline end) {
   return true;
 }
 
-void channel::send(errand kind, bytes_view body) {
+void channel::send(channel_topic kind, bytes_view body) {
   const header head{kind, static_cast<std::uint32_t>(body.size())};
   const auto start = unsent_.size();
   unsent_.resize(start + sizeof head + body.size());
@@ -110,7 +110,7 @@ bytes encode_failure(const status& failure) {
 }
 
 void raise_if_failure(const start_message& message) {
-  if (message.kind != errand::failure) return;
+  if (message.kind != channel_topic::failure) return;
   byte_reader reader{message.body};
   const auto code = reader.get<errc>();
   const auto text = reader.get_text();
@@ -122,10 +122,10 @@ void raise_if_failure(const start_message& message) {
 std::vector<bytes> exchange_through(channel& link, std::string_view host, bytes_view record, int size,
                                     std::chrono::nanoseconds limit) {
   check_record_size(record);
-  link.send(errand::record, record);
+  link.send(channel_topic::record, record);
   auto answer = link.await(deadline_in(limit));
   if (!answer && !link.closed()) {
-    link.send(errand::overdue, bytes_of_text(format_duration(limit)));
+    link.send(channel_topic::overdue, bytes_of_text(format_duration(limit)));
     answer = link.await(deadline_in(explanation_time));
   }
   if (!answer && link.closed()) throw error{errc::peer_lost, std::string{host} + " ended before the job had started"};

@@ -27,7 +27,7 @@ inline constexpr std::size_t max_table_size = std::size_t{1} << 30;
 inline constexpr std::chrono::seconds explanation_time{5};
 
 /// "Up" is towards comm-run, or towards rank 0 of a rendezvous.
-enum class errand : std::uint32_t {
+enum class channel_topic : std::uint32_t {
   welcome = 1,  ///< down: the sender is admitted
   outsider,     ///< down: the sender is only a child of the rank
   record,       ///< up: one rank's share of an exchange
@@ -41,7 +41,7 @@ enum class errand : std::uint32_t {
 };
 
 struct start_message {
-  errand kind{};
+  channel_topic kind{};
   bytes body;
 };
 
@@ -57,7 +57,7 @@ public:
   [[nodiscard]] bool has_unsent() const noexcept { return !unsent_.empty(); }
 
   /// These three never block. What is sent to a peer that has gone is dropped; `closed` tells of that.
-  void send(errand kind, bytes_view body = {});
+  void send(channel_topic kind, bytes_view body = {});
   void flush();
   std::optional<start_message> receive();
 

@@ -15,11 +15,11 @@ public:
   std::vector<bytes> exchange(bytes_view record) override {
     return exchange_through(link_, "comm-run", record, where_.size, limit_);
   }
-  void goodbye() noexcept override { tell(errand::goodbye, {}); }
-  void abort(int exit_code) noexcept override { tell(errand::abort, bytes_of(std::int32_t{exit_code})); }
+  void goodbye() noexcept override { tell(channel_topic::goodbye, {}); }
+  void abort(int exit_code) noexcept override { tell(channel_topic::abort, bytes_of(std::int32_t{exit_code})); }
 
 private:
-  void tell(errand kind, bytes_view body) {
+  void tell(channel_topic kind, bytes_view body) {
     // A forked child has a copy of this object, but does not speak for the rank.
     if (::getpid() == owner_) link_.send(kind, body);
   }
@@ -41,12 +41,12 @@ std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_vie
   if (!answer && link.closed())
     throw error{errc::refused, "comm-run has ended, or does not accept this process's COMM_LAUNCHER"};
   if (!answer) throw error{errc::timed_out, "comm-run does not answer (COMM_START_TIMEOUT)"};
-  if (answer->kind == errand::outsider) return nullptr;
+  if (answer->kind == channel_topic::outsider) return nullptr;
   raise_if_failure(*answer);
 
   byte_reader reader{answer->body};
   const auto welcome = reader.get<launcher_welcome>();
-  if (answer->kind != errand::welcome || !reader.ok() || invited.rank < 0 || welcome.size <= invited.rank ||
+  if (answer->kind != channel_topic::welcome || !reader.ok() || invited.rank < 0 || welcome.size <= invited.rank ||
       welcome.size > max_job_size || welcome.cpus < 1)
     throw error{errc::protocol_error, "comm-run sent a malformed welcome"};
   placement where{.rank = invited.rank,

@@ -30,7 +30,7 @@ struct invitation {
   static invitation decode(std::string_view text);
 };
 
-/// The body of `errand::welcome`.
+/// The body of `channel_topic::welcome`.
 struct launcher_welcome {
   std::int32_t size;
   std::int32_t cpus;

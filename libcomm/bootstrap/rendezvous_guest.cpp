@@ -45,18 +45,18 @@ private:
   /// False if another try may do better.
   bool shake_hands(channel& link, deadline end) const {
     const auto first = link.await(end);
-    if (!first || first->kind != errand::challenge) return false;
+    if (!first || first->kind != channel_topic::challenge) return false;
     const auto challenge = byte_reader{first->body}.get<rendezvous_challenge>();
     if (challenge.magic != rendezvous_challenge::greeting) return false;
     if (challenge.version != wire_version)
       throw error{errc::version_mismatch, "rank 0: " + wire_mismatch(challenge.version).message()};
 
     const rendezvous_claim claim{random_value<secret_key>(), terms_.rank, terms_.size};
-    link.send(errand::response,
+    link.send(channel_topic::response,
               bytes_of(rendezvous_response{claim, sign(terms_.key, rendezvous_role::guest, challenge, claim)}));
     const auto answer = link.await(end);
     if (!answer) return false;
-    if (answer->kind != errand::welcome ||
+    if (answer->kind != channel_topic::welcome ||
         !same_proof(byte_reader{answer->body}.get<proof>(), sign(terms_.key, rendezvous_role::host, challenge, claim)))
       throw error{errc::refused, "rank 0 at " + terms_.place.text() + " has another key (COMM_KEY or COMM_KEY_FILE)"};
     link.set_limit(max_table_size);

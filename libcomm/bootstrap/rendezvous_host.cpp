@@ -48,7 +48,7 @@ private:
     strangers_.clear();
     std::vector<bytes> records;
     for (auto& place : seats_) records.push_back(*std::exchange(place.record, std::nullopt));
-    broadcast(errand::table, encode_table(records), deadline_in(terms_.limit));
+    broadcast(channel_topic::table, encode_table(records), deadline_in(terms_.limit));
     return records;
   }
 
@@ -96,23 +96,24 @@ private:
     auto& visitor =
         strangers_.emplace_back(stranger{{std::move(socket), handshake_limit},
                                          {rendezvous_challenge::greeting, wire_version, random_value<secret_key>()}});
-    visitor.link.send(errand::challenge, bytes_of(visitor.challenge));
+    visitor.link.send(channel_topic::challenge, bytes_of(visitor.challenge));
   }
 
   /// True once it is seated or to be dropped.
   bool settle(stranger& visitor) {
     const auto message = visitor.link.receive();
     if (!message) return visitor.link.closed();
-    if (message->kind != errand::response || message->body.size() != sizeof(rendezvous_response)) return true;
+    if (message->kind != channel_topic::response || message->body.size() != sizeof(rendezvous_response)) return true;
     const auto [claim, signature] = byte_reader{message->body}.get<rendezvous_response>();
     if (!same_proof(signature, sign(terms_.key, rendezvous_role::guest, visitor.challenge, claim))) {
       saw_another_key_ = true;
-      visitor.link.send(errand::outsider);
+      visitor.link.send(channel_topic::outsider);
       return true;
     }
-    visitor.link.send(errand::welcome, bytes_of(sign(terms_.key, rendezvous_role::host, visitor.challenge, claim)));
+    visitor.link.send(channel_topic::welcome,
+                      bytes_of(sign(terms_.key, rendezvous_role::host, visitor.challenge, claim)));
     if (const auto objection = objection_to(claim); !objection.ok()) {
-      visitor.link.send(errand::failure, encode_failure(objection));
+      visitor.link.send(channel_topic::failure, encode_failure(objection));
       fail(objection);
     }
     seats_[claim.rank].link.emplace(std::move(visitor.link)).set_limit(max_record_size);
@@ -134,9 +135,9 @@ private:
   void hear(int rank) {
     auto& [link, record] = seats_[rank];
     while (auto message = link->receive()) {
-      if (message->kind == errand::record && !record)
+      if (message->kind == channel_topic::record && !record)
         record = std::move(message->body);
-      else if (message->kind != errand::overdue)
+      else if (message->kind != channel_topic::overdue)
         fail({errc::protocol_error, name_ranks({rank}) + " sent rank 0 a message out of turn"});
       else if (record && !missing_ranks().empty())  // Otherwise the table answers it.
         time_out(text_of(message->body));
@@ -150,13 +151,13 @@ private:
   }
 
   [[noreturn]] void fail(const status& why) {
-    broadcast(errand::failure, encode_failure(why), deadline_in(explanation_time));
+    broadcast(channel_topic::failure, encode_failure(why), deadline_in(explanation_time));
     hang_up();
     throw error{why.code(), why.message()};
   }
 
   /// A rank that has not taken it all by `end` will find its connection closed.
-  void broadcast(errand kind, bytes_view body, deadline end) {
+  void broadcast(channel_topic kind, bytes_view body, deadline end) {
     for (auto& place : seats_)
       if (place.link) place.link->send(kind, body);
     for (auto& place : seats_)

@@ -53,12 +53,12 @@ void reception::on_knock() {
   const bool admitted = hooks_.admit(caller->rank, maker_of(caller->socket));
   channel link{std::move(caller->socket), max_record_size};
   auto& place = seats_[caller->rank];
-  if (!admitted && place.ever_taken) return link.send(errand::outsider);
+  if (!admitted && place.ever_taken) return link.send(channel_topic::outsider);
   if (!admitted) {
     const auto text = "the wrapper of " + name_ranks({caller->rank}) + " has ended: it must wait for its program";
-    return link.send(errand::failure, encode_failure({errc::refused, text}));
+    return link.send(channel_topic::failure, encode_failure({errc::refused, text}));
   }
-  link.send(errand::welcome, bytes_of(welcome_));
+  link.send(channel_topic::welcome, bytes_of(welcome_));
   place.ever_taken = true;
   ++place.goodbyes_owed;
   watch(place.members.emplace_back(member{caller->rank, std::move(link)}));
@@ -82,11 +82,11 @@ void reception::serve(member& guest) {
 /// False if the channel has served its purpose, or is misused.
 bool reception::handle(member& guest, start_message message) {
   switch (message.kind) {
-    case errand::record:
+    case channel_topic::record:
       if (guest.exchanged || seats_[guest.rank].waiting != nullptr) return false;
       take_record(guest, std::move(message.body));
       return true;
-    case errand::overdue: {
+    case channel_topic::overdue: {
       if (seats_[guest.rank].waiting != &guest) return true;  // The answer is on its way.
       std::vector<int> missing;
       for (int rank = 0; rank < welcome_.size; ++rank)
@@ -94,11 +94,11 @@ bool reception::handle(member& guest, start_message message) {
       rule_out_exchange(missing, {errc::timed_out, late_ranks_text(missing, text_of(message.body))});
       return true;
     }
-    case errand::goodbye:
+    case channel_topic::goodbye:
       if (!std::exchange(guest.said_goodbye, true)) --seats_[guest.rank].goodbyes_owed;
       hooks_.left(guest.rank);
       return true;
-    case errand::abort: hooks_.aborted(guest.rank, byte_reader{message.body}.get<std::int32_t>()); return true;
+    case channel_topic::abort: hooks_.aborted(guest.rank, byte_reader{message.body}.get<std::int32_t>()); return true;
     default: return false;
   }
 }
@@ -109,7 +109,7 @@ void reception::take_record(member& guest, bytes record) {
   ++waiting_;
   if (!obstacle_.ok()) return refuse_waiting();
   if (waiting_ < seats_.size()) return;
-  answer_waiting(errand::table, encode_table(records_));
+  answer_waiting(channel_topic::table, encode_table(records_));
   welcome_.job_key = random_value<secret_key>();
 }
 
@@ -137,10 +137,10 @@ void reception::rule_out_exchange(std::vector<int> culprits, status why) {
 
 void reception::refuse_waiting() {
   if (!culprits_.empty()) hooks_.start_failed(std::exchange(culprits_, {}), obstacle_);
-  answer_waiting(errand::failure, encode_failure(obstacle_));
+  answer_waiting(channel_topic::failure, encode_failure(obstacle_));
 }
 
-void reception::answer_waiting(errand kind, bytes_view body) {
+void reception::answer_waiting(channel_topic kind, bytes_view body) {
   for (auto& place : seats_) {
     member* guest = std::exchange(place.waiting, nullptr);
     if (guest == nullptr) continue;

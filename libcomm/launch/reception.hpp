@@ -57,7 +57,7 @@ private:
   void dismiss(member& guest);
   void rule_out_exchange(std::vector<int> culprits, status why);
   void refuse_waiting();
-  void answer_waiting(errand kind, bytes_view body);
+  void answer_waiting(channel_topic kind, bytes_view body);
 
   poller& events_;
   listener hooks_;

@@ -62,8 +62,8 @@ public:
     const auto challenge = byte_reader{link.await(deadline_in(30s)).value().body}.get<rendezvous_challenge>();
     const rendezvous_claim claim{{}, rank, size};
     const auto signature = sign(key_from_text("open sesame"), rendezvous_role::guest, challenge, claim);
-    link.send(errand::response, bytes_of(rendezvous_response{claim, signature}));
-    REQUIRE(link.await(deadline_in(30s)).value().kind == errand::welcome);
+    link.send(channel_topic::response, bytes_of(rendezvous_response{claim, signature}));
+    REQUIRE(link.await(deadline_in(30s)).value().kind == channel_topic::welcome);
     return link;
   }
 
@@ -146,19 +146,19 @@ TEST_CASE("a recorded response shows no key and admits nobody, and rank 0 must p
   venue pretended;
   auto& guest = pretended.start(1, 2);
   auto link = pretended.accept();
-  link.send(errand::challenge, bytes_of(rendezvous_challenge{rendezvous_challenge::greeting, wire_version, {}}));
+  link.send(channel_topic::challenge, bytes_of(rendezvous_challenge{rendezvous_challenge::greeting, wire_version, {}}));
   const auto response = link.await(deadline_in(30s)).value().body;
   CHECK_FALSE(contains(text_of(response), "open sesame"));
   CHECK_FALSE(contains(text_of(response), text_of(key_from_text("open sesame"))));
-  link.send(errand::welcome, bytes_of(byte_reader{response}.get<rendezvous_response>().signature));
+  link.send(channel_topic::welcome, bytes_of(byte_reader{response}.get<rendezvous_response>().signature));
   check_failure(guest.wait(), 9, "has another key");
 
   venue real;
   real.start(0, 2);
   channel replay{real.connect(), handshake_limit};
   replay.await(deadline_in(30s));
-  replay.send(errand::response, response);
-  CHECK(replay.await(deadline_in(30s)).value().kind == errand::outsider);
+  replay.send(channel_topic::response, response);
+  CHECK(replay.await(deadline_in(30s)).value().kind == channel_topic::outsider);
 }
 
 TEST_CASE("a rank tries again after a dropped connection, and refuses another wire version") {
@@ -166,7 +166,7 @@ TEST_CASE("a rank tries again after a dropped connection, and refuses another wi
   auto& guest = place.start(1, 2);
   static_cast<void>(place.accept());
   auto link = place.accept();
-  link.send(errand::challenge, bytes_of(rendezvous_challenge{rendezvous_challenge::greeting, 77, {}}));
+  link.send(channel_topic::challenge, bytes_of(rendezvous_challenge{rendezvous_challenge::greeting, 77, {}}));
   check_failure(guest.wait(), 9, "rank 0: the peer speaks wire version 77");
 }
 
