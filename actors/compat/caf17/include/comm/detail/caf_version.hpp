@@ -53,6 +53,15 @@ namespace detail::compat {
 
 using context = caf::execution_unit;
 
+/// CAF's own conversion knows neither hours nor fractions.
+inline caf::duration caf_duration(std::chrono::duration<double, std::micro> time) {
+  constexpr decltype(time) longest = std::chrono::years{100};
+  return caf::duration{std::chrono::ceil<std::chrono::microseconds>(std::min(time, longest))};
+}
+inline caf::duration caf_duration(caf::duration time) {
+  return time;
+}
+
 template <caf::message_priority Priority, class Self, class... Values>
 class [[nodiscard]] outgoing_mail {
 public:
@@ -77,7 +86,7 @@ public:
   auto request(const Handle& to, Timeout timeout) && {
     // CAF's overload for a std::chrono timeout drops the priority.
     return with_values([&](auto&&... each) {
-      return self_.template request<Priority>(to, caf::duration{timeout}, std::move(each)...);
+      return self_.template request<Priority>(to, caf_duration(timeout), std::move(each)...);
     });
   }
   template <class Handle>
