@@ -7,6 +7,7 @@ comm_library(comm_core STATIC
   memory/shared_file.cpp
   messenger.cpp
   os/descriptor.cpp
+  os/exhaustion.cpp
   os/host.cpp
   protocol/bulk_receiver.cpp
   protocol/bulk_sender.cpp

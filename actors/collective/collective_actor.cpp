@@ -22,6 +22,8 @@ constexpr duration look_interval = 50ms;
 constexpr int age_to_show = 2;
 /// After a member's death, the time that calls have to use what it had sent.
 constexpr duration last_chance = 1s;
+/// The time that a rank has, after its root's end, to make a call that others wait for.
+constexpr duration last_call = 250ms;
 constexpr std::size_t longest_text = 2048;
 /// The contexts below it are the worker's and the world's.
 constexpr std::uint64_t first_context = 4;
@@ -113,6 +115,8 @@ void collective_actor::on_transferred(collective_task* call, std::size_t transfe
                                       std::size_t size) {
   team_state& state = teams_[call->members().context];
   call->work->on_transferred(transfer, outcome, size);
+  // It may wait for other ranks now, which have yet to hear of that.
+  if (call->age == age_to_show) call->age = 0;
   advance(state, *call);
   give_turns(state);
 }
@@ -178,10 +182,13 @@ void collective_actor::watch() {
       for (auto sequence = state.oldest; sequence < state.waiting; ++sequence) {
         auto* call = state.find(sequence);
         if (call == nullptr || call->age == age_to_show) continue;
-        if (++call->age == age_to_show)
-          show(*call, 0, news::shown);
-        else
+        if (++call->age != age_to_show) {
           watch();
+          continue;
+        }
+        show(*call, 0, news::shown);
+        for (const int rank : call->work->awaited())
+          notify(state.members->peer_of(rank), news::awaited, *state.members, {.offset = sequence});
       }
   });
 }
@@ -239,6 +246,10 @@ void collective_actor::on_notice(int peer, const control_head& head, bytes_view 
       if (call != nullptr && !call->present.empty() && state.members->rank_of(peer) >= 0)
         call->present[state.members->rank_of(peer)] = true;
       break;
+    case news::awaited:
+      state.expected = std::max(state.expected, sequence + 1);
+      refuse_expected();
+      break;
     case news::revoked: {
       const bool is_failure = head.code != errc::ok && head.code <= errc::system;
       revoke(state, sequence, {is_failure ? head.code : errc::protocol_error, std::move(text)});
@@ -265,6 +276,33 @@ void collective_actor::on_loss(int peer, const status& reason) {
   lost_.emplace(peer, reason);
   for (auto& [context, state] : teams_)
     if (state.members != nullptr && state.members->rank_of(peer) >= 0) mourn(state, reason);
+}
+
+void collective_actor::on_root_ended() {
+  root_ended_ = true;
+  refuse_expected();
+}
+
+void collective_actor::refuse_expected() {
+  const auto is_behind = [](const team_state& state) {
+    return state.members != nullptr && state.next() < std::min(state.expected, state.revoked_from);
+  };
+  if (!root_ended_ || refusing_ ||
+      std::ranges::none_of(
+          teams_, is_behind, [](auto& each) -> auto& { return each.second; }))
+    return;
+  refusing_ = true;
+  perform_after(last_call, [this, is_behind] {
+    refusing_ = false;
+    if (compat::running_actors(node_.host().system()) != 0) return refuse_expected();
+    for (auto& [context, state] : teams_) {
+      if (!is_behind(state)) continue;
+      revoke(state, state.next(),
+             {errc::mismatch, name_in_team(*state.members, state.members->rank) +
+                                  " has finished without calling collective " + std::to_string(state.next() + 1)});
+      give_turns(state);
+    }
+  });
 }
 
 void collective_actor::mourn(team_state& state, const status& reason) {

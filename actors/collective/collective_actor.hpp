@@ -13,7 +13,7 @@ namespace comm::detail {
 ///
 /// A message matches only the very same call, so ranks that disagree just wait. A call that waits for long is shown to
 /// the team's rank 0, which compares it with its own. One that has used half of its time is shown to all, and those
-/// that do not answer are the ones that it waits for.
+/// that do not answer are the ones that it waits for. A rank that has finished fails the calls that wait long for it.
 ///
 /// A revocation names the first call that fails; earlier ones run on, so that a rank's failure or death does not undo
 /// a call that it had completed. Every rank passes it on to those at a distance that is a power of two.
@@ -29,9 +29,10 @@ public:
   void begin(collective_task* call);
   void on_transferred(collective_task* call, std::size_t transfer, const status& outcome, std::size_t size);
   void interrupt(std::uint32_t context, const ticket& which, errc why);
+  void on_root_ended();
 
 private:
-  enum class news : std::uint16_t { shown, roll_call, present, revoked };
+  enum class news : std::uint16_t { shown, roll_call, present, revoked, awaited };
   static constexpr std::uint64_t never = ~std::uint64_t{0};
 
   /// Another rank's call.
@@ -53,6 +54,8 @@ private:
     std::uint64_t waiting = 0;
     /// Calls that this rank has yet to make, by their place in the sequence.
     std::multimap<std::uint64_t, shown_call> shown;
+    /// How many calls another rank has waited for this one to make.
+    std::uint64_t expected = 0;
     std::uint64_t revoked_from = never;
     std::uint64_t announced_from = never;
     status reason;
@@ -82,6 +85,8 @@ private:
 
   // Failing
   void on_loss(int peer, const status& reason);
+  /// Fails the calls that others wait for, once no actor is left here that could make them.
+  void refuse_expected();
   void mourn(team_state& state, const status& reason);
   void revoke(team_state& state, std::uint64_t from, const status& reason);
   void announce(team_state& state, std::vector<int> ranks);
@@ -94,6 +99,8 @@ private:
   std::vector<std::unique_ptr<execution>> spare_;
   std::uint64_t contexts_offered_ = 0;
   bool watching_ = false;
+  bool root_ended_ = false;
+  bool refusing_ = false;
 };
 
 }  // namespace comm::detail

@@ -2,6 +2,7 @@
 
 #include "actors/collective/collective_actor.hpp"
 #include "actors/services/services.hpp"
+#include "libcomm/os/exhaustion.hpp"
 #include "libcomm/os/host.hpp"
 
 namespace comm {
@@ -17,8 +18,12 @@ caf::error reason_for(std::exception_ptr& thrown) {
     std::rethrow_exception(thrown);
   } catch (const error& problem) {
     return to_error(problem.status());
-  } catch (const std::exception& problem) {
+  } catch (const std::system_error& problem) {
+    // CAF counts an actor whose thread did not start, so the rank could not end in order.
+    exit_if_exhausted(problem);
     return to_error({errc::aborted, problem.what()});
+  } catch (const std::exception& problem) {
+    return to_error(status_of(problem, errc::aborted));
   } catch (...) {
     return to_error({errc::aborted, "an exception of an unknown type"});
   }

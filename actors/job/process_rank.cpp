@@ -7,6 +7,7 @@
 #include "actors/mail/proxy.hpp"
 #include "actors/node/endpoint_actor.hpp"
 #include "actors/node/worker_access.hpp"
+#include "libcomm/os/exhaustion.hpp"
 
 namespace comm {
 namespace detail {
@@ -14,6 +15,7 @@ namespace detail {
 process_rank::process_rank(const job_options& options, caf::actor_system_config* caf_config,
                            const root_factory& spawn_root)
     : has_root_{static_cast<bool>(spawn_root)} {
+  exit_on_uncaught_exhaustion();
   const settings config = options.config ? *options.config : settings::from_environment();
   config.validate().check();
   launcher_ = options.start ? make_bootstrap(config, *options.start) : make_bootstrap(config);
@@ -26,10 +28,21 @@ process_rank::process_rank(const job_options& options, caf::actor_system_config*
   worker_.emplace(worker_access::make(member_->shared_home()));
   member_->tell_launcher_to_abort = [this] { launcher_->abort(1); };
   if (has_root_) member_->expect_root();
-  member_->join(launcher_->exchange(member_->record()), spawn_root);
+  const auto records = launcher_->exchange(member_->record());
+  try {
+    member_->join(records, spawn_root);
+  } catch (const std::exception& problem) {
+    // CAF counts a root whose thread did not start, and its system would wait for that for ever.
+    exit_if_exhausted(problem);
+    throw;
+  }
   if (!own_thread) return;
   member_->home().turns().disown();
-  thread_ = std::thread{[this] { serve(); }};
+  try {
+    thread_ = std::thread{[this] { serve(); }};
+  } catch (const std::exception& problem) {
+    status_of(problem, errc::system).check();
+  }
 }
 
 process_rank::~process_rank() {

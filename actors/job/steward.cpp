@@ -1,5 +1,6 @@
 #include "actors/job/steward.hpp"
 
+#include "actors/collective/collective_actor.hpp"
 #include "actors/job/member.hpp"
 #include "actors/node/endpoint_actor.hpp"
 #include "actors/node/worker_actor.hpp"
@@ -90,10 +91,16 @@ void steward::on_loss(int peer, const status& reason) {
   // Ranks that cannot reach their coordinator would each end alone, as if the others had died.
   const bool may_be_alive =
       reason.code() != errc::peer_lost && reason.code() != errc::closed && reason.code() != errc::protocol_error;
-  if (may_be_alive && (peer == coordinator_ || coordinates())) {
+  // A rank without the means to connect would drop its mail to a living one, which would wait for it.
+  if (reason.code() == errc::exhausted || (may_be_alive && (peer == coordinator_ || coordinates()))) {
     node_.log().error(reason.message());
     return fail(reason);
   }
+  // After the root's end nobody else is left to notice.
+  if (const std::size_t unsure = node_.endpoint(peer).outgoing_mail().unconfirmed(); root_ended_ && unsure != 0)
+    node_.log().warning(reason.message() + "; " + std::to_string(unsure) + " messages may not have been delivered");
+  else if (may_be_alive)
+    node_.log().warning(reason.message());
   gone_[peer] = true;
   unreported_.erase(peer);
   if (peer == coordinator_)
@@ -106,7 +113,10 @@ void steward::on_loss(int peer, const status& reason) {
 void steward::on_root_ended(const status& failure) {
   root_ended_ = true;
   if (is_stopping()) return;
-  if (failure.ok()) return notify(coordinator_, news::finished);
+  if (failure.ok()) {
+    tell<&collective_actor::on_root_ended>(node_.rank->collectives());
+    return notify(coordinator_, news::finished);
+  }
   if (outcome_.ok()) node_.log().error(failure.message());
   fail(failure);
 }

@@ -3,6 +3,7 @@
 #include "actors/mail/proxy.hpp"
 #include "actors/node/endpoint_actor.hpp"
 #include "actors/node/node.hpp"
+#include "libcomm/os/exhaustion.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -122,7 +123,7 @@ void mail_receiver::deliver(const envelope& cover, bytes_view body, std::span<at
   } catch (const error& problem) {
     reject(cover, receiver, problem.status());
   } catch (const std::exception& problem) {
-    reject(cover, receiver, {errc::unknown_type, problem.what()});
+    reject(cover, receiver, status_of(problem, errc::unknown_type));
   }
   charge(*target, mail_cost(cover.size));
 }

@@ -3,6 +3,7 @@
 #include "actors/mail/proxy.hpp"
 #include "actors/node/endpoint_actor.hpp"
 #include "actors/node/node.hpp"
+#include "libcomm/os/exhaustion.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -115,7 +116,7 @@ void mail_sender::send(caf::actor_id to, caf::mailbox_element_ptr element) {
     return refuse(to, *element, problem.status());
   } catch (const std::exception& problem) {
     out.attachments.clear();
-    return refuse(to, *element, {errc::unknown_type, problem.what()});
+    return refuse(to, *element, status_of(problem, errc::unknown_type));
   }
   ++node_.actors().mail_events;
   caf::strong_actor_ptr requester = cover.id.is_request() ? element->sender : nullptr;
@@ -282,6 +283,7 @@ void mail_sender::fail(const status& reason) {
   const auto flushed = std::exchange(on_flushed_, {});
   mark_.reset();
   awaited_ = 0;
+  transmitted_ += waiting_;  // so that the backlog stays among the unconfirmed
   for (auto& [to, target] : std::exchange(destinations_, {})) abandon(target, to_error(reason));
   if (flushed) flushed();
 }

@@ -1,4 +1,5 @@
 #include "actors/pipeline/pipeline_actor.hpp"
+#include "libcomm/os/exhaustion.hpp"
 
 namespace comm::detail {
 namespace {
@@ -56,7 +57,7 @@ void pipeline_actor::guarded(const std::function<void()>& action) {
   } catch (const error& problem) {
     on_trouble(problem.status());
   } catch (const std::exception& problem) {
-    on_trouble({errc::aborted, problem.what()});
+    on_trouble(status_of(problem, errc::aborted));
   }
 }
 

@@ -1,4 +1,5 @@
 #include "actors/pipeline/replica_actor.hpp"
+#include "libcomm/os/exhaustion.hpp"
 
 namespace comm::detail {
 namespace {
@@ -17,7 +18,7 @@ status run_catching(const std::function<void()>& users_code) {
   } catch (const error& problem) {
     return problem.status();
   } catch (const std::exception& problem) {
-    return {errc::aborted, problem.what()};
+    return status_of(problem, errc::aborted);
   } catch (...) {
     return {errc::aborted, "it threw something that is no std::exception"};
   }

@@ -7,6 +7,7 @@
 #include "actors/job/member.hpp"
 #include "actors/node/worker_actor.hpp"
 #include "actors/services/spawning.hpp"
+#include "libcomm/os/exhaustion.hpp"
 
 namespace comm::detail {
 namespace {
@@ -71,7 +72,7 @@ void services::begin(request_state& request, errand work, std::string doing) {
   } catch (const error& problem) {
     reply(problem.status(), {});
   } catch (const std::exception& problem) {
-    reply({errc::system, problem.what()}, {});
+    reply(status_of(problem, errc::system), {});
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "actors/node/node.hpp"
 #include "actors/services/name_desk.hpp"
+#include "libcomm/os/exhaustion.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -48,7 +49,7 @@ caf::actor_id carry_out_spawn_order(node& home, bytes_view order) {
   } catch (const error& problem) {
     failure = problem.status();
   } catch (const std::exception& problem) {
-    failure = {errc::aborted, problem.what()};
+    failure = status_of(problem, errc::aborted);
   }
   throw error{failure.code(),
               "rank " + std::to_string(home.where().rank) + " cannot spawn \"" + type + "\": " + failure.message()};

@@ -386,10 +386,12 @@ int checked_size(const launch_plan& plan) {
 }  // namespace
 }  // namespace comm::detail::launcher
 
-int comm::launch(const launch_plan& plan) {
+int comm::launch(const launch_plan& plan) try {
   using namespace detail::launcher;
   const int size = checked_size(plan);
   plug_closed_streams();
   raise_descriptor_limit(size);
   return supervisor{plan, size}.run();
+} catch (const std::bad_alloc&) {
+  throw error{errc::exhausted, "out of memory"};
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 namespace comm::detail {
 namespace {
@@ -24,6 +25,11 @@ shared_file::shared_file(descriptor fd) : fd_{std::move(fd)} {
 }
 
 shared_file shared_file::create(const char* label, std::size_t size) {
+  // A memfd counts as a file, and one beyond this limit would raise SIGXFSZ.
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
+    throw error{errc::exhausted, "cannot get " + std::to_string(size) +
+                                     " bytes of shared memory: a file may have only " + std::to_string(limit.rlim_cur) +
+                                     " (raise that with ulimit -f)"};
   auto fd = checked_descriptor(::memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory");
   if (::ftruncate(fd.get(), static_cast<off_t>(size)) != 0 ||
       ::fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)

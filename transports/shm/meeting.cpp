@@ -1,8 +1,10 @@
 #include "transports/shm/meeting.hpp"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "libcomm/os/exhaustion.hpp"
 #include "libcomm/os/host.hpp"
 
 namespace comm::detail::shm {
@@ -19,12 +21,12 @@ status process_ended() {
 
 /// Throws `comm::error` unless it is a hello of our version.
 hello parse_hello(const socket_message& message) {
-  if (message.state == outcome::out_of_descriptors) system_failure("take a peer's ring", EMFILE).check();
   const auto greeting = byte_reader{message.data}.get<hello>();
   const bool ours = message.size >= offsetof(hello, from) && greeting.magic == hello::expected_magic;
   if (ours && greeting.version != wire_version) wire_mismatch(greeting.version).check();
   if (!ours || message.size != sizeof greeting) throw error{errc::protocol_error, "it sent no greeting"};
-  if (!message.descriptors[0]) throw error{errc::refused, "it does not accept our key"};
+  if (!message.descriptors[0] && message.state != outcome::out_of_descriptors)
+    throw error{errc::refused, "it does not accept our key"};
   return greeting;
 }
 
@@ -35,7 +37,8 @@ meeting::meeting(const driver_context& context, owner& data_path, std::size_t ri
       owner_{data_path},
       ring_capacity_{ring_capacity},
       listener_{listen_as(context.self.id)},
-      own_process_{open_pidfd(::getpid())} {
+      own_process_{open_pidfd(::getpid())},
+      reserve_{reserve_descriptor()} {
   context_.host.watch(listener_.get(), EPOLLIN);
 }
 
@@ -82,6 +85,7 @@ connection& meeting::add(int peer, worker_id id, key_kind kind, const secret_key
 void meeting::remove(connection& link) {
   for (auto* fd : {&link.socket, &link.spare, &link.process}) drop(*fd);
   connections_[link.peer].reset();
+  if (!reserve_) reserve_ = reserve_descriptor();
 }
 
 void meeting::connect(int peer, const worker_address& address) {
@@ -128,6 +132,7 @@ void meeting::greet(connection& link, bool is_reply) {
 }
 
 void meeting::take_hello(connection& link, socket_message& message) {
+  if (message.state == outcome::out_of_descriptors) system_failure("take a peer's ring", EMFILE).check();
   link.in = ring_reader{std::move(message.descriptors[0])};
   if (message.descriptors[1]) hold(link, link.process, std::move(message.descriptors[1]));
   owner_.activate(link);
@@ -177,15 +182,26 @@ void meeting::read_socket(connection& link, descriptor& socket) {
 }
 
 void meeting::accept_all() {
+  // The kernel reports the limit even when nobody waits.
+  const auto lacks_descriptor = [this] {
+    pollfd caller{listener_.get(), POLLIN, 0};
+    return (errno == EMFILE || errno == ENFILE) && ::poll(&caller, 1, 0) == 1;
+  };
+  if (!reserve_) reserve_ = reserve_descriptor();
   for (;;) {
     descriptor socket{::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+    if (!socket && lacks_descriptor() && reserve_) {
+      // The hello says whose connection fails, so that neither side waits for it.
+      reserve_.reset();
+      continue;
+    }
     if (!socket) break;
     if (!own_user_pid(socket.get())) continue;
     context_.host.watch(socket.get(), EPOLLIN);
     const int fd = socket.get();
     strangers_.emplace(fd, std::move(socket));
   }
-  if (errno == EMFILE || errno == ENFILE) {
+  if (lacks_descriptor()) {
     if (!std::exchange(said_exhausted_, true)) context_.log.error(system_failure("accept a peer").message());
     context_.host.unwatch(listener_.get());
     retry_after(100ms);
@@ -237,6 +253,7 @@ void meeting::welcome(descriptor socket, const hello& greeting, socket_message& 
   try {
     take_hello(link, message);
   } catch (const error& problem) {
+    if (problem.code() == errc::exhausted) context_.log.warning(std::string{"refused a connection: "} + problem.what());
     fail(link, problem.status());
   }
 }

@@ -59,6 +59,7 @@ private:
   std::size_t ring_capacity_;
   descriptor listener_;
   descriptor own_process_;
+  descriptor reserve_;
   std::vector<std::unique_ptr<connection>> connections_;
   std::unordered_map<int, connection*> by_descriptor_;
   /// Accepted, but with no hello yet.

@@ -161,6 +161,11 @@ void connector::consider_first(applicant caller) {
     caller.tell(peer < 0 ? answer::refused : answer::later);
     return;
   }
+  if (!caller.obstacle.ok()) {
+    caller.tell(answer::refused);
+    pending_.erase(peer);
+    return owner_.on_failed(peer, caller.obstacle);
+  }
   caller.tell(answer::accepted);  // if it has gone, the socket's end reports that
   if (!fresh.parts.same_host) end_on_silence(caller.socket.get(), context_.config.silence_timeout);
   (fresh.parts.same_host ? fresh.parts.socket : fresh.parts.guard) = std::move(caller.socket);
@@ -175,6 +180,9 @@ void connector::consider_second(applicant caller) {
   });
   if (found == pending_.end()) {
     caller.tell(answer::refused);
+  } else if (!caller.obstacle.ok()) {
+    caller.tell(answer::refused);
+    finish(found->first, caller.obstacle);
   } else if (caller.tell(answer::accepted)) {
     found->second.parts.socket = std::move(caller.socket);
     finish(found->first, {});

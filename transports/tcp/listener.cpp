@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
+#include "libcomm/os/exhaustion.hpp"
 
 namespace comm::detail::tcp {
 namespace {
@@ -27,7 +28,8 @@ bool applicant::tell(answer given) const {
 listener::listener(const driver_context& context, const interfaces& local)
     : context_{context},
       patience_{std::clamp<duration>(context.config.silence_timeout, least_patience, std::chrono::hours{24})},
-      where_{process_name::of(context.self)} {
+      where_{process_name::of(context.self)},
+      reserve_{reserve_descriptor()} {
   const auto must = [](const std::optional<ip_port>& opened) {
     if (!opened) system_failure("listen for TCP connections").check();
     return opened.value_or(ip_port{});
@@ -63,6 +65,8 @@ std::optional<applicant> listener::on_ready(int fd) {
 }
 
 void listener::accept_from(int socket) {
+  if (!reserve_) reserve_ = reserve_descriptor();
+  status obstacle;
   for (int i = 0; i < accepts_per_turn; ++i) {
     if (callers_.size() >= most_callers) return make_room();
     descriptor accepted{::accept4(socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
@@ -71,12 +75,24 @@ void listener::accept_from(int socket) {
       if (would_block(errno) || errno == ECONNABORTED || i > 0) return;
       const status failure = system_failure("accept a TCP connection");
       if (!std::exchange(warned_, true)) context_.log.warning(failure.message());
-      return make_room();
+      if (!callers_.empty() || !free_reserve()) return make_room();
+      obstacle = failure;
+      continue;
     }
+    full_since_ = time_point::max();
     const greeting greeted{.id = context_.self.id, .challenge = random_value<nonce>()};
     if (send_whole(accepted.get(), bytes_of(greeted)))
-      callers_.push_back({{context_.host, std::move(accepted)}, context_.host.now(), greeted});
+      callers_.push_back(
+          {{context_.host, std::move(accepted)}, context_.host.now(), greeted, {}, std::exchange(obstacle, {})});
   }
+}
+
+bool listener::free_reserve() {
+  const time_point now = context_.host.now();
+  full_since_ = std::min(full_since_, now);
+  if (!reserve_ || now - full_since_ < patience_) return false;
+  reserve_.reset();
+  return true;
 }
 
 void listener::make_room() {
@@ -102,7 +118,7 @@ std::optional<applicant> listener::hear(std::list<caller>::iterator from) {
     return std::nullopt;
   }
   if (end_of(heard.socket.get())) return std::nullopt;  // it gave up, or was called first
-  return applicant{std::move(heard.socket), claimed, key};
+  return applicant{std::move(heard.socket), claimed, key, heard.obstacle};
 }
 
 time_point listener::due() const noexcept {

@@ -13,6 +13,8 @@ struct applicant {
   watched socket;
   claim claimed;
   secret_key key;
+  /// Set if there is no descriptor to keep it with.
+  status obstacle;
 
   /// False if the caller has gone.
   bool tell(answer given) const;
@@ -36,10 +38,13 @@ private:
     time_point since;
     greeting greeted;
     inbox<claim> claimed;
+    status obstacle;
   };
 
   std::optional<ip_port> open(const ip_address& address);
   void accept_from(int socket);
+  /// Gives up the reserve if there has been no other descriptor for too long.
+  bool free_reserve();
   void make_room();
   std::optional<applicant> hear(std::list<caller>::iterator from);
 
@@ -50,6 +55,8 @@ private:
   /// Not yet proved; the oldest first.
   std::list<caller> callers_;
   time_point paused_until_ = time_point::max();
+  descriptor reserve_;
+  time_point full_since_ = time_point::max();
   bool warned_ = false;
 };
 
