@@ -2,6 +2,7 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdlib>
 #include <iostream>
 #include <string>
@@ -12,6 +13,8 @@ namespace app {
 
 /// Returns only if the program is to run. Of a job, only rank 0 prints the help.
 inline void parse(CLI::App& program, int argc, char** argv) {
+  // An output beyond `ulimit -f` is then a failed write like any other.
+  std::signal(SIGXFSZ, SIG_IGN);
   program.set_version_flag("--version", program.get_name() + " " + std::string{comm::version()});
   try {
     program.parse(argc, argv);

@@ -88,7 +88,9 @@ private:
 class compressor {
 public:
   explicit compressor(int level) {
-    require(deflateInit2(&zlib_, level, Z_DEFLATED, -MAX_WBITS, 8, Z_DEFAULT_STRATEGY) == Z_OK);
+    const int result = deflateInit2(&zlib_, level, Z_DEFLATED, -MAX_WBITS, 8, Z_DEFAULT_STRATEGY);
+    if (result == Z_MEM_ERROR) throw std::bad_alloc{};
+    require(result == Z_OK);
   }
   compressor(const compressor&) = delete;
   compressor& operator=(const compressor&) = delete;

@@ -2,6 +2,7 @@
 #include <comm/job.hpp>
 
 #include "command_line.hpp"
+#include "failure.hpp"
 #include "heat/plate.hpp"
 #include "png.hpp"
 
@@ -76,8 +77,8 @@ int main(int argc, char** argv) {
     const double hottest = busy ? simulate(busy, size, steps, output) : 0;
     if (rank == 0 && path != "-") std::cout << "after " << steps << " steps the hottest cell is at " << hottest << '\n';
     return job.finish().ok() ? 0 : 1;
-  } catch (const std::exception& problem) {
-    std::cerr << "comm-heat: " + std::string{problem.what()} + '\n';
+  } catch (...) {
+    std::cerr << "comm-heat: " + app::failure_of(std::current_exception()).message() + '\n';
     return 1;
   }
 }

@@ -1,11 +1,12 @@
 // comm-kv: a store with one shard on each rank, and each key on two of them. Rank 0 takes the commands.
-#include <sstream>
 #include <unordered_map>
 
 #include <comm/actors.hpp>
 #include <comm/queue.hpp>
 
 #include "command_line.hpp"
+#include "failure.hpp"
+#include "kv/commands.hpp"
 
 CAF_BEGIN_TYPE_ID_BLOCK(kv, caf::first_custom_type_id)
 CAF_ADD_ATOM(kv, kv, set_atom, "set")
@@ -24,6 +25,7 @@ struct shard_state {
 
 shard::behavior_type keep_values(shard::stateful_pointer<shard_state> self) {
   auto& values = comm::state_of(self).values;
+  self->set_exception_handler([](std::exception_ptr& thrown) { return comm::to_error(app::failure_of(thrown)); });
   return {
       [&values](set_atom, const std::string& key, std::string& value) {
         if (value.empty())
@@ -48,6 +50,7 @@ public:
       else
         std::cerr << "comm-kv: " << comm::to_status(made.error()).message() << '\n';
     }
+    if (shards_.empty()) throw comm::error{comm::errc::aborted, "no shard could be started"};
   }
 
   /// Answers only when each of the key's living shards has the value.
@@ -81,64 +84,67 @@ private:
   }
 
   static std::string describe(const caf::error& reason) {
-    return "ERR both of this key's shards have failed: " + comm::to_status(reason).message();
+    const comm::status failure = comm::to_status(reason);
+    // A shard that had no memory for a value may live on, and would answer with the old one.
+    if (failure.code() == comm::errc::exhausted) failure.check();
+    return "ERR both of this key's shards have failed: " + failure.message();
   }
 
   caf::blocking_actor* self_;
   std::vector<shard> shards_;
 };
 
+std::string answer(store& data, const command& order) {
+  const std::string key{order.key};
+  if (order.verb == "set" && !order.value.empty()) return data.set(key, std::string{order.value});
+  if (order.verb == "get" && !key.empty() && order.value.empty()) return data.get(key);
+  if (order.verb == "del" && !key.empty() && order.value.empty()) return data.set(key, "");
+  return "ERR expected set KEY VALUE, get KEY, del KEY or quit, but got: " + std::string{order.text.substr(0, 80)};
+}
+
 /// Answers each line that is not blank. False after `quit`.
-bool obey(store& data, std::istream& input) {
-  for (std::string line; std::cout && std::getline(input, line);) {
-    if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
-    while (line.ends_with('\r') || line.ends_with('\0')) line.pop_back();
-    std::istringstream words{line};
-    std::string verb;
-    std::string key;
-    std::string value;
-    std::getline(words >> verb >> key >> std::ws, value);
-    if (verb.empty()) continue;
-    if (verb == "quit" && key.empty()) {
-      std::cout << "OK" << std::endl;
-      return false;
-    }
-    if (verb == "set" && !value.empty())
-      std::cout << data.set(key, value);
-    else if (verb == "get" && !key.empty() && value.empty())
-      std::cout << data.get(key);
-    else if (verb == "del" && !key.empty() && value.empty())
-      std::cout << data.set(key, "");
-    else
-      std::cout << "ERR expected set KEY VALUE, get KEY, del KEY or quit, but got: " << line.substr(0, 80);
-    std::cout << std::endl;
+bool obey(store& data, std::string_view lines) {
+  while (!lines.empty()) {
+    const auto* end = std::ranges::find_if(lines, ends_line);
+    const command order{{lines.begin(), end}};
+    lines = {end == lines.end() ? end : end + 1, lines.end()};
+    if (order.verb.empty()) continue;
+    const bool is_last = order.verb == "quit" && order.key.empty();
+    const std::string reply = is_last ? "OK" : answer(data, order);
+    if (!(std::cout << reply << std::endl))
+      throw comm::error{comm::errc::system,
+                        "cannot write to standard output: " + std::generic_category().message(errno)};
+    if (is_last) return false;
   }
-  return static_cast<bool>(std::cout);
+  return true;
+}
+
+void obey_input(store& data) {
+  line_reader input;
+  auto lines = input.next();
+  if (lines && (lines->starts_with("\xFF\xFE") || lines->starts_with("\xFE\xFF")))
+    throw comm::error{comm::errc::invalid_argument, "the input looks like UTF-16 (convert it with iconv)"};
+  while (lines && obey(data, *lines)) lines = input.next();
 }
 
 void obey_queue(store& data, const comm::team& team, const std::string& name) {
   const auto commands = comm::queue::create(team, name, {.exclusive = true});
-  for (bool goes_on = true; goes_on;) {
-    const comm::buffer message = commands.recv().start().wait().data;
-    std::istringstream input{std::string(reinterpret_cast<const char*>(message.data()), message.size())};
-    goes_on = obey(data, input);
-  }
+  while (obey(data, commands.recv().start().wait().data.text())) continue;
   comm::queue::unlink(name).check();
 }
 
 /// A blocking actor has a thread of its own, so it may wait for input. The other ranks serve until it ends.
 void root(caf::blocking_actor* self, const comm::team& team, const std::string& queue_name) {
   if (team.rank() != 0) return;
-  store data{self, team};
   try {
+    store data{self, team};
     if (queue_name.empty())
-      obey(data, std::cin);
+      obey_input(data);
     else
       obey_queue(data, team, queue_name);
-  } catch (const comm::error& problem) {
-    comm::abort(team, problem.what());
+  } catch (...) {
+    comm::abort(team, app::failure_of(std::current_exception()).message());
   }
-  if (!std::cout) comm::abort(team, "cannot write to standard output");
 }
 
 }  // namespace kv

@@ -52,8 +52,13 @@ private:
     block.resize(old_size + std::fread(&block[old_size], 1, block_size, file_.get()));
     if (std::ferror(file_.get()) != 0) fail();
     if (std::feof(file_.get()) != 0) file_.reset();
+    if (!std::exchange(at_start_, false)) return;
     // A byte-order mark is no part of the first word.
-    if (std::exchange(at_start_, false) && block.starts_with("\xEF\xBB\xBF")) block.erase(0, 3);
+    if (block.starts_with("\xEF\xBB\xBF")) block.erase(0, 3);
+    if (block.starts_with("\xFF\xFE") || block.starts_with("\xFE\xFF"))
+      std::fprintf(stderr,
+                   "comm-wordcount: warning: %s looks like UTF-16, and is counted as bytes (convert it with iconv)\n",
+                   names_[opened_ - 1].c_str());
   }
 
   [[noreturn]] void fail() const {

@@ -3,6 +3,7 @@
 #include <comm/actors.hpp>
 
 #include "command_line.hpp"
+#include "failure.hpp"
 #include "wordcount/block_reader.hpp"
 #include "wordcount/tally.hpp"
 
@@ -21,11 +22,11 @@ struct task {
 /// Blocks that a rank has asked for at any time, so that it counts one while the next is on its way.
 constexpr int blocks_ahead = 2;
 
-comm::status print(entries words, std::size_t top) {
+void print(entries words, std::size_t top) {
   rank_entries(words, top);
   for (const auto& [word, count] : words) std::cout << count << ' ' << word << '\n';
-  if (std::cout.flush()) return {};
-  return {comm::errc::system, "cannot write the result: " + std::generic_category().message(errno)};
+  if (!std::cout.flush())
+    throw comm::error{comm::errc::system, "cannot write the result: " + std::generic_category().message(errno)};
 }
 
 /// It has a thread of its own, because reading blocks.
@@ -36,20 +37,14 @@ caf::behavior reader(caf::event_based_actor* self, int ranks, const task& work) 
     entries best;
   };
   const auto my = std::make_shared<state>(state{block_reader{work.files}, ranks});
-  const auto end = [self](const comm::status& outcome) {
-    self->quit(outcome.ok() ? caf::error{} : comm::to_error(outcome));
-  };
+  self->set_exception_handler([](std::exception_ptr& thrown) { return comm::to_error(app::failure_of(thrown)); });
   return {
-      [=](caf::get_atom, const caf::actor& counter) {
-        try {
-          comm::mail(self, my->input.next()).send(counter);
-        } catch (const comm::error& problem) {
-          end(problem.status());
-        }
-      },
+      [=](caf::get_atom, const caf::actor& counter) { comm::mail(self, my->input.next()).send(counter); },
       [=, top = work.top](entries& words) {
         std::ranges::move(words, std::back_inserter(my->best));
-        if (--my->ranks_left == 0) end(print(std::move(my->best), top));
+        if (--my->ranks_left != 0) return;
+        print(std::move(my->best), top);
+        self->quit();
       },
   };
 }

@@ -1,2 +1,2 @@
-comm_test(apps SOURCES programs.cpp LIBRARIES test_support)
-add_dependencies(test-apps comm-run comm-bench comm-hello comm-wordcount)
+comm_test(apps SOURCES inputs.cpp programs.cpp LIBRARIES test_support)
+add_dependencies(test-apps comm-run comm-bench comm-gzip comm-hello comm-kv comm-wordcount)
