@@ -6,6 +6,7 @@
 
 #include "tests/net/hosts.hpp"
 #include "tests/services/cast.hpp"
+#include "tests/worker/privileges.hpp"
 
 using namespace comm;
 using namespace comm::test;
@@ -67,8 +68,10 @@ void host_guests(const stage& on) {
   await_cue();
 }
 
-variables at(const std::string& address) {
-  return {{"LIBCOMM_TEST_ADDRESS", address}};
+variables at(const std::string& address, const char* transports = nullptr) {
+  variables place{{"LIBCOMM_TEST_ADDRESS", address}};
+  if (transports != nullptr) place["COMM_TRANSPORTS"] = transports;
+  return place;
 }
 
 std::string port_of(process& listener) {
@@ -183,15 +186,64 @@ TEST_CASE("a wrong key, a bad address, a port in use and a closed port each have
 TEST_CASE("handles work among all the ranks of two jobs that have met") {
   if (plays_one_of({{"host", host_guests}, {"guest", visit_all_ranks}})) return;
   for (const char* transports : {"shm,cma", "tcp"}) {
-    const auto setting = [&](variables place) {
-      place["COMM_TRANSPORTS"] = transports;
-      return place;
-    };
-    auto host = cast_as("host", setting(at("127.0.0.1:0")), two_ranks());
-    auto guest = cast_as("guest", setting(at("127.0.0.1:" + port_of(host))), two_ranks());
+    auto host = cast_as("host", at("127.0.0.1:0", transports), two_ranks());
+    auto guest = cast_as("guest", at("127.0.0.1:" + port_of(host), transports), two_ranks());
     ends_well(guest);
     ends_well(host);
   }
+}
+
+TEST_CASE("a handle passes from one guest to another through a listener, and outlives the listener") {
+  const auto first = [](const stage& on) {
+    const auto relay = value_of(wait_for_name(meet(on), "servant 0").wait());
+    value_of(on.ask<bool>(relay, order::publish_v, std::string{"first guest"}, on.hire(0)));
+    say("published");
+    await_cue();
+  };
+  const auto second = [](const stage& on) {
+    const peer host = meet(on);
+    const auto other = value_of(lookup(host, "first guest").wait());
+    const int pid = value_of(on.ask<int>(other, order::pid_v));
+    on.watch(host);
+    say("met " + std::to_string(pid));
+    CHECK(on.next<std::string>() != "ok");
+    CHECK(value_of(on.ask<int>(other, order::use_v, on.hire(0), 3, 4)) == 7);
+    on.watch(other);
+    on.signal(other, SIGKILL);
+    CHECK_SAYS(on.next<std::string>(), "peer_lost");
+  };
+  if (plays_one_of({{"host", host_guests}, {"first", first}, {"second", second}})) return;
+
+  for (const char* transports : {"shm,cma", "tcp"}) {
+    auto host = cast_as("host", at("127.0.0.1:0", transports));
+    const variables place = at("127.0.0.1:" + port_of(host), transports);
+    auto one = cast_as("first", place);
+    one.wait_for_line("published");
+    auto two = cast_as("second", place);
+    CHECK(two.wait_for_line("met ") == "met " + std::to_string(one.pid()));
+    host.signal(SIGKILL);
+    ends_well(two);
+  }
+}
+
+TEST_CASE("a process of another user is refused without the key, and with it is served over TCP") {
+  const auto guest = [](const stage& on) {
+    CHECK_SAYS(failure_of(connect(on.ranks, meeting_place(), "guess").wait()), "refused");
+    CHECK(value_of(on.ask<int>(on.hire(meet(on)), order::use_v, on.hire(0), 1, 2)) == 3);
+    CHECK(count_tcp_sockets() > 0);
+  };
+  if (std::getenv("LIBCOMM_TEST_AS_NOBODY") != nullptr) drop_privileges(65534);
+  if (plays_one_of({{"host", host_guests}, {"guest", guest}})) return;
+  if (::geteuid() != 0) {
+    MESSAGE("skipped: only root can be two users");
+    return;
+  }
+  auto host = cast_as("host", at("127.0.0.1:0"));
+  variables place = at("127.0.0.1:" + port_of(host));
+  place["LIBCOMM_TEST_AS_NOBODY"] = "1";
+  auto visitor = cast_as("guest", place);
+  ends_well(visitor);
+  ends_well(host);
 }
 
 TEST_CASE("two jobs on different hosts open ports for all their ranks when they meet") {
@@ -237,6 +289,41 @@ TEST_CASE("a busy host stays alive, and a silent one is declared dead") {
                   auto one = cast_as("rank", as_rank(1));
                   ends_well(one);
                 }});
+}
+
+TEST_CASE("a rank whose network drops all packets ends in time with a full send queue, and counts what was lost") {
+  const auto rank = [](const stage& on) {
+    if (on.ranks.rank() != 0) return;
+    const auto far = on.hire(1);
+    say("connected");
+    await_cue();
+    for (int number = 0; number < 300; ++number)
+      mail(on.self, order::item_v, number, std::string(16 << 10, 'x')).send(far);
+  };
+  if (plays_one_of({{"rank", rank}}) || !can_make_hosts()) return;
+
+  for (const char* link : {"tcp", "ofi"}) {
+    if (!HAVE_OFI && link == std::string{"ofi"}) continue;
+    const auto as = [&](int number) {
+      variables place = as_rank(number);
+      place["COMM_TRANSPORTS"] = link;
+      return place;
+    };
+    const auto near = [&](remote& far) {
+      auto zero = cast_as("rank", as(0));
+      zero.wait_for_line("connected");
+      ip("neighbour replace 10.7.0.2 dev one lladdr 02:00:00:00:00:99 nud permanent");
+      zero.write("\n");
+      REQUIRE(contains(zero.wait_for_error_line("300 messages may not have been delivered"), "rank 1 is lost"));
+      ends_well(zero);
+      far.join();
+    };
+    const auto far = [&](const wire&) {
+      auto one = cast_as("rank", as(1));
+      ends_well(one);
+    };
+    on_two_hosts({address_on_cable("1"), near}, {address_on_cable("2"), far});
+  }
 }
 
 TEST_CASE("an abort ends ranks that have no launcher") {

@@ -53,6 +53,13 @@ caf::behavior servant(caf::event_based_actor* self) {
   const auto fail = [](caf::response_promise promise) {
     return [promise](const caf::error& reason) mutable { promise.deliver(reason); };
   };
+  const auto name_actor = [=](const std::string& name, const caf::actor& named) {
+    auto promise = self->make_response_promise();
+    publish(ranks, name, named)
+        .then(
+            self, [=]() mutable { promise.deliver(true); }, fail(promise));
+    return promise;
+  };
   return {
       [](order::add, int a, int b) { return a + b; },
       [](order::refuse) -> caf::result<int> {
@@ -94,13 +101,8 @@ caf::behavior servant(caf::event_based_actor* self) {
       },
       [=](order::gate) { state->gate.set_value(); },
       [](order::compute, duration time) { std::this_thread::sleep_for(time); },
-      [=](order::publish, const std::string& name) {
-        auto promise = self->make_response_promise();
-        publish(ranks, name, caf::actor_cast<caf::actor>(self))
-            .then(
-                self, [=]() mutable { promise.deliver(true); }, fail(promise));
-        return promise;
-      },
+      [=](order::publish, const std::string& name) { return name_actor(name, caf::actor_cast<caf::actor>(self)); },
+      [=](order::publish, const std::string& name, const caf::actor& other) { return name_actor(name, other); },
       [=](order::stop) { stop(ranks); },
       [=](order::abort, const std::string& why) { comm::abort(ranks, why); },
       [=](order::item, int number, const std::string&) { state->items += number == state->items ? 1 : 0; },

@@ -2,6 +2,7 @@
 #include <csignal>
 #include <thread>
 
+#include "tests/field/usage.hpp"
 #include "tests/services/cast.hpp"
 
 using namespace comm;
@@ -192,6 +193,30 @@ TEST_CASE("a producer that waits for room keeps both ranks small") {
     for (const int rank : {0, 1}) CHECK(peak(rank) - before[rank] < 60 * megabyte);
   });
   if (result) show_measurements(*result);
+}
+
+TEST_CASE("a flood of 64 KiB messages at an actor that takes 1 ms for each stays within the budget on both sides") {
+  on_stage({.environment = {{"COMM_MAIL_BUDGET", "1M"}, {"COMM_BACKLOG_LIMIT", "8M"}}}, [](const stage& on) {
+    const std::array residents{on.hire(0), on.hire(1)};
+    const auto peak = [&](int rank) { return value_of(on.ask<std::int64_t>(residents[rank], order::peak_v)); };
+    const auto slow = value_of(on.ask<caf::actor>(residents[1], order::breed_v, duration{1ms}));
+    const std::array before{peak(0), peak(1)};
+    const std::string payload(64 << 10, 'x');
+    constexpr int count = 3000;
+    for (int number = 0; number < count; ++number) {
+      mail(on.self, order::item_v, number, payload).send(slow);
+      // Mail from a thread other than the loop's is counted only when the loop takes it.
+      if (number % 20 == 0) value_of(on.ask<int>(residents[0], order::tally_v));
+    }
+    ask_for_room(on.self, slow);
+    on.next<room>();
+    const int accepted = value_of(on.ask<int>(slow, order::tally_v));
+    REQUIRE(accepted < count);
+    for (int refused = accepted; refused < count; ++refused) CHECK_SAYS(describe(on.next<caf::error>()), "overloaded");
+    if (is_sanitized) return;
+    CHECK(peak(0) - before[0] < 24 * megabyte);
+    CHECK(peak(1) - before[1] < 12 * megabyte);
+  });
 }
 
 TEST_CASE("a flood past the limit fails without a gap until room is asked for, and neighbours are served meanwhile") {

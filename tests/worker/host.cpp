@@ -1,4 +1,4 @@
-// What concerns only shm and cma, and so runs once.
+// What concerns only shm and cma, or picks its own links, and so runs once.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -7,9 +7,12 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 
+#include <iomanip>
 #include <iostream>
 #include <random>
+#include <sstream>
 
 #include <comm/info.hpp>
 
@@ -124,18 +127,24 @@ buffer mostly_aliased(std::size_t size) {
   return made;
 }
 
-TEST_CASE("4 GiB and one byte arrive whole, while small messages pass") {
+TEST_CASE("2 GiB or 4 GiB and one byte arrive whole, while small messages pass") {
   in_pair([](const side& job_side) {
-    constexpr std::size_t size = (std::size_t{4} << 30) + 1;
-    buffer huge = mostly_aliased(size);
-    const auto memory = huge.writable();
+    constexpr std::size_t gib = std::size_t{1} << 30;
+    buffer huge = mostly_aliased(4 * gib + 1);
+    std::vector<std::pair<std::size_t, variables>> rounds{
+        {2 * gib + 1, {{"COMM_BULK", "split"}}},
+        {4 * gib + 1, {{"COMM_BULK", "read"}}},
+        {4 * gib + 1, {{"COMM_BULK", "copy"}}},
+        {4 * gib + 1, {{"COMM_TRANSPORTS", "tcp"}, {"COMM_INTERFACES", "lo"}}}};
+    if (HAVE_OFI) rounds.push_back({4 * gib + 1, {{"COMM_TRANSPORTS", "ofi"}, {"COMM_INTERFACES", "lo"}}});
     int round = 0;
     const auto mark = [&](std::size_t at) { return static_cast<std::byte>((at + round) % 251 + 1); };
-    for (const std::string method : {"read", "copy"}) {
-      ++round;
-      job_side.with_workers({{"COMM_BULK", method}}, [&](const side& s) {
+    for (const auto& each : rounds) {
+      const std::size_t size = each.first;
+      const auto memory = huge.writable().first(size);
+      job_side.with_workers(each.second, [&](const side& s) {
         s.step(
-            method,
+            "round " + std::to_string(++round),
             [&] {
               for (std::size_t at = 0; at < size; at += stride) memory[at] = mark(at);
               request out = s.peers.send(s.other, 1, memory).start();
@@ -203,6 +212,35 @@ TEST_CASE("a caller with the wrong key is told so, and nothing of its is read") 
   check_failure(outcome_while_turning(caller.recv(peer, 0).start(), caller, [&] { host.progress(); }), errc::refused,
                 {"key"});
   CHECK_FALSE(in.test());
+}
+
+TEST_CASE("a process of another user is refused over shm, though it has the address, and nothing of its is read") {
+  if (::geteuid() != 0) {
+    MESSAGE("skipped: only root can be two users");
+    return;
+  }
+  in_job({}, [](team world) {
+    world.barrier().start().wait();
+    if (world.rank() == 1) drop_privileges(65534);
+    worker own;
+    world.send(world.next(), 0, buffer::adopt(own.address())).start().wait();
+    const buffer theirs = world.recv(world.next(), 0).start().wait().data;
+    check_failure(outcome_of(own.recv(own.connect(theirs.view()), 0)), errc::refused, {"another user"});
+
+    // A caller that does not look at who listens. One of the same user would be told the listener's version.
+    std::ostringstream name;
+    name << "libcomm-" << std::hex << std::setfill('0') << std::setw(16)
+         << detail::worker_address::decode(theirs.view()).id;
+    sockaddr_un place{AF_UNIX};
+    const std::size_t size = offsetof(sockaddr_un, sun_path) + 1 + name.str().copy(&place.sun_path[1], 100);
+    const detail::descriptor caller{::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0)};
+    REQUIRE(::connect(caller.get(), reinterpret_cast<sockaddr*>(&place), static_cast<socklen_t>(size)) == 0);
+    detail::shm::send_message(caller.get(), detail::bytes_of(detail::shm::hello{.version = 99}));
+    REQUIRE(eventually([&] { return own.progress(), readable(caller.get()); }));
+    CHECK(detail::shm::receive_message(caller.get()).state == detail::shm::socket_message::outcome::ended);
+    request both_done = world.barrier().start();
+    REQUIRE(eventually([&] { return own.progress(), both_done.test(); }));
+  });
 }
 
 TEST_CASE("a bad setting is refused with its name, its value and what is allowed") {

@@ -1,0 +1,16 @@
+comm_link_test(field SOURCES exhaustion.cpp surroundings.cpp traffic.cpp LIBRARIES test_pair services_cast)
+
+comm_test(field-programs SOURCES limits.cpp names.cpp LIBRARIES test_support)
+target_compile_definitions(test-field-programs PRIVATE RANK_PROGRAM="$<TARGET_FILE:launch-rank>")
+add_dependencies(test-field-programs comm-run comm-gzip comm-heat comm-hello comm-kv comm-mandelbrot comm-wordcount)
+
+# Replicas also vanish behind the other links.
+set(links tcp)
+if(TARGET comm-ofi)
+  list(APPEND links ofi)
+endif()
+foreach(link IN LISTS links)
+  add_test(NAME field-replicas/${link} COMMAND test-pipeline-endings "--test-case=with retry? the work*,without retry*")
+  set_tests_properties(field-replicas/${link} PROPERTIES TIMEOUT 300 FAIL_REGULAR_EXPRESSION "test cases: +[01] "
+                                                         ENVIRONMENT "COMM_TRANSPORTS=${link};COMM_INTERFACES=lo")
+endforeach()
