@@ -6,10 +6,11 @@
 namespace comm::test {
 namespace {
 
-std::vector<detail::descriptor> take_all_descriptors() {
+std::vector<detail::descriptor> take_descriptors(std::size_t spared) {
   lower_limit(RLIMIT_NOFILE, 256);
   std::vector<detail::descriptor> hoard;
   while (hoard.emplace_back(::dup(STDERR_FILENO))) continue;
+  hoard.resize(hoard.size() - 1 - spared);
   return hoard;
 }
 
@@ -17,8 +18,8 @@ void leave_memory(std::size_t bytes) {
   lower_limit(RLIMIT_AS, memory_in_use().first + bytes);
 }
 
-/// Rank 1 calls rank 2 for the first time, when `starved` has no descriptor left. Rank 2 does not know who will call.
-void call_while_starved(int starved) {
+/// Rank 1 calls rank 2 for the first time, when `starved` has too few descriptors. Rank 2 does not know who will call.
+void call_while_starved(int starved, std::size_t spared = 0) {
   const ranks_options options{
       .ranks = 3, .environment = {{"COMM_SILENCE_TIMEOUT", "2s"}}, .keep_going = true, .survivors = 3};
   const auto result = in_processes(options, [&] {
@@ -32,7 +33,7 @@ void call_while_starved(int starved) {
       }
     } else {
       world.recv(0, 0).start().wait();
-      if (world.rank() == starved) hoard = take_all_descriptors();
+      if (world.rank() == starved) hoard = take_descriptors(spared);
       world.send(0, 0).start().wait();
       if (world.rank() == 1) CHECK_FALSE(outcome_of(world.send(2, 1).synchronous()).ok());
       if (world.rank() == 2) CHECK_FALSE(outcome_of(world.recv(any_source, 1)).ok());
@@ -48,6 +49,15 @@ TEST_CASE("a rank with no descriptor to call a peer fails and names the limit, a
 
 TEST_CASE("a rank with no descriptor to answer a peer fails and names the limit, and nobody waits for it") {
   call_while_starved(2);
+}
+
+TEST_CASE("a rank with descriptors for only a part of a connection fails and names the limit") {
+  if (uses("tcp")) {
+    MESSAGE("skipped: over tcp within a host, one descriptor is enough");
+    return;
+  }
+  // On ofi the control link gets its two, and the provider none.
+  call_while_starved(1, uses("ofi") ? 2 : 1);
 }
 
 TEST_CASE("a message or buffer that does not fit in memory fails alone, and says so") {

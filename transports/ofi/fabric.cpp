@@ -4,6 +4,7 @@
 #include <rdma/fi_errno.h>
 
 #include <algorithm>
+#include "libcomm/os/exhaustion.hpp"
 
 namespace comm::detail::ofi {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 constexpr std::size_t queue_size = 4096;
 
 void check(int result, std::string_view action) {
-  if (result != 0) fabric_failure(action, result).check();
+  if (result != 0) blaming_descriptors(fabric_failure(action, result)).check();
 }
 
 /// Owns what `open` writes to its argument.
@@ -30,6 +31,13 @@ status fabric_failure(std::string_view action, std::int64_t number) {
   const std::string text = "cannot " + std::string{action} + ": " + ::fi_strerror(code);
   if (code == FI_ENOMEM) return {errc::exhausted, text + " (ulimit -l limits the memory that a NIC may use)"};
   return {errc::system, text};
+}
+
+status blaming_descriptors(const status& failure) {
+  std::array<descriptor, 8> probes;
+  for (auto& each : probes)
+    if (!(each = reserve_descriptor())) return system_failure("use the fabric");
+  return failure;
 }
 
 fabric::fabric(const driver_context& context) : info_{choose_device(context)} {

@@ -55,6 +55,8 @@ struct completion {
 
 /// "cannot <action>: <libfabric's reason>"
 status fabric_failure(std::string_view action, std::int64_t number);
+/// A provider that lacks a descriptor reports some other error, or none. So this names the limit if it is near.
+status blaming_descriptors(const status& failure);
 
 class fabric {
 public:

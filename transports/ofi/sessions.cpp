@@ -131,9 +131,10 @@ void sessions::on_hello(int peer, session& with, byte_reader& in) {
 
 void sessions::on_closed(int peer, status reason) {
   session& with = unsettle(peer);
-  if (reason.code() == errc::closed && !with.last_count) reason = {errc::peer_lost, "the fabric failed on its side"};
+  if (reason.code() == errc::closed && !with.last_count)
+    reason = blaming_descriptors({errc::peer_lost, "the fabric failed on its side"});
   // This says more than the failed send that may have come first.
-  if (with.loss.code() == errc::peer_lost) with.loss = {};
+  if (with.loss.code() == errc::peer_lost || with.loss.code() == errc::exhausted) with.loss = {};
   lose(peer, std::move(reason));
 }
 
@@ -169,7 +170,8 @@ void sessions::check_opening(int peer, session& with) {
     with.next_ping = time_point::max();
   } else if (with.pongs >= pongs_until_unreachable) {
     with.next_ping = time_point::max();
-    lose(peer, {errc::unreachable, "it answers over TCP, but the fabric does not lead to it (see COMM_OFI_DEVICE)"});
+    lose(peer, blaming_descriptors({errc::unreachable,
+                                    "it answers over TCP, but the fabric does not lead to it (see COMM_OFI_DEVICE)"}));
   } else if (now() >= with.next_ping) {
     with.next_ping = time_point::max();
     with.owed.insert(word::ping);
@@ -192,7 +194,7 @@ std::size_t sessions::poll(bool queue_was_empty) {
   std::size_t done = control_->poll();
   if (parts_.frames.has_failed())
     for (const int peer : parts_.frames.take_failed())
-      if (has_session(peer)) lose(peer, parts_.frames.stream_of(peer).failure);
+      if (has_session(peer)) lose(peer, blaming_descriptors(parts_.frames.stream_of(peer).failure));
   for (auto next = unsettled_.begin(); next != unsettled_.end();) {
     const int peer = *next++;
     session& with = sessions_.at(peer);
