@@ -14,3 +14,6 @@ foreach(link IN LISTS links)
   set_tests_properties(field-replicas/${link} PROPERTIES TIMEOUT 300 FAIL_REGULAR_EXPRESSION "test cases: +[01] "
                                                          ENVIRONMENT "COMM_TRANSPORTS=${link};COMM_INTERFACES=lo")
 endforeach()
+
+add_test(NAME guarantees-page COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}" -P
+                                      "${CMAKE_CURRENT_SOURCE_DIR}/named_tests.cmake")
