@@ -78,12 +78,13 @@ TEST_CASE("UTF-16 and an input that cannot be read are named") {
   using namespace std::string_literals;
   const process_options wide{.input = "\xFF\xFEg\0e\0t\0 \0a\0\n\0"s};
   CHECK(contains(run({COMM_BIN_DIR "/comm-wordcount", "-"}, wide).err, "looks like UTF-16"));
-  for (const auto& [result, cause] : {std::pair{run({COMM_BIN_DIR "/comm-kv"}, wide), "looks like UTF-16"},
-                                      {run({"sh", "-c", R"("$0" </)", COMM_BIN_DIR "/comm-kv"}), "Is a directory"}}) {
+  const auto fails_with = [](const outcome& result, std::string_view cause) {
     INFO(result);
     CHECK(result.status == 1);
     CHECK(contains(result.err, cause));
-  }
+  };
+  fails_with(run({COMM_BIN_DIR "/comm-kv"}, wide), "looks like UTF-16");
+  fails_with(run({"sh", "-c", R"("$0" </)", COMM_BIN_DIR "/comm-kv"}), "Is a directory");
 }
 
 }  // namespace

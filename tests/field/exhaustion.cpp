@@ -20,6 +20,10 @@ void leave_memory(std::size_t bytes) {
 
 /// Rank 1 calls rank 2 for the first time, when `starved` has too few descriptors. Rank 2 does not know who will call.
 void call_while_starved(int starved, std::size_t spared = 0) {
+  if (uses("ofi") && spared == 0) {
+    MESSAGE("skipped: on ofi this would only test its control link, which is tcp");
+    return;
+  }
   const ranks_options options{
       .ranks = 3, .environment = {{"COMM_SILENCE_TIMEOUT", "2s"}}, .keep_going = true, .survivors = 3};
   const auto result = in_processes(options, [&] {

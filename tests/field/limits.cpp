@@ -82,7 +82,7 @@ TEST_CASE("with any limit on memory, the launcher and the demos either work or n
     const std::string expected = run(from_text + demo).out;
     std::filesystem::remove(output);
     sweep(least_for("as", demo[0], 64 << 10), step, "out of memory", [&](std::size_t limit) {
-      const outcome result = run(from_text + ranks(2, limited("as", limit, demo)));
+      outcome result = run(from_text + ranks(2, limited("as", limit, demo)));
       CHECK((result.status == 0 ? result.out == expected : std::filesystem::is_empty(outputs.path())));
       return result;
     });

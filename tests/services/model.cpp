@@ -214,8 +214,9 @@ TEST_CASE("a flood of 64 KiB messages at an actor that takes 1 ms for each stays
     REQUIRE(accepted < count);
     for (int refused = accepted; refused < count; ++refused) CHECK_SAYS(describe(on.next<caf::error>()), "overloaded");
     if (is_sanitized) return;
-    CHECK(peak(0) - before[0] < 24 * megabyte);
-    CHECK(peak(1) - before[1] < 12 * megabyte);
+    const std::int64_t libfabric_pools = uses("ofi") ? 50 * megabyte : 0;
+    CHECK(peak(0) - before[0] < 24 * megabyte + libfabric_pools);
+    CHECK(peak(1) - before[1] < 12 * megabyte + libfabric_pools);
   });
 }
 
