@@ -20,7 +20,7 @@ private:
   void begin() override {
     for (std::size_t stage = 0; stage < plan().stages.size(); ++stage)
       for (std::uint32_t index = 0; index < plan().stages[stage].places.size(); ++index)
-        if (plan().stages[stage].places[index] == part_->place) add_replica({stage, index, handle(), figures_});
+        if (plan().stages[stage].places[index] == part_->place) add_replica({stage, index, address(), figures_});
     watch(owner_, [this](const status& reason) {
       on_trouble({errc::aborted, "the actor that started it has ended" + (reason.ok() ? "" : ": " + reason.message())});
     });
@@ -53,14 +53,14 @@ private:
 
   void greet(const caf::actor& found) {
     if (last_word_) return;
-    coordinator_ = found;
-    watch(coordinator_, [this](const status& reason) { lose_coordinator(reason); });
+    coordinator_ = found.address();
+    watch(found, [this](const status& reason) { lose_coordinator(reason); });
     parcel hello{.kind = parcel_kind::hello,
                  .number = static_cast<std::uint64_t>(part_->members.rank()),
                  .text = plan().fingerprint(),
                  .actors = {handle()}};
     hello.actors.insert(hello.actors.end(), replicas_.begin(), replicas_.end());
-    dispatch(coordinator_, std::move(hello));
+    dispatch(found, std::move(hello));
     if (early_trouble_) tell_coordinator(early_trouble_->as(parcel_kind::trouble));
   }
 
@@ -100,7 +100,7 @@ private:
 
   void tell_coordinator(parcel message) {
     message.sender = static_cast<std::uint32_t>(part_->place);
-    dispatch(coordinator_, std::move(message));
+    dispatch(caf::actor_cast<caf::actor>(coordinator_), std::move(message));
   }
 
   void keep_sending_figures() {
@@ -145,7 +145,8 @@ private:
   caf::actor owner_;
   std::shared_ptr<pipeline_report> report_;
   std::shared_ptr<tally> figures_ = std::make_shared<tally>(plan());
-  caf::actor coordinator_;
+  /// Weak, because the coordinator holds the directors.
+  caf::actor_addr coordinator_;
   std::vector<caf::actor> replicas_;
   std::size_t unfinished_ = 0;
   std::size_t living_ = 0;

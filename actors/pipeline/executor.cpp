@@ -3,7 +3,8 @@
 #include <condition_variable>
 #include <thread>
 
-#include "actors/compat.hpp"
+#include "actors/node/node.hpp"
+#include "actors/simulation/launcher_name.hpp"
 
 namespace comm::detail {
 namespace {
@@ -103,9 +104,36 @@ private:
   std::shared_ptr<state> shared_ = std::make_shared<state>();
 };
 
+class simulated_thread final : public executor {
+public:
+  explicit simulated_thread(loop& turns) : turns_{turns} {}
+
+  void run(std::function<void()> task) override {
+    // The seed has decided the time, and so decides the delay.
+    const time_point now = turns_.now();
+    last_ = std::max(last_, now + now.time_since_epoch() % std::chrono::microseconds{20});
+    turns_.run_at(last_, std::move(task));
+  }
+  void retire(bool /*wait*/) override {}
+
+private:
+  loop& turns_;
+  time_point last_;
+};
+
+bool is_simulated(const node& home) {
+  return home.where().launcher == simulated_launcher;
+}
+
 }  // namespace
 
-std::shared_ptr<executor> make_thread_executor() {
+std::function<time_point()> task_clock(const node& home) {
+  if (is_simulated(home)) return [&turns = home.turns()] { return turns.now(); };
+  return [] { return std::chrono::steady_clock::now(); };
+}
+
+std::shared_ptr<executor> make_thread_executor(node& home) {
+  if (is_simulated(home)) return std::make_shared<simulated_thread>(home.turns());
   return std::make_shared<thread_executor>();
 }
 

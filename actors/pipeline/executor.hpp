@@ -6,7 +6,11 @@
 
 #include <caf/fwd.hpp>
 
+#include "libcomm/reactor/timers.hpp"
+
 namespace comm::detail {
+
+class node;
 
 /// Runs tasks in order. Called on the loop.
 class executor {
@@ -22,9 +26,12 @@ public:
   virtual void retire(bool wait) = 0;
 };
 
-/// Throws if there can be no more threads.
-std::shared_ptr<executor> make_thread_executor();
+/// Throws if there can be no more threads. A simulated rank gets none: its tasks run on the loop, a little later.
+std::shared_ptr<executor> make_thread_executor(node& home);
 /// Call it in `host`. The tasks run as its handlers do.
 std::shared_ptr<executor> make_actor_executor(caf::event_based_actor* host);
+
+/// The clock that times tasks. A thread that is left behind can still read it.
+std::function<time_point()> task_clock(const node& home);
 
 }  // namespace comm::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <condition_variable>
+#include <atomic>
 #include <mutex>
 
 #include "actors/pipeline/layout.hpp"
@@ -24,7 +24,7 @@ public:
 
   // The producer
 
-  /// False if that has filled it.
+  /// False if that has filled it: the producer should rest until the replica has it go on.
   template <class Deposit>
   bool push(const Deposit& deposit) {
     std::unique_lock lock{mutex_};
@@ -35,10 +35,6 @@ public:
     const bool is_full = full_ = size_.items >= capacity_ || size_.bytes >= largest_batch.bytes;
     notify(lock);
     return !is_full;
-  }
-  void wait_for_room() {
-    std::unique_lock lock{mutex_};
-    has_room_.wait(lock, [this] { return !full_ || is_stopped(); });
   }
   [[nodiscard]] bool is_stopped() const noexcept { return stopped_.load(std::memory_order_relaxed); }
   void close() {
@@ -51,23 +47,17 @@ public:
 
   /// If there is nothing to take, `wake` is called when there is. `capacity` is for the items to come.
   portion take(std::size_t capacity, const std::function<void()>& wake) {
-    std::unique_lock lock{mutex_};
+    const std::lock_guard lock{mutex_};
     capacity_ = capacity;
     portion taken{nullptr, std::exchange(full_, false), closed_ || dropping_};
     if (std::exchange(size_, {}).items != 0)
       taken.items = std::exchange(items_, type_.make_batch());
     else
       wake_ = wake;
-    lock.unlock();
-    if (taken.was_full) has_room_.notify_one();
     return taken;
   }
   /// Asks the producer to close.
-  void stop() {
-    const std::lock_guard lock{mutex_};
-    stopped_ = true;
-    has_room_.notify_one();
-  }
+  void stop() noexcept { stopped_ = true; }
   /// Ends the stream after the items that are there, without the producer.
   void cut_off() {
     stop();
@@ -75,7 +65,7 @@ public:
     dropping_ = true;
   }
 
-  /// For a producer that cannot wait, on its thread.
+  /// For a user's actor, on its thread.
   void offer_room() const {
     if (!closed_) on_room_();
   }
@@ -91,7 +81,6 @@ private:
   std::function<void()> on_room_;
   item_type type_;
   std::mutex mutex_;
-  std::condition_variable has_room_;
   batch_ptr items_;
   extent size_;
   std::size_t capacity_ = 1;

@@ -19,7 +19,7 @@ inlet::inlet(const plan_layout& plan, const placed_stage& stage, std::uint32_t i
 void inlet::open() {
   for (const auto& [id, from] : lanes_)
     if (from.sender && (farm_ == nullptr || id != numberer_))
-      send_(from.sender, {.kind = parcel_kind::open, .edge = id.first, .sender = index_, .number = window_});
+      answer(from, {.kind = parcel_kind::open, .edge = id.first, .sender = index_, .number = window_});
 }
 
 bool inlet::is_repeated(std::uint64_t number) {
@@ -56,15 +56,14 @@ std::optional<parcel> inlet::next() {
 
 void inlet::acknowledge(const parcel& done, duration took, std::size_t next_items) {
   if (is_result(done))
-    return send_(lanes_.at(numberer_).sender,
-                 {.kind = parcel_kind::settled, .edge = numberer_.first, .number = done.number});
+    return answer(lanes_.at(numberer_), {.kind = parcel_kind::settled, .edge = numberer_.first, .number = done.number});
   lane& from = lanes_.at({done.edge, done.sender});
   --from.held;
-  send_(from.sender, {.kind = parcel_kind::credit,
-                      .edge = done.edge,
-                      .sender = index_,
-                      .number = static_cast<std::uint64_t>(took.count()),
-                      .limit = next_items});
+  answer(from, {.kind = parcel_kind::credit,
+                .edge = done.edge,
+                .sender = index_,
+                .number = static_cast<std::uint64_t>(took.count()),
+                .limit = next_items});
 }
 
 bool inlet::is_drained() const noexcept {

@@ -15,7 +15,7 @@ public:
 
   inlet(const plan_layout& plan, const placed_stage& stage, std::uint32_t index, parcel_sender send);
 
-  void connect(lane_id from, caf::actor sender) { lanes_.at(from).sender = std::move(sender); }
+  void connect(lane_id from, const caf::actor& sender) { lanes_.at(from).sender = sender.address(); }
   /// Lets the senders start.
   void open();
   void on_parcel(parcel message);
@@ -30,13 +30,15 @@ public:
 
 private:
   struct lane {
-    caf::actor sender;
+    /// Weak, because the sender holds this replica.
+    caf::actor_addr sender;
     std::size_t held = 0;
     /// One more than the number of its latest results.
     std::uint64_t reached = 0;
     bool ended = false;
   };
 
+  void answer(const lane& to, parcel message) { send_(caf::actor_cast<caf::actor>(to.sender), std::move(message)); }
   [[nodiscard]] bool is_repeated(std::uint64_t number);
   [[nodiscard]] bool is_result(const parcel& message) const noexcept {
     return farm_ != nullptr && message.kind == parcel_kind::numbered_items;

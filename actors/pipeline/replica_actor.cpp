@@ -75,7 +75,7 @@ void replica_actor::on_parcel(parcel& message) {
 
 void replica_actor::start_running() {
   const bool may_block = spec_.kind == stage_kind::source || spec_.kind == stage_kind::sink || spec_.options.blocking;
-  if (!executor_ && spec_.make_body && may_block) executor_ = make_thread_executor();
+  if (!executor_ && spec_.make_body && may_block) executor_ = make_thread_executor(home());
   const replica which{static_cast<int>(role_.index), static_cast<int>(stage_.places.size()), part_->members.rank()};
   perform(
       [spec = stage_.spec, which](body_slot& body, outputs) {
@@ -86,19 +86,21 @@ void replica_actor::start_running() {
         phase_ = phase::running;
         inlet_.open();
         if (spec_.kind == stage_kind::channel_in) offer_channel();
-        if (feed_ && !spec_.pushed) start_source();
+        if (feed_ && !spec_.pushed) run_source();
         if (spec_.options.tick > duration{}) keep_ticking();
       });
 }
 
-void replica_actor::start_source() {
+void replica_actor::run_source() {
   const auto failure = std::make_shared<status>();
   executor_->run([body = body_, into = feed_, failure, fail = deferred([this, failure] { report_failure(*failure); })] {
+    bool has_room = true;
     *failure = run_catching([&] {
       stage_body& source = **body;
-      while (!into->is_stopped() && source.fetch())
-        if (!into->push([&](batch& out) { source.deposit(out); })) into->wait_for_room();
+      while (has_room && !into->is_stopped() && source.fetch())
+        has_room = into->push([&](batch& out) { source.deposit(out); });
     });
+    if (!has_room) return;
     body->reset();
     if (failure->ok())
       into->close();
@@ -123,7 +125,7 @@ void replica_actor::advance() {
   }
   if (phase_ == phase::draining && std::ranges::all_of(outlets_, &outlet::is_done)) {
     phase_ = phase::finished;
-    dispatch(role_.director, {.kind = parcel_kind::finished});
+    dispatch(caf::actor_cast<caf::actor>(role_.director), {.kind = parcel_kind::finished});
     return count_time_as(std::nullopt);
   }
   if (working_) return;
@@ -157,6 +159,8 @@ bool replica_actor::take_from_feed() {
     for (outlet& each : outlets_) each.close();
   } else if (taken.was_full && spec_.pushed) {
     executor_->run([into = feed_] { into->offer_room(); });
+  } else if (taken.was_full) {
+    run_source();
   }
   return taken.items != nullptr;
 }
@@ -201,10 +205,10 @@ void replica_actor::flush() {
 void replica_actor::perform(task_action action, std::function<void(task&)> then) {
   const auto job = std::make_shared<task>();
   for (std::size_t port = 0; port < stage_.ports(); ++port) job->out.push_back(spec_.gives.make_batch());
-  const auto work = [job, body = body_, action = std::move(action)] {
-    const auto start = std::chrono::steady_clock::now();
+  const auto work = [job, body = body_, action = std::move(action), now = clock_] {
+    const time_point start = now();
     job->failure = run_catching([&] { action(*body, job->out); });
-    job->took = std::chrono::steady_clock::now() - start;
+    job->took = now() - start;
   };
   const auto conclude = [this, job, then = std::move(then)] {
     working_ = false;
@@ -289,7 +293,8 @@ void replica_actor::count_time_as(std::optional<figure> next) {
 }
 
 void replica_actor::report(const verdict& what) {
-  if (!std::exchange(reported_, true)) dispatch(role_.director, what.as(parcel_kind::trouble));
+  if (!std::exchange(reported_, true))
+    dispatch(caf::actor_cast<caf::actor>(role_.director), what.as(parcel_kind::trouble));
 }
 
 void replica_actor::report_failure(const status& problem) {

@@ -11,7 +11,8 @@ namespace comm::detail {
 struct replica_role {
   std::size_t stage = 0;
   std::uint32_t index = 0;
-  caf::actor director;
+  /// Weak, because the director holds its replicas.
+  caf::actor_addr director;
   /// The rank's, which the director reads on the same loop.
   std::shared_ptr<tally> figures;
 };
@@ -54,7 +55,8 @@ private:
 
   // Work
   void start_running();
-  void start_source();
+  /// Until the feed is full or the source has ended.
+  void run_source();
   void keep_ticking();
   void advance();
   bool start_next_task();
@@ -81,6 +83,7 @@ private:
   std::shared_ptr<body_slot> body_ = std::make_shared<body_slot>();
   /// Null if tasks run on the loop.
   std::shared_ptr<executor> executor_;
+  std::function<time_point()> clock_ = task_clock(home());
   std::shared_ptr<feed> feed_;
   std::function<void()> wake_;
 
