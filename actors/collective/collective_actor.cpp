@@ -31,9 +31,7 @@ constexpr std::uint64_t first_context = 4;
 }  // namespace
 
 collective_actor::collective_actor(caf::actor_config& config, loop_home home, detail::node* owner)
-    : loop_actor{config, std::move(home)},
-      node_{*owner},
-      window_{std::clamp<std::size_t>(owner->config().tag_budget / credit_per_call, 1, widest_window)} {}
+    : loop_actor{config, std::move(home)}, node_{*owner} {}
 
 void collective_actor::start(const scope* world, std::vector<bool> crowded) {
   crowded_ = std::move(crowded);
@@ -75,7 +73,7 @@ void collective_actor::give_turns(team_state& state) {
   // Revoked calls that are not running end at once, and the running ones when their transfers have.
   for (auto sequence = std::max(state.revoked_from, state.oldest); sequence < state.next(); ++sequence)
     if (auto* call = state.find(sequence); call != nullptr && (!call->work || call->work->idle())) end(state, *call);
-  while (state.waiting < std::min(state.next(), state.oldest + window_))
+  while (state.waiting < std::min(state.next(), state.oldest + state.window))
     if (auto* call = state.find(state.waiting++)) set_going(state, *call);
   if (!state.calls.empty()) return watch();
   if (state.revoked_from > state.oldest || state.members == nullptr) return;
@@ -140,7 +138,7 @@ void collective_actor::end(team_state& state, collective_task& call) {
     spare_.push_back(std::move(call.work));
   }
   if (call.sequence >= state.revoked_from) return finish(*call.request, state.reason);
-  if (call.order && !call.orphaned()) fulfil_order(call);
+  if (call.order && !call.orphaned()) fulfil_order(state, call);
   finish(*call.request);
 }
 
@@ -155,18 +153,24 @@ status collective_actor::offer_context(collective_task& call) {
   return {};
 }
 
-void collective_actor::fulfil_order(const collective_task& call) {
+void collective_actor::fulfil_order(team_state& parent, const collective_task& call) {
   *call.order->result = {};
   auto elected = call.elected();
   if (!elected) return;
   const scope& members = node_.add_scope(std::move(*elected));
   adopt(members);
+  parent.offspring[call.sequence] = &teams_[members.context];
   *call.order->result = team_access::make(members);
 }
 
 void collective_actor::adopt(const scope& members) {
   team_state& state = teams_[members.context];
   state.members = &members;
+  // The same on all members, or one that runs ahead would fill the budget of one that does not.
+  std::uint64_t budget = never;
+  for (int rank = 0; rank < members.size; ++rank)
+    budget = std::min(budget, node_.peers().address_of(members.peer_of(rank))->tag_budget);
+  state.window = std::clamp<std::size_t>(budget / credit_per_call, 1, widest_window);
   if (!state.reason.ok()) announce(state, {});
   for (const auto& [peer, reason] : lost_)
     if (members.rank_of(peer) >= 0) mourn(state, reason);
@@ -334,6 +338,11 @@ void collective_actor::revoke(team_state& state, std::uint64_t from, const statu
     std::ranges::copy(call->work->addressed(), std::back_inserter(addressed));
   }
   if (state.members != nullptr) announce(state, std::move(addressed));
+  // The call that made such a team may have failed on some of its members, who will then never call on it.
+  for (auto made = state.offspring.lower_bound(from); made != state.offspring.end(); ++made) {
+    revoke(*made->second, 0, reason);
+    give_turns(*made->second);
+  }
 }
 
 void collective_actor::announce(team_state& state, std::vector<int> ranks) {

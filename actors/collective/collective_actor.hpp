@@ -56,6 +56,10 @@ private:
     std::multimap<std::uint64_t, shown_call> shown;
     /// How many calls another rank has waited for this one to make.
     std::uint64_t expected = 0;
+    /// How many calls run at a time.
+    std::size_t window = 1;
+    /// The teams that its calls have made here, by their place in the sequence.
+    std::map<std::uint64_t, team_state*> offspring;
     std::uint64_t revoked_from = never;
     std::uint64_t announced_from = never;
     status reason;
@@ -72,7 +76,7 @@ private:
   void advance(team_state& state, collective_task& call);
   void end(team_state& state, collective_task& call);
   void adopt(const scope& members);
-  void fulfil_order(const collective_task& call);
+  void fulfil_order(team_state& parent, const collective_task& call);
   status offer_context(collective_task& call);
 
   // Comparing
@@ -92,7 +96,6 @@ private:
   void announce(team_state& state, std::vector<int> ranks);
 
   detail::node& node_;
-  std::size_t window_;
   std::vector<bool> crowded_;
   std::map<std::uint32_t, team_state> teams_;
   std::map<int, status> lost_;

@@ -26,7 +26,10 @@ bool tag_sender::is_eager(const request_state& request) const noexcept {
 }
 
 bool tag_sender::try_transmit(pool& credit, request_state& request) {
-  const bool eager = is_eager(request);
+  // Half of the collectives' credit is kept for offers. Otherwise data for calls that have to wait could fill it, and
+  // hold back a message of the call that they wait for.
+  const bool eager = is_eager(request) && (pool_of(request.context) == 0 ||
+                                           credit.in_flight + tag_cost(request.memory.size()) <= budget_ / 2);
   const std::size_t cost = tag_cost(eager ? request.memory.size() : 0);
   if (credit.in_flight + cost > budget_) return false;
   credit.in_flight += cost;
