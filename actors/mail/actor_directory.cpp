@@ -104,15 +104,20 @@ std::vector<caf::strong_actor_ptr> actor_directory::kept() const {
 
 void actor_directory::expect_answer(caf::actor_id requester, caf::message_id request, int peer) {
   if (const auto found = exports_.find(requester); found != exports_.end())
-    found->second.requests[request.response_id().integer_value()] = peer;
+    found->second.requests.emplace(request.response_id().integer_value(), peer);
 }
 
 void actor_directory::follow_request(caf::actor_id requester, caf::message_id request, worker_id holder) {
   const auto found = exports_.find(requester);
-  if (found == exports_.end() || found->second.requests.erase(request.response_id().integer_value()) == 0) return;
+  const std::uint64_t response = request.response_id().integer_value();
+  if (found == exports_.end() || !found->second.requests.contains(response)) return;
+  if (holder == node_.self().id) return static_cast<void>(found->second.requests.erase(response));
   const int peer = node_.peers().find(holder);
-  if (peer < 0 || holder == node_.self().id) return;
-  if (const status reason = loss_of(peer); !reason.ok()) return bounce(found->second.actor, request, to_error(reason));
+  if (peer < 0) return;
+  if (const status reason = loss_of(peer); !reason.ok()) {
+    on_answered(*found->second.actor->get(), request.response_id());
+    return bounce(found->second.actor, request, to_error(reason));
+  }
   expect_answer(requester, request, peer);
   node_.endpoint(peer);
 }
@@ -175,12 +180,13 @@ void actor_directory::lose_peer(int peer, const status& reason) {
   const caf::error why = to_error(reason);
   for (auto& [id, entry] : exports_) {
     std::erase(entry.watchers, peer);
-    std::erase_if(entry.requests, [&, &requester = *entry.actor->get()](const auto& request) {
-      if (request.second != peer) return false;
-      node_.host().forget_timeout(requester, caf::message_id{request.first});
-      compat::deliver(requester, compat::make_element(nullptr, caf::message_id{request.first}, why));
-      return true;
-    });
+    std::set<std::uint64_t> failed;
+    for (const auto& [response, holder] : entry.requests)
+      if (holder == peer) failed.insert(response);
+    for (const std::uint64_t response : failed) {
+      on_answered(*entry.actor->get(), caf::message_id{response});
+      compat::deliver(*entry.actor->get(), compat::make_element(nullptr, caf::message_id{response}, why));
+    }
   }
   for (const auto& each : ended) as_proxy(each).end(why);
 }

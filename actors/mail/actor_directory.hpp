@@ -34,7 +34,7 @@ public:
   void on_ended(caf::actor_id id, const caf::error& reason);
   [[nodiscard]] std::vector<caf::strong_actor_ptr> kept() const;
 
-  // Requests of local actors, which fail if the peer that has them is lost.
+  // Requests of local actors, which fail if a peer that has had them is lost: it may die while it passes one on.
   void expect_answer(caf::actor_id requester, caf::message_id request, int peer);
   void follow_request(caf::actor_id requester, caf::message_id request, worker_id holder);
   void on_answered(caf::abstract_actor& requester, caf::message_id response);
@@ -56,7 +56,7 @@ private:
   struct exported {
     caf::strong_actor_ptr actor;
     std::vector<int> watchers;
-    std::unordered_map<std::uint64_t, int> requests;
+    std::unordered_multimap<std::uint64_t, int> requests;
   };
 
   status loss_of(int peer);

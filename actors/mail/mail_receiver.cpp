@@ -113,6 +113,8 @@ void mail_receiver::deliver(const envelope& cover, bytes_view body, std::span<at
                             const status& failure) {
   ++delivered_;
   ++node_.actors().mail_events;
+  if (cover.third_party == node_.self().id && cover.id.is_request())
+    node_.actors().follow_request(cover.head.from, cover.id, cover.third_party);
   inbox* target = find_inbox(cover.head.to);
   if (target == nullptr) return cover.id.is_request() ? bounce(sender_of(cover), cover.id, {}) : void();
   caf::abstract_actor& receiver = *target->actor->get();

@@ -138,7 +138,8 @@ void mail_sender::send(caf::actor_id to, caf::mailbox_element_ptr element) {
 void mail_sender::note_request(const envelope& cover) {
   if (cover.third_party == 0) return node_.actors().expect_answer(cover.head.from, cover.id, peer_);
   const int origin = node_.peers().find(cover.third_party);
-  if (origin < 0) return;
+  // The origin sees for itself a request that comes back to it.
+  if (origin < 0 || origin == peer_) return;
   const control_head news{.kind = frame_kind::delegated,
                           .id = cover.head.from,
                           .offset = cover.id.integer_value(),
