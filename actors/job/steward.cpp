@@ -266,11 +266,13 @@ void steward::exit_actors() {
   tell<&services::close>(node_.rank->server());
   unreported_.clear();
   // A rank that has failed does not keep the others waiting for its actors.
-  if (!outcome_.ok())
-    node_.for_each_endpoint([this](endpoint_actor& each) {
-      tell<&endpoint_actor::abort>(each, status{errc::closed, "this rank has failed: " + outcome_.message()});
-    });
+  if (!outcome_.ok()) drop_links();
   check_exits();
+}
+
+void steward::drop_links() {
+  const status reason{errc::closed, "this rank has failed: " + outcome_.message()};
+  node_.for_each_endpoint([&](endpoint_actor& each) { tell<&endpoint_actor::abort>(each, reason); });
 }
 
 void steward::check_exits() {
@@ -286,14 +288,27 @@ void steward::check_exits() {
   if (!actors.empty() || (node_.host().owns_system() && compat::running_actors(node_.host().system()) != 0))
     return static_cast<void>(perform_after(told_any ? duration{} : duration{1ms}, [this] { check_exits(); }));
   enter(phase::leaving);
-  node_.for_each_endpoint([](endpoint_actor& each) { tell<&endpoint_actor::depart>(each); });
+  say_goodbyes();
+}
+
+void steward::say_goodbyes() {
+  if (is_over()) return;
+  // A goodbye would tell those who have connected since a failure that the whole job is over.
+  if (outcome_.ok())
+    node_.for_each_endpoint([](endpoint_actor& each) { tell<&endpoint_actor::depart>(each); });
+  else
+    drop_links();
   check_goodbyes();
+  // Endpoints are still made: by peers that have not had the word to stop, and by operations that run on.
+  perform_after(5ms, [this] { say_goodbyes(); });
 }
 
 void steward::check_goodbyes() {
   bool waiting = false;
-  node_.for_each_endpoint(
-      [&](const endpoint_actor& each) { waiting |= !each.is_lost() && node_.peers().is_member(each.peer()); });
+  // A peer that has gone may be in the midst of a write to a receive's memory.
+  node_.for_each_endpoint([&](const endpoint_actor& each) {
+    waiting |= each.is_lost() ? each.is_transferring() : node_.peers().is_member(each.peer());
+  });
   if (!waiting) phase_ = phase::over;
 }
 

@@ -61,6 +61,8 @@ private:
   void exit_actors();
   [[nodiscard]] std::vector<caf::strong_actor_ptr> remaining_actors() const;
   void check_exits();
+  void drop_links();
+  void say_goodbyes();
   void check_goodbyes();
 
   detail::node& node_;

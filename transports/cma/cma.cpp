@@ -188,6 +188,11 @@ private:
     const process_address& at = found->second.at;
     std::array<std::uint64_t, 2> seen{};
     const int problem = peek(at, at.beacon, seen);
+    if (problem == ESRCH) {
+      // Only its main thread may have ended.
+      const descriptor whole = open_pidfd(static_cast<int>(at.pid));
+      return whole ? has_ended(whole) : errno == ESRCH;
+    }
     if (problem != 0) return problem == EFAULT;
     return seen[0] != at.cookie || seen[1] != std::bit_cast<exposure>(key).number;
   }
