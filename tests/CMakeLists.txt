@@ -11,6 +11,10 @@ add_library(test_support STATIC support/process.cpp)
 target_include_directories(test_support PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC comm_core)
 
+find_package(CLI11 REQUIRED)
+add_library(test_soak STATIC support/soak.cpp)
+target_link_libraries(test_soak PUBLIC test_support PRIVATE CLI11::CLI11)
+
 add_library(test_ranks STATIC support/ranks.cpp)
 target_compile_definitions(test_ranks PRIVATE COMM_BIN_DIR="${PROJECT_BINARY_DIR}/bin")
 target_compile_options(test_ranks PRIVATE -O1)
