@@ -5,7 +5,7 @@
 #include <cstring>
 #include <deque>
 
-#include "tests/collectives/simulated_job.hpp"
+#include "actors/simulation/simulated_job.hpp"
 #include "tests/collectives/trials.hpp"
 #include "tests/support/process.hpp"
 
@@ -13,6 +13,7 @@ namespace comm::test {
 namespace {
 
 using namespace std::chrono_literals;
+using detail::simulated_job;
 
 /// What each rank calls; nothing if it stays away.
 using program = std::function<std::optional<operation<done>>(const team&)>;
@@ -54,8 +55,9 @@ struct store {
   std::deque<buffer> held;
 };
 
-void match_reference(const simulated_job::options& shape) {
-  INFO("hosts ", std::string{shape.hosts}, shape.crowded ? ", crowded" : "");
+void match_reference(detail::simulation_options shape) {
+  INFO("hosts ", shape.hosts, shape.crowded ? ", crowded" : "");
+  shape.network = {.max_frame = 1 << 16, .capacity = 1 << 18};
   simulated_job job{shape};
   const std::size_t medium = large_count(1) / job.size() + 1;
   for (const auto& [count, root] :
@@ -221,6 +223,30 @@ TEST_CASE("a cancel fails that call and later ones, but neither an earlier one n
   check_all(outcomes(job, earlier), errc::ok);
   check_all(outcomes(job, call), errc::cancelled);
   check_all(outcomes(job, [&](auto& t) { return call(copies[t.rank()]); }), errc::ok);
+}
+
+TEST_CASE("a team whose making has failed on one member is revoked on those that have it") {
+  std::array<team, 4> copies;
+  simulated_job job{{"aaaa"}};
+  auto making = start_all(job, [&](auto& t) { return t.dup(copies[t.rank()]); });
+  REQUIRE(job.run_until([&] { return std::ranges::any_of(making, &request::ready); }));
+  std::ranges::find_if_not(making, &request::ready)->cancel();
+  outcomes(job, making);
+  const auto ends = outcomes(
+      job, [&](const team& t) { return copies[t.rank()] ? std::optional{copies[t.rank()].barrier()} : std::nullopt; });
+  CHECK((!ends.empty() && ends.size() < copies.size()));
+  check_all(ends, errc::cancelled, {"(dup)"});
+}
+
+TEST_CASE("calls that wait for their turn leave credit for the one before them, whatever the ranks' budgets") {
+  store memory;
+  simulated_job job{
+      {.hosts = "aaa", .config = [](int rank) { return rank == 1 ? settings{.tag_budget = 4096} : settings{}; }}};
+  std::vector<request> pending;
+  for (int count = 0; count < 40; ++count)
+    std::ranges::move(start_all(job, [&](auto& t) { return t.scan(memory(count % 2 == 0 ? 400 : 20000), sum); }),
+                      std::back_inserter(pending));
+  check_all(outcomes(job, pending), errc::ok);
 }
 
 TEST_CASE("the messages of revoked teams do not keep their credit") {

@@ -1,46 +1,117 @@
 #pragma once
 
 #include <map>
-#include <random>
+#include <set>
 
 #include "libcomm/driver.hpp"
+#include "transports/sim/dice.hpp"
 
 namespace comm::detail {
 
+/// Which real driver the remote memory behaves like.
+enum class sim_memory {
+  none,
+  /// A driver of its own that copies piece by piece, as `cma`.
+  by_cpu,
+  /// Part of the link, as on `ofi`: a put that has started cannot be stopped.
+  by_nic,
+};
+
+struct sim_options {
+  duration longest_delay = std::chrono::microseconds{50};
+  std::size_t max_frame = 4096;
+  /// Bytes on their way in one direction, past which the link is full.
+  std::size_t capacity = 16384;
+  /// Frames leave only at the sender's next poll, and die with it until then.
+  bool holds_frames = false;
+  sim_memory memory = sim_memory::none;
+  /// The most that remote memory moves in one step.
+  std::size_t piece = 65536;
+  /// One in so many steps of remote memory finds access refused; 0 for none.
+  unsigned refusal_odds = 0;
+};
+
 /// A network for many workers on one thread. Its seed decides every delay, and its clock moves only when told to.
+/// Workers sit at numbered stations, because their ids are random and must not decide anything.
 class sim_network final : public time_source {
 public:
-  struct options {
-    std::uint64_t seed = 1;
-    duration longest_delay = std::chrono::microseconds{50};
-    std::size_t max_frame = 4096;
-    /// Bytes on their way in one direction, past which the link is full.
-    std::size_t capacity = 16384;
-  };
-
-  explicit sim_network(const options& shape) : shape_{shape}, random_{shape.seed} {}
+  sim_network(int stations, const sim_options& shape, dice random);
 
   [[nodiscard]] time_point now() const noexcept override { return now_; }
   void advance_to(time_point when) noexcept { now_ = std::max(now_, when); }
-  /// When the next frame or death arrives anywhere.
-  [[nodiscard]] time_point next_arrival() const;
+  /// When the next frame or death reaches the station.
+  [[nodiscard]] time_point next_arrival(int at) const;
 
-  /// The network must outlive it.
-  std::unique_ptr<driver> make_driver(const driver_context& context);
-  /// The worker is cut off as if its process had been killed: what it had sent arrives, then its death.
-  void kill(worker_id victim);
+  /// The network must outlive its drivers. A station's link comes first.
+  std::unique_ptr<driver> make_link(int at, const driver_context& context);
+  std::unique_ptr<driver> make_memory(int at, const driver_context& context);
+
+  /// Counts a step of the station: a turn, a frame, a piece of a transfer. False if it has not lived to take it.
+  bool step(int at);
+  [[nodiscard]] std::uint64_t steps(int at) const { return stations_[at].steps; }
+  /// Cuts the station off as if its process were killed: what it had sent arrives, then its death.
+  void kill(int at);
+  /// The same once it has taken so many steps, even in the midst of a turn.
+  void kill_after(int at, std::uint64_t steps) { stations_[at].last_step = steps; }
+  [[nodiscard]] bool was_killed(int at) const { return stations_[at].killed; }
+
+  /// Called whenever something sets out for a station.
+  std::function<void(int to, time_point arrival)> on_posted;
+  /// Called as a frame arrives, if set.
+  std::function<void(int from, int to, bytes_view frame)> on_delivery;
 
 private:
-  class sim_driver;
+  class link_driver;
+  class memory_driver;
 
-  duration random_delay();
+  struct packet {
+    enum { opened, frame, room, closed } kind;
+    bytes data;
+    std::size_t freed = 0;
+    int from = 0;
+  };
 
-  options shape_;
-  std::mt19937_64 random_;
+  struct exposure {
+    std::span<std::byte> memory;
+    bool open = true;
+    /// Stations that have found it open and are about to write.
+    std::set<int> writers;
+  };
+
+  /// A piece whose writer has lost its CPU between the check of the guard and the copy.
+  struct late_write {
+    int owner;
+    std::uint64_t number;
+    std::size_t offset;
+    bytes data;
+  };
+
+  struct station {
+    worker_id id = 0;
+    bool gone = false;
+    bool killed = false;
+    std::uint64_t steps = 0;
+    std::uint64_t last_step = ~std::uint64_t{0};
+    /// Equal times keep the order of insertion.
+    std::multimap<time_point, packet> inbox;
+    /// For each station that it has sent anything to.
+    std::map<int, time_point> last_arrival;
+    /// Those that have called it, or that it has called.
+    std::set<int> contacts;
+    std::map<std::uint64_t, exposure> exposures;
+    std::optional<late_write> writing;
+  };
+
+  void post(int from, int to, packet item);
+  void leave(int at);
+  /// The station's thread is in that copy, so nothing else that it does can be seen before.
+  void finish_write(int at);
+
+  sim_options shape_;
+  dice random_;
   time_point now_ = time_point{} + std::chrono::hours{1};
-  /// In the order of joining, because ids are random and must not decide anything.
-  std::vector<sim_driver*> members_;
-  std::map<worker_id, sim_driver*> by_id_;
+  std::vector<station> stations_;
+  std::map<worker_id, int> station_of_;
 };
 
 }  // namespace comm::detail

@@ -1,0 +1,177 @@
+#include "tests/simulation/scenario.hpp"
+
+#include <cstdio>
+#include <filesystem>
+
+#include "tests/simulation/scene.hpp"
+
+namespace comm::test {
+namespace {
+
+using namespace std::chrono_literals;
+using detail::sim_memory;
+using maker = decltype(&make_tags_program);
+
+constexpr unsigned seeds_per_replay = 32;
+
+struct scenario {
+  setup shape;
+  detail::simulation_options job;
+  std::vector<std::pair<std::string, maker>> programs;
+  dice random{0};
+};
+
+struct death {
+  int rank;
+  std::uint64_t step;
+  /// If set, its root fails then instead.
+  std::optional<duration> failure;
+};
+
+settings draw_settings(dice& random, bool may_overload) {
+  constexpr std::size_t never = settings::never;
+  settings config;
+  config.log = log_level::off;
+  config.direct = !random.one_in(3);
+  config.rendezvous_threshold = random.pick<std::size_t>({0, 100, 5000, 32768, never});
+  config.zero_copy_threshold = random.pick<std::size_t>({0, 1000, 32768, never});
+  config.bulk = random.pick({bulk_method::automatic, bulk_method::read, bulk_method::split, bulk_method::copy});
+  config.tag_budget = random.pick<std::size_t>({4096, 20'000, 600'000, config.tag_budget});
+  config.mail_budget = random.pick<std::size_t>({4096, 4096, 20'000, config.mail_budget});
+  if (may_overload && random.one_in(2)) config.backlog_limit = random.pick<std::size_t>({4096, 30'000});
+  if (may_overload && random.one_in(4)) config.stall_timeout = 1ms;
+  return config;
+}
+
+detail::sim_options draw_network(dice& random) {
+  return {.longest_delay = random.pick<duration>({0us, 1us, 30us, 200us}),
+          .max_frame = random.pick<std::size_t>({4096, 9000, 65536}),
+          .capacity = random.pick<std::size_t>({1, 10'000, 500'000}),
+          .holds_frames = random.one_in(3),
+          .memory = random.pick({sim_memory::none, sim_memory::by_cpu, sim_memory::by_cpu, sim_memory::by_nic}),
+          .piece = random.pick<std::size_t>({5000, 65536}),
+          .refusal_odds = random.pick<unsigned>({0, 0, 0, 20})};
+}
+
+scenario draw_scenario(const soak_case& which) {
+  dice random{which.seed};
+  scenario made;
+  const auto add_if = [&](bool wanted, const char* name, maker make) {
+    if (wanted) made.programs.emplace_back(name, make);
+    return wanted;
+  };
+  const int main = which.ranks != 0 ? 2 : random.below(5);
+  const auto chosen = [&](int number) { return main == number || (which.ranks == 0 && random.one_in(6)); };
+  made.shape.has_tags = add_if(chosen(0), "tags", make_tags_program);
+  add_if(chosen(1), "memory", make_memory_program);
+  const bool has_collectives = add_if(chosen(2), "collectives", make_collectives_program);
+  add_if(main == 3, "mail", make_mail_program);
+  add_if(main == 4, "pipeline", make_pipeline_program);
+
+  const int most_ranks = main == 2 && random.one_in(4) ? 13 : 5;
+  const int ranks = which.ranks != 0 ? which.ranks : random.one_in(30) ? 1 : random.between(2, most_ranks);
+  const bool may_overload = !has_collectives && main != 4 && random.one_in(2);
+  const bool are_alike = which.ranks != 0 || random.one_in(2);
+  for (int rank = 0; rank < ranks; ++rank)
+    made.shape.configs.push_back(rank != 0 && are_alike ? made.shape.configs[0] : draw_settings(random, may_overload));
+  made.shape.span = random.pick<duration>({20us, 500us, 5ms});
+  made.shape.hasty = which.ranks == 0 && random.one_in(6);
+
+  const int hosts = random.between(1, std::min(ranks, 26));
+  const bool in_blocks = random.one_in(2);
+  for (int rank = 0; rank < ranks; ++rank)
+    made.job.hosts += static_cast<char>('a' + (in_blocks ? rank * hosts / ranks : random.below(hosts)));
+  made.job.crowded = which.ranks == 0 && random.one_in(4);
+  made.job.seed = random.next();
+  made.job.network = draw_network(random);
+  made.job.longest_turn = random.pick<duration>({1us, 20us, 200us});
+  made.job.longest_stall = random.pick<duration>({0us, 100us, 4ms});
+  made.random = random.fork();
+  return made;
+}
+
+void print(const scenario& plan, const std::vector<death>& deaths) {
+  const auto& network = plan.job.network;
+  std::printf("== hosts %s,", plan.job.hosts.c_str());
+  for (const auto& [name, make] : plan.programs) std::printf(" %s,", name.c_str());
+  std::printf(" hasty %d, frames of %zu, capacity %zu, held %d, memory %d\n", int(plan.shape.hasty), network.max_frame,
+              network.capacity, int(network.holds_frames), static_cast<int>(network.memory));
+  const auto defaults = settings{}.list();
+  for (int rank = 0; rank < plan.shape.size(); ++rank) {
+    std::printf("rank %d:", rank);
+    for (std::size_t at = 0; const auto& each : plan.shape.configs[rank].list())
+      if (each.value != defaults[at++].value) std::printf(" %s=%s", each.name.c_str(), each.value.c_str());
+    std::puts("");
+  }
+  for (const auto& each : deaths)
+    std::printf(each.failure ? "rank %d will fail\n" : "rank %d will be killed after %lu steps\n", each.rank,
+                each.step);
+}
+
+/// Whatever keeps one of a rank's actors alive also keeps its loop, and so the loop's descriptors.
+std::ptrdiff_t count_descriptors() {
+  return std::distance(std::filesystem::directory_iterator{"/proc/self/fd"}, {});
+}
+
+/// Runs it once, and gives deaths that would fall within such a run.
+std::vector<death> perform(scenario plan, const std::vector<death>& deaths, bool traces, soak_result& total) {
+  if (traces) print(plan, deaths);
+  const auto descriptors = count_descriptors();
+  std::vector<std::unique_ptr<program>> programs;
+  scene stage{plan.shape, plan.random.fork(), traces};
+  for (const auto& [name, make] : plan.programs) {
+    programs.push_back(make(stage, plan.random.fork()));
+    if (auto roots = programs.back()->roots()) plan.job.program = std::move(roots);
+  }
+  plan.job.config = [&](int rank) { return plan.shape.configs[rank]; };
+  stage.open(plan.job);
+  for (const auto& each : programs) each->start();
+  for (const death& each : deaths) {
+    if (each.failure)
+      stage.job().after(each.rank, *each.failure, [&stage, rank = each.rank] { stage.fail(rank); });
+    else
+      stage.job().kill_after(each.rank, each.step);
+  }
+  stage.run();
+  for (const auto& each : programs) each->check();
+
+  total.failure = stage.violation();
+  total.digest += stage.digest();
+  ++total.counts["jobs"];
+  total.counts["operations"] += stage.operations();
+  for (int rank = 0; rank < stage.size(); ++rank) {
+    total.counts["steps"] += stage.job().steps(rank);
+    total.counts["deaths"] += stage.is_lost(rank) ? 1 : 0;
+  }
+  std::vector<death> next;
+  for (int count = plan.random.pick({0, 1, 1, 1, 2, 3}); count > 0; --count) {
+    const int rank = plan.random.one_in(4) ? 0 : plan.random.below(stage.size());
+    const std::uint64_t steps = stage.job().steps(rank);
+    const std::uint64_t near_an_end = plan.random.scaled(steps);
+    next.push_back({rank, plan.random.pick({near_an_end, steps - near_an_end, plan.random.below(steps + 1)})});
+    if (plan.random.one_in(6)) next.back().failure = plan.random.scaled(2 * plan.shape.span);
+  }
+  stage.close();
+  if (total.failure.empty() && count_descriptors() != descriptors) total.failure = "a rank was never freed";
+  return next;
+}
+
+soak_result perform_both(const soak_case& which, bool traces) {
+  const scenario plan = draw_scenario(which);
+  soak_result total;
+  const std::vector<death> deaths = perform(plan, {}, traces, total);
+  if (total.failure.empty() && !deaths.empty()) perform(plan, deaths, traces, total);
+  return total;
+}
+
+}  // namespace
+
+soak_result simulate(const soak_case& which) {
+  soak_result result = perform_both(which, which.traces);
+  if (which.seed % seeds_per_replay != 0 || !result.failure.empty()) return result;
+  ++result.counts["replays"];
+  if (perform_both(which, false).digest != result.digest) result.failure = "a second run went otherwise";
+  return result;
+}
+
+}  // namespace comm::test
