@@ -11,13 +11,19 @@
 CAF_BEGIN_TYPE_ID_BLOCK(kv, caf::first_custom_type_id)
 CAF_ADD_ATOM(kv, kv, set_atom, "set")
 CAF_ADD_ATOM(kv, kv, get_atom, "get")
-CAF_END_TYPE_ID_BLOCK(kv)
 
 namespace kv {
 
 /// The empty value stands for none.
 using shard = caf::typed_actor<comm::handles<void(set_atom, std::string, std::string)>,
                                comm::handles<std::string(get_atom, std::string)>>;
+
+}  // namespace kv
+
+CAF_ADD_TYPE_ID(kv, (kv::shard))
+CAF_END_TYPE_ID_BLOCK(kv)
+
+namespace kv {
 
 struct shard_state {
   std::unordered_map<std::string, std::string> values;

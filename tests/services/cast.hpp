@@ -30,7 +30,6 @@ CAF_ADD_ATOM(cast, order, tally, "tally")
 CAF_ADD_ATOM(cast, order, gate, "gate")
 CAF_ADD_ATOM(cast, order, flood, "flood")
 CAF_ADD_ATOM(cast, order, duel, "duel")
-CAF_END_TYPE_ID_BLOCK(cast)
 
 namespace comm::test {
 
@@ -40,6 +39,13 @@ inline constexpr auto patience = 60s;
 
 using adder = caf::typed_actor<handles<int(order::add, int, int)>>;
 using calculator = caf::typed_actor<handles<int(order::add, int, int)>, handles<int(order::negate, int)>>;
+
+}  // namespace comm::test
+
+CAF_ADD_TYPE_ID(cast, (comm::test::calculator))
+CAF_END_TYPE_ID_BLOCK(cast)
+
+namespace comm::test {
 
 calculator::behavior_type calculate(int bias);
 /// cast.cpp lists its orders.
@@ -60,9 +66,9 @@ struct stage {
     caf::expected<Result> result{make_error(errc::cancelled)};
     const auto on_error = [&](caf::error& reason) { result = caf::expected<Result>{reason}; };
     if constexpr (std::is_void_v<Result>)
-      request.receive([&] { result = caf::expected<void>{}; }, on_error);
+      std::move(request).receive([&] { result = caf::expected<void>{}; }, on_error);
     else
-      request.receive([&](Result& value) { result = std::move(value); }, on_error);
+      std::move(request).receive([&](Result& value) { result = std::move(value); }, on_error);
     return result;
   }
 
