@@ -24,6 +24,7 @@ comm_library(comm STATIC
   mail/mail_sender.cpp
   mail/proxy.cpp
   node/delivery.cpp
+  node/direct_path.cpp
   node/endpoint_actor.cpp
   node/introducer.cpp
   node/node.cpp

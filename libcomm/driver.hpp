@@ -10,6 +10,7 @@
 #include "libcomm/address.hpp"
 #include "libcomm/log.hpp"
 #include "libcomm/os/descriptor.hpp"
+#include "libcomm/reactor/lookout.hpp"
 #include "libcomm/reactor/timers.hpp"
 
 namespace comm::detail {
@@ -179,6 +180,8 @@ public:
   /// The loop wants to sleep. False if `poll` has work now; true promises that any new work makes a watched
   /// descriptor ready, or is covered by `poll_at`.
   virtual bool arm() = 0;
+  /// True promises that `poll` has no work until a word given to `watcher` changes, or a descriptor is ready.
+  virtual bool post_lookout(lookout& /*watcher*/) { return false; }
 };
 
 }  // namespace comm::detail

@@ -7,11 +7,8 @@ using namespace detail;
 
 namespace {
 
-template <class List>
-std::size_t total_size(const List& pieces) {
-  std::size_t total = 0;
-  for (const auto piece : pieces) total += piece.size();
-  return total;
+[[noreturn, gnu::noinline]] void refuse_empty_team() {
+  throw error{errc::invalid_argument, "this team is empty"};
 }
 
 request_state* tagged(const messenger& peers, op kind, int rank, std::uint64_t tag) {
@@ -62,12 +59,8 @@ source_data::source_data(const gather_list& pieces) : owned_{total_size(pieces)}
   bytes_ = owned_.view();
 }
 
-target_data::target_data(scatter_list pieces) : owned_{total_size(pieces)}, pieces_{std::move(pieces)} {
-  bytes_ = owned_.writable();
-}
-
 const scope& messenger_access::scope_of(const messenger& peers) {
-  if (peers.scope_ == nullptr) throw error{errc::invalid_argument, "this team is empty"};
+  if (peers.scope_ == nullptr) refuse_empty_team();
   return *peers.scope_;
 }
 
@@ -93,16 +86,22 @@ region messenger_access::make_region(worker_id owner, std::uint64_t number, std:
   return handle;
 }
 
-operation<sent> messenger::send(int to, std::uint64_t tag, source_data data) const {
+[[gnu::flatten]] request_state* messenger::prepare_send(int to, std::uint64_t tag, bytes_view data) const {
   auto* state = tagged(*this, op::send, to, tag);
-  messenger_access::lend(*state, std::move(data));
-  return operation<sent>{state};
+  state->memory = for_reading(data);
+  state->result.size = data.size();
+  return state;
 }
 
-operation<received> messenger::recv(int from, std::uint64_t tag, target_data into) const {
+[[gnu::flatten]] request_state* messenger::prepare_recv(int from, std::uint64_t tag, std::span<std::byte> into) const {
   auto* state = tagged(*this, op::recv, from, tag);
-  messenger_access::lend(*state, std::move(into));
-  return operation<received>{state};
+  state->memory = into;
+  return state;
+}
+
+void messenger::give(request_state& state, buffer owned, scatter_list pieces) {
+  state.result.data = std::move(owned);
+  if (!pieces.empty()) state.more().pieces = std::move(pieces);
 }
 
 operation<received> messenger::recv(int from, std::uint64_t tag) const {

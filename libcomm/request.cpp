@@ -5,6 +5,18 @@ namespace comm {
 
 using detail::request_state;
 
+namespace {
+
+request_state& whole(detail::request_end* end) noexcept {
+  return *static_cast<request_state*>(end);
+}
+
+[[noreturn, gnu::noinline]] void misused(const char* how) {
+  throw error{errc::invalid_argument, how};
+}
+
+}  // namespace
+
 void ticket::cancel() const {
   if (home_ != nullptr) home_->interrupt(*this, errc::cancelled);
 }
@@ -13,63 +25,36 @@ bool ticket::names(const request_state& state) const noexcept {
   return &state == state_ && state.serial == serial_;
 }
 
-bool request::ready() const noexcept {
-  return state_ == nullptr || state_->ended.load(std::memory_order_acquire);  // [ended]
-}
-
 bool request::test() {
-  if (!ready()) state_->members->home->turn_once();
+  if (!ready()) whole(state_).members->home->turn_once();
   return ready();
 }
 
-completion& request::result() & {
-  if (state_ == nullptr) throw error{errc::invalid_argument, "this request is empty"};
-  if (!ready()) state_->members->home->wait(*state_);
-  return state_->result;
-}
-
-completion& request::wait() & {
-  auto& end = result();
-  end.outcome.check();
-  return end;
+void request::await() {
+  if (state_ == nullptr) misused("this request is empty");
+  whole(state_).members->home->wait(whole(state_));
 }
 
 void request::cancel() const {
-  if (!ready()) state_->make_ticket().cancel();
+  if (!ready()) whole(state_).make_ticket().cancel();
 }
 
-void request::release() noexcept {
+[[gnu::flatten]] void request::release() noexcept {
   if (ready())
-    delete state_;
+    delete &whole(state_);
   else
-    state_->members->home->abandon(*state_);
+    whole(state_).members->home->abandon(whole(state_));
 }
 
 void wait_all(std::span<request> requests) {
   const status* failure = nullptr;
   for (auto& each : requests)
-    if (const auto& end = each.result(); failure == nullptr && !end.outcome.ok()) failure = &end.outcome;
+    if (const auto& end = each.result(); !end.outcome.ok() && failure == nullptr) failure = &end.outcome;
   if (failure != nullptr) failure->check();
 }
 
 namespace detail {
 namespace {
-
-/// Tells a request from an earlier one at the same address. Each thread counts from a start of its own.
-std::uint64_t next_serial() {
-  [[gnu::tls_model("initial-exec")]] thread_local std::uint64_t serial = 0;
-  if (serial == 0) serial = random_value<std::uint64_t>() >> 1;
-  return ++serial;
-}
-
-[[gnu::cold, gnu::noinline]] void refuse_rank(request_state& state, int rank) {
-  const int size = state.members->size;
-  const std::string number = std::to_string(rank);
-  state.result.outcome = {errc::invalid_argument,
-                          size != 0
-                              ? "there is no rank " + number + ": the team has ranks 0 to " + std::to_string(size - 1)
-                              : "there is no peer " + number + " on this worker"};
-}
 
 ticket start_detached(request_state& state) {
   state.detached = true;
@@ -80,25 +65,17 @@ ticket start_detached(request_state& state) {
 
 }  // namespace
 
-ticket request_state::make_ticket() const noexcept {
-  ticket name;
-  name.home_ = members->home;
-  name.state_ = this;
-  name.serial_ = serial;
-  name.peer_ = for_endpoint() ? peer : -1;
-  return name;
+std::uint64_t first_serial() {
+  return random_value<std::uint64_t>() >> 1;
 }
 
-request_state* make_request(const scope& members, op kind, int rank) {
-  auto* state = new request_state{members, kind};
-  state->serial = next_serial();
-  state->result.peer = rank;
-  if (rank == any_source && !state->for_endpoint()) return state;
-  if (rank >= 0 && rank < (members.size != 0 ? members.size : members.home->peer_count()))
-    state->peer = members.peer_of(rank);
-  else
-    refuse_rank(*state, rank);
-  return state;
+void refuse_rank(request_state& state, int rank) {
+  const int size = state.members->size;
+  const std::string number = std::to_string(rank);
+  state.result.outcome = {errc::invalid_argument,
+                          size != 0
+                              ? "there is no rank " + number + ": the team has ranks 0 to " + std::to_string(size - 1)
+                              : "there is no peer " + number + " on this worker"};
 }
 
 request_state* make_task(const scope& members, std::unique_ptr<task> work) {
@@ -113,12 +90,12 @@ status interruption(const request_state& request, errc why, std::string_view doi
 }
 
 request_state& operation_base::state() {
-  if (state_ == nullptr) throw error{errc::invalid_argument, "this operation has been started already"};
+  if (state_ == nullptr) misused("this operation has been started already");
   return *state_;
 }
 
-void operation_base::discard() noexcept {
-  delete state_;
+void operation_base::discard(request_state* state) noexcept {
+  delete state;
 }
 
 void operation_base::set_timeout(duration limit) {
@@ -141,11 +118,9 @@ void operation_base::set_survives_deaths() {
   state().survives_deaths = true;
 }
 
-request operation_base::start() {
-  auto& started = state();
-  request handle{std::exchange(state_, nullptr)};
-  started.members->home->submit(started);
-  return handle;
+request_end* operation_base::submit(request_state* state) {
+  if (state == nullptr) misused("this operation has been started already");
+  return state->members->home->submit(*state);
 }
 
 ticket operation_base::start(std::function<void(completion&)> callback) {

@@ -1,7 +1,7 @@
 // An operation as the actors see it.
 #pragma once
 
-#include <boost/intrusive/list_hook.hpp>
+#include <boost/intrusive/list.hpp>
 #include <memory>
 #include <unordered_map>
 
@@ -68,8 +68,17 @@ public:
 
 using list_hook = boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>;
 
+[[gnu::cold]] std::uint64_t first_serial();
+
+/// Tells a request from an earlier one at the same address. Each thread counts from a start of its own.
+inline std::uint64_t next_serial() {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local std::uint64_t serial = 0;
+  if (serial == 0) serial = first_serial();
+  return ++serial;
+}
+
 /// Whoever holds it owes it one `finish`.
-struct request_state final : recycled<request_state> {
+struct request_state final : request_end, recycled<request_state> {
   static constexpr duration no_timeout = duration::max();
 
   /// What few operations need.
@@ -82,7 +91,14 @@ struct request_state final : recycled<request_state> {
 
   request_state(const scope& peers, op what) noexcept : members{&peers}, kind{what}, context{peers.context} {}
 
-  [[nodiscard]] ticket make_ticket() const noexcept;
+  [[nodiscard]] ticket make_ticket() const noexcept {
+    ticket name;
+    name.home_ = members->home;
+    name.state_ = this;
+    name.serial_ = serial;
+    name.peer_ = for_endpoint() ? peer : -1;
+    return name;
+  }
   [[nodiscard]] bool for_endpoint() const noexcept { return kind >= op::send; }
   extras& more() {
     if (!extra) extra = std::make_unique<extras>();
@@ -97,14 +113,11 @@ struct request_state final : recycled<request_state> {
   bool allocates = false;
   /// Nobody holds a `request` for it, so its end also frees it.
   bool detached = false;
-  /// [ended] the loop releases, the holder of the `request` acquires: `result` is whole before it is read.
-  std::atomic<bool> ended{false};
   std::uint32_t context;
   /// The worker's number for the peer.
   int peer = any_source;
   std::uint64_t mask = ~std::uint64_t{0};
   std::span<std::byte> memory;
-  completion result;
 
   std::uint64_t serial = 0;
   /// Its place among the posted receives.
@@ -120,13 +133,21 @@ struct request_state final : recycled<request_state> {
   std::unique_ptr<extras> extra;
 };
 
+template <class T, list_hook T::*Hook>
+using list_of = boost::intrusive::list<T, boost::intrusive::member_hook<T, list_hook, Hook>,
+                                       boost::intrusive::constant_time_size<false>>;
+using request_list = list_of<request_state, &request_state::hook>;
+
 /// A worker, as the public classes see it.
 class dispatcher {
 public:
-  /// Hands the request to the actor that serves it.
-  virtual void submit(request_state& request) = 0;
+  /// Hands the request to the actor that serves it, and gives its address, which lets a caller end with this call.
+  virtual request_state* submit(request_state& request) = 0;
   /// Delivers the completion. On the loop only.
-  virtual void finish(request_state& request) = 0;
+  void finish(request_state& request) {
+    if (request.detached || request.timer || request.extra || distant_waiters_ != 0) return finish_fully(request);
+    request.ended.store(true, std::memory_order_release);  // [ended]
+  }
   virtual void interrupt(const ticket& which, errc why) = 0;
   /// The holder no longer wants the completion.
   virtual void abandon(request_state& request) = 0;
@@ -144,6 +165,10 @@ protected:
 
   /// The peer whose endpoint serves the request, or -1 if the worker does.
   static int endpoint_of(const ticket& which) noexcept { return which.peer_; }
+  virtual void finish_fully(request_state& request) = 0;
+
+  /// Other threads that wait for a request.
+  int distant_waiters_ = 0;
 };
 
 inline void finish(request_state& request) {
@@ -170,8 +195,20 @@ struct messenger_access {
   static auto& keys_of(region& handle) noexcept { return handle.keys_; }
 };
 
+[[gnu::cold]] void refuse_rank(request_state& state, int rank);
+
 /// Starts building an operation. `rank` is checked against the scope.
-request_state* make_request(const scope& members, op kind, int rank);
+inline request_state* make_request(const scope& members, op kind, int rank) {
+  auto* state = new request_state{members, kind};
+  state->result.peer = rank;
+  state->serial = next_serial();
+  if (rank == any_source && !state->for_endpoint()) return state;
+  if (rank >= 0 && rank < (members.size != 0 ? members.size : members.home->peer_count()))
+    state->peer = members.peer_of(rank);
+  else
+    refuse_rank(*state, rank);
+  return state;
+}
 
 /// An operation that runs `work`.
 request_state* make_task(const scope& members, std::unique_ptr<task> work);

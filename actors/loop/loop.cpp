@@ -11,7 +11,7 @@ namespace {
 /// Reading the clock costs as much as an idle turn.
 constexpr int turns_per_clock_read = 32;
 /// A yield counts as several turns, since others may run for long in it.
-constexpr int turns_per_yield = 4;
+constexpr int turns_per_yield = 2;
 /// Actors woken by actors run in the same turn, up to this many, before I/O gets its next one.
 constexpr std::size_t resumes_per_turn = 64;
 
@@ -215,6 +215,20 @@ bool loop::arm() {
   return !signalled_.exchange(false) && arm_sources() && !descriptors_.any_ready();
 }
 
+void loop::give_way() {
+  lookout watcher;
+  const bool has_lookout = ready_.empty() && callbacks_.empty() && std::ranges::all_of(sources_, [&](auto& entry) {
+                             return entry.source == nullptr || entry.source->post_lookout(watcher);
+                           });
+  for (;;) {
+    ::sched_yield();
+    turns_to_housekeeping_ -= turns_per_yield;
+    if (!has_lookout || watcher.sees_change() || has_posted_.load(std::memory_order_relaxed)) return notice_absence();
+    if (turns_to_housekeeping_ % (4 * turns_per_yield) < turns_per_yield) notice_absence();
+    if (turns_to_housekeeping_ <= 0) return;
+  }
+}
+
 void loop::rest() {
   if (idle_since_ == time_point{}) {
     idle_since_ = last_clock_;
@@ -226,11 +240,7 @@ void loop::rest() {
   }
   switch (governor_.next(last_clock_ - idle_since_)) {
     case idle_governor::step::spin: return;
-    case idle_governor::step::yield:
-      ::sched_yield();
-      turns_to_housekeeping_ -= turns_per_yield;
-      notice_absence();
-      return;
+    case idle_governor::step::yield: return give_way();
     case idle_governor::step::sleep: break;
   }
   if (!arm_sources()) return;

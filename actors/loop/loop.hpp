@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "libcomm/reactor/idle_governor.hpp"
+#include "libcomm/reactor/lookout.hpp"
 #include "libcomm/reactor/poll_set.hpp"
 #include "libcomm/request_state.hpp"
 
@@ -32,6 +33,8 @@ public:
   virtual std::size_t take_turn() = 0;
   /// False if it has work; true promises that new work makes a watched descriptor ready or a timer fire.
   virtual bool arm() = 0;
+  /// True promises that it has no work until a word given to `watcher` changes, or a descriptor is ready.
+  virtual bool post_lookout(lookout& /*watcher*/) { return false; }
 
 protected:
   ~poller() = default;
@@ -69,7 +72,6 @@ public:
   void post(std::function<void()> action);
   /// Runs the request's callback once no actor is running, then frees it.
   void call_back(request_state& request);
-  void count_event() noexcept { ++events_; }
   /// There is new work that those who armed know nothing of.
   void disturb() noexcept {
     if (armed_.load(std::memory_order_relaxed)) wake();
@@ -128,6 +130,7 @@ private:
   void run_actors();
   void run_callbacks();
   void rest();
+  void give_way();
   bool arm_sources();
   void wake() noexcept;
   void schedule_from_afar(caf::resumable* job);

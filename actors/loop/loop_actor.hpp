@@ -103,8 +103,18 @@ auto kept(T&& value) {
     return plain_type(std::forward<T>(value));
 }
 
+/// An argument whose address went to the slow path would have to be in memory on the fast one too.
+template <class T>
+decltype(auto) own_copy(T&& value) noexcept {
+  using plain_type = std::remove_cvref_t<T>;
+  if constexpr (std::is_trivially_copyable_v<plain_type>)
+    return plain_type(value);
+  else
+    return std::forward<T>(value);
+}
+
 template <auto Operation, class Actor, class... Args>
-[[gnu::noinline]] std::shared_ptr<queued_call> make_call(Actor& target, Args&&... args) {
+std::shared_ptr<queued_call> make_call(Actor& target, Args&&... args) {
   using arguments = std::tuple<decltype(kept(std::forward<Args>(args)))...>;
   struct call final : queued_call {
     call(Actor& to, arguments with) : actor{to}, values{std::move(with)} {}
@@ -118,10 +128,16 @@ template <auto Operation, class Actor, class... Args>
   return std::make_shared<call>(target, arguments{kept(std::forward<Args>(args))...});
 }
 
+template <auto Operation, class Actor, class... Args>
+[[gnu::noinline]] void tell_later(Actor& target, Args&&... args) noexcept {
+  target.queue(make_call<Operation>(target, std::forward<Args>(args)...));
+}
+
 /// Has `target` run one of its operations. Any thread.
 template <auto Operation, class Actor, class... Args>
 void tell(Actor& target, Args&&... args) noexcept {
-  if (!target.try_enter()) return target.queue(make_call<Operation>(target, std::forward<Args>(args)...));
+  if (!target.try_enter()) [[unlikely]]
+    return tell_later<Operation>(target, own_copy(std::forward<Args>(args))...);
   (target.*Operation)(std::forward<Args>(args)...);
   target.leave();
 }

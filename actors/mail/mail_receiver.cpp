@@ -10,7 +10,7 @@ namespace comm::detail {
 
 // Arrival
 
-void mail_receiver::on_mail(bytes_view frame) {
+[[gnu::flatten]] void mail_receiver::on_mail(bytes_view frame) {
   byte_reader in{frame};
   envelope cover{read_head<mail_head>(in)};
   if ((cover.head.flags & mail_head::has_message_id) != 0) cover.id = caf::message_id{read_head<std::uint64_t>(in)};
@@ -74,7 +74,10 @@ void mail_receiver::release_held() {
 // Delivery
 
 mail_receiver::inbox* mail_receiver::find_inbox(caf::actor_id id) {
-  if (last_inbox_.first == id) return last_inbox_.second;
+  return last_inbox_.first == id ? last_inbox_.second : look_up_inbox(id);
+}
+
+mail_receiver::inbox* mail_receiver::look_up_inbox(caf::actor_id id) {
   auto found = inboxes_.find(id);
   if (found == inboxes_.end()) {
     auto actor = node_.actors().find(id);
@@ -143,7 +146,10 @@ void mail_receiver::reject(const envelope& cover, caf::abstract_actor& receiver,
 
 void mail_receiver::charge(inbox& target, std::size_t cost) {
   target.unreturned += cost;
-  if (target.unreturned < credit_lump(port_.config().mail_budget)) return;
+  if (target.unreturned >= credit_lump(node_.config().mail_budget)) return_credit(target);
+}
+
+void mail_receiver::return_credit(inbox& target) {
   const control_head credit{
       .kind = frame_kind::mail_credit, .id = target.actor->id(), .size = std::exchange(target.unreturned, 0)};
   // A blocking actor would keep a marker for ever, so its credit returns on delivery.

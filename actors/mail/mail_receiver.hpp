@@ -50,15 +50,18 @@ private:
     std::size_t unreturned = 0;
   };
 
-  void hold(const envelope& cover, byte_reader& in);
+  // `on_mail` is flattened; what is rare is kept out of it.
+  [[gnu::noinline]] void hold(const envelope& cover, byte_reader& in);
   void fetch(const std::shared_ptr<held>& item, const attachment_head& attached, buffer shared);
   void release_held();
   void deliver(const envelope& cover, bytes_view body, std::span<attachment_holder> attachments, const status& failure);
   caf::mailbox_element_ptr decode(const envelope& cover, bytes_view body, std::span<attachment_holder> attachments);
-  void reject(const envelope& cover, caf::abstract_actor& receiver, const status& reason);
+  [[gnu::noinline]] void reject(const envelope& cover, caf::abstract_actor& receiver, const status& reason);
   inbox* find_inbox(caf::actor_id id);
+  [[gnu::noinline]] inbox* look_up_inbox(caf::actor_id id);
   caf::strong_actor_ptr sender_of(const envelope& cover);
   void charge(inbox& target, std::size_t cost);
+  [[gnu::noinline]] void return_credit(inbox& target);
   void apply(const control_head& head, bytes_view body);
   void learn_signature(std::uint32_t number, bytes_view names);
   void on_down(caf::actor_id id, bytes_view encoded_reason);

@@ -27,6 +27,10 @@ std::uint32_t mail_sender::signature_for(const compat::content& values) {
     if (type_table::has_signature(values, signatures_[last_signature_])) return last_signature_;
     last_signature_ = (last_signature_ + 1) % signatures_.size();
   }
+  return add_signature(values);
+}
+
+std::uint32_t mail_sender::add_signature(const compat::content& values) {
   if (signatures_.size() == most_signatures) throw error{errc::exhausted, "too many different lists of types"};
   signatures_.push_back(node_.actors().types().signature_of(values));
   last_signature_ = signatures_.size() - 1;
@@ -52,8 +56,18 @@ mail_sender::envelope mail_sender::encode(caf::actor_id to, const caf::mailbox_e
         cover.third_party = worker;
     }
   }
-  if (node_.introductions().has_mentions())
-    node_.introductions().introduce_mentioned(peer_, [this](auto& head, bytes_view body) { port_.send(head, body); });
+  const std::size_t size = out.out.view().size();
+  cover.cost = mail_cost(size);
+  if (!out.attachments.empty() || size > std::min(longest_inline_body, node_.config().max_mail)) wrap_large(cover, out);
+  if (node_.introductions().has_mentions()) introduce_mentioned();
+  return cover;
+}
+
+void mail_sender::introduce_mentioned() {
+  node_.introductions().introduce_mentioned(peer_, [this](auto& head, bytes_view body) { port_.send(head, body); });
+}
+
+void mail_sender::wrap_large(envelope& cover, encoder& out) {
   std::size_t size = out.out.view().size();
   for (const auto& each : out.attachments) size += each.data.size();
   if (size > port_.config().max_mail)
@@ -64,13 +78,15 @@ mail_sender::envelope mail_sender::encode(caf::actor_id to, const caf::mailbox_e
     out.attachments.push_back({body.view(), body, 0});
     cover.head.flags |= mail_head::body_is_attached;
   }
-  return cover;
 }
 
 // Sending
 
 mail_sender::destination* mail_sender::find_destination(caf::actor_id to) {
-  if (last_destination_.first == to) return last_destination_.second;
+  return last_destination_.first == to ? last_destination_.second : look_up_destination(to);
+}
+
+mail_sender::destination* mail_sender::look_up_destination(caf::actor_id to) {
   if (!failure_.ok() || (!destinations_.contains(to) && !node_.actors().has_proxy(peer_, to))) return nullptr;
   last_destination_ = {to, &destinations_[to]};
   return last_destination_.second;
@@ -102,7 +118,7 @@ status mail_sender::check_overload(destination& target, const envelope& cover, c
           "its receiver is " + format_size(limit) + " behind (use comm::ask_for_room, or raise COMM_BACKLOG_LIMIT)"};
 }
 
-void mail_sender::send(caf::actor_id to, caf::mailbox_element_ptr element) {
+[[gnu::flatten]] void mail_sender::send(caf::actor_id to, caf::mailbox_element_ptr element) {
   destination* target = find_destination(to);
   if (target == nullptr)
     return bounce(element->sender, element->mid, failure_.ok() ? caf::error{} : to_error(failure_));
@@ -119,19 +135,26 @@ void mail_sender::send(caf::actor_id to, caf::mailbox_element_ptr element) {
     return refuse(to, *element, status_of(problem, errc::unknown_type));
   }
   ++node_.actors().mail_events;
+  if (out.attachments.empty() && target->backlog.empty() && admits(*target, cover.cost, budget_))
+    return transmit(*target, cover, out.out.view(), out.attachments, {});
+  send_or_keep(*target, cover, out, std::move(element));
+}
+
+void mail_sender::send_or_keep(destination& target, const envelope& cover, encoder& out,
+                               caf::mailbox_element_ptr element) {
   caf::strong_actor_ptr requester = cover.id.is_request() ? element->sender : nullptr;
   std::shared_ptr<const void> keeper;
   if (std::ranges::any_of(out.attachments, [](const attachment& each) { return each.owner.empty(); }))
     keeper = std::move(element);
-  if (may_go_now(*target, cover)) {
-    transmit(*target, cover, out.out.view(), out.attachments, keeper);
+  if (may_go_now(target, cover)) {
+    transmit(target, cover, out.out.view(), out.attachments, keeper);
     return out.attachments.clear();
   }
   const bytes_view body = out.out.view();
-  target->backlog.push_back(
+  target.backlog.push_back(
       {cover, ++last_parcel_, {body.begin(), body.end()}, std::move(out.attachments), keeper, std::move(requester)});
-  target->backlog_bytes += cover.cost;
-  target->urgent_waiting += cover.id.is_urgent_message() ? 1 : 0;
+  target.backlog_bytes += cover.cost;
+  target.urgent_waiting += cover.id.is_urgent_message() ? 1 : 0;
   ++waiting_;
 }
 
@@ -147,12 +170,18 @@ void mail_sender::note_request(const envelope& cover) {
   tell<&endpoint_actor::send_control>(node_.endpoint(origin), news, bytes_view{});
 }
 
-void mail_sender::transmit(destination& target, envelope cover, bytes_view body,
+void mail_sender::transmit(destination& target, const envelope& cover, bytes_view body,
                            const std::vector<attachment>& attachments, const std::shared_ptr<const void>& keeper) {
   target.in_flight += cover.cost;
   ++transmitted_;
+  if (cover.id == caf::make_message_id() && cover.third_party == 0 && attachments.empty())
+    return port_.send(bytes_of(cover.head), body);
+  transmit_with_extras(cover, body, attachments, keeper);
+}
+
+void mail_sender::transmit_with_extras(envelope cover, bytes_view body, const std::vector<attachment>& attachments,
+                                       const std::shared_ptr<const void>& keeper) {
   const bool has_id = cover.id != caf::make_message_id();
-  if (!has_id && cover.third_party == 0 && attachments.empty()) return port_.send(bytes_of(cover.head), body);
   if (cover.id.is_request()) note_request(cover);
   cover.head.flags |=
       (has_id ? mail_head::has_message_id : 0) | (cover.third_party != 0 ? mail_head::has_third_party_sender : 0);

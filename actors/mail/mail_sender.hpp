@@ -36,6 +36,8 @@ public:
   [[nodiscard]] std::size_t awaited() const noexcept { return awaited_; }
 
 private:
+  // `send` is flattened; what is rare is kept out of it.
+
   struct envelope {
     mail_head head;
     caf::message_id id;
@@ -67,20 +69,30 @@ private:
   };
 
   destination* find_destination(caf::actor_id to);
+  [[gnu::noinline]] destination* look_up_destination(caf::actor_id to);
   envelope encode(caf::actor_id to, const caf::mailbox_element& element, encoder& out);
+  [[gnu::noinline]] void wrap_large(envelope& cover, encoder& out);
+  [[gnu::noinline]] void introduce_mentioned();
   std::uint32_t signature_for(const compat::content& values);
+  [[gnu::noinline]] std::uint32_t add_signature(const compat::content& values);
   [[nodiscard]] bool admits(const destination& target, std::size_t cost, std::size_t budget) const noexcept;
   [[nodiscard]] bool may_go_now(destination& target, const envelope& cover);
-  status check_overload(destination& target, const envelope& cover, const caf::mailbox_element& element);
+  [[gnu::noinline]] status check_overload(destination& target, const envelope& cover,
+                                          const caf::mailbox_element& element);
   void note_request(const envelope& cover);
-  void transmit(destination& target, envelope cover, bytes_view body, const std::vector<attachment>& attachments,
+  [[gnu::noinline]] void send_or_keep(destination& target, const envelope& cover, encoder& out,
+                                      caf::mailbox_element_ptr element);
+  [[gnu::noinline]] void transmit_with_extras(envelope cover, bytes_view body,
+                                              const std::vector<attachment>& attachments,
+                                              const std::shared_ptr<const void>& keeper);
+  void transmit(destination& target, const envelope& cover, bytes_view body, const std::vector<attachment>& attachments,
                 const std::shared_ptr<const void>& keeper);
   void release(destination& target, std::list<parcel>::iterator at);
   void release_from(destination& target, actor_name sender);
   void drain(destination& target);
   void note_left(const parcel& item);
   void send_mark();
-  void refuse(caf::actor_id to, const caf::mailbox_element& element, const status& reason);
+  [[gnu::noinline]] void refuse(caf::actor_id to, const caf::mailbox_element& element, const status& reason);
   void abandon(destination& target, const caf::error& reason);
 
   peer_port& port_;

@@ -13,14 +13,14 @@ bool is_exit_by_link(const caf::mailbox_element& element) {
 
 }  // namespace
 
-void bounce(const caf::strong_actor_ptr& sender, caf::message_id id, const caf::error& reason) {
+[[gnu::noinline]] void bounce(const caf::strong_actor_ptr& sender, caf::message_id id, const caf::error& reason) {
   if (!sender || !id.is_request()) return;
   const bool names_a_peer = reason && to_status(reason).code() != errc::aborted;
   caf::error answer = names_a_peer ? reason : caf::make_error(caf::sec::request_receiver_down);
   compat::deliver(*sender->get(), compat::make_element(nullptr, id.response_id(), std::move(answer)));
 }
 
-void proxy::forward(caf::mailbox_element_ptr element) {
+[[gnu::flatten]] void proxy::forward(caf::mailbox_element_ptr element) {
   if (compat::has_ended(*this)) {
     if (element->mid.is_request()) detail::bounce(element->sender, element->mid, fail_state());
   } else if (!element->sender && compat::as_exit_message(*element) != nullptr) {

@@ -78,13 +78,10 @@ void endpoint_actor::describe(const std::function<void(const route_choice&)>& an
 
 // Requests
 
-void endpoint_actor::submit(request_state& request) {
+void endpoint_actor::submit_rare(request_state& request) {
   if (request.kind == op::close || request.kind == op::abort) return close(request);
   if (!closing_.ok()) return finish(request, closing_);
-  if (request.kind == op::send)
-    tags_.send(request);
-  else
-    accesses_.submit(request);
+  accesses_.submit(request);
 }
 
 void endpoint_actor::interrupt(const ticket& which, errc why) {
@@ -122,37 +119,21 @@ void endpoint_actor::on_actor_ended(caf::actor_id id, const caf::error& reason) 
 
 // Frames
 
-template <class Action>
-void endpoint_actor::checking(Action action) {
-  try {
-    action();
-  } catch (const error& problem) {
-    const status reason = node_.peers().describe_loss(peer_, problem.status());
-    node_.log().error(reason.message());
-    abort(reason);
-  }
+void endpoint_actor::disown_peer(const error& problem) {
+  const status reason = node_.peers().describe_loss(peer_, problem.status());
+  node_.log().error(reason.message());
+  abort(reason);
 }
 
-void endpoint_actor::on_frame(transport_actor* via, bytes_view frame) {
-  if (is_lost()) return;
-  if (!heard_) {
-    heard_ = true;
-    inbound_ = via;
-    if (route_.link != nullptr) node_.count_connecting(-1);
-  }
-  checking([&] { dispatch(via, frame); });
-  if (!closers_.empty()) say_goodbye_if_idle();
+void endpoint_actor::hear_first(transport_actor* via) {
+  heard_ = true;
+  inbound_ = via;
+  if (route_.link != nullptr) node_.count_connecting(-1);
 }
 
-void endpoint_actor::dispatch(transport_actor* via, bytes_view frame) {
+void endpoint_actor::dispatch_rare(transport_actor* via, bytes_view frame) {
   byte_reader in{frame};
-  const auto kind = static_cast<frame_kind>(frame[0]);
-  if (kind == frame_kind::eager) {
-    const auto head = read_head<tag_head>(in);
-    return tell<&worker_actor::on_eager>(node_.worker(), peer_, head, in.rest());
-  }
-  switch (kind) {
-    case frame_kind::mail: return mail_in_.on_mail(frame);
+  switch (static_cast<frame_kind>(frame[0])) {
     case frame_kind::offer: {
       const auto head = read_head<tag_head>(in);
       const auto ref = read_head<bulk_ref>(in);
@@ -233,15 +214,9 @@ void endpoint_actor::on_descriptor(bytes_view frame, descriptor fd) {
 
 // The protocols' calls
 
-void endpoint_actor::send(bytes_view head, bytes_view body) {
-  if (is_lost() || said_goodbye_) return;
-  if (route_.link != nullptr) return tell<&transport_actor::send>(*route_.link, peer_, head, body);
+void endpoint_actor::keep_for_route(bytes_view head, bytes_view body) {
   auto& frame = early_frames_.emplace_back(head.begin(), head.end());
   frame.insert(frame.end(), body.begin(), body.end());
-}
-
-void endpoint_actor::send_request(const tag_head& head, request_state& request) {
-  tell<&transport_actor::send_request>(*route_.link, peer_, head, request);
 }
 
 void endpoint_actor::send_stream(stream data) {

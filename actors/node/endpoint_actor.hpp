@@ -78,8 +78,19 @@ private:
   [[nodiscard]] const std::string& peer_name() const noexcept override { return name_; }
 
   template <class Action>
-  void checking(Action action);
+  void checking(Action action) {
+    try {
+      action();
+    } catch (const error& problem) {
+      disown_peer(problem);
+    }
+  }
+  void disown_peer(const error& problem);
+  void submit_rare(request_state& request);
+  void keep_for_route(bytes_view head, bytes_view body);
+  void hear_first(transport_actor* via);
   void dispatch(transport_actor* via, bytes_view frame);
+  void dispatch_rare(transport_actor* via, bytes_view frame);
   void on_control(transport_actor* via, const control_head& head, byte_reader& rest);
   void on_chunk(byte_reader& in);
   void on_greeting(transport_actor* via, bytes_view address);

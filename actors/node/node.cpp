@@ -130,20 +130,6 @@ void node::warn_once(const std::string& text) {
 
 // Requests
 
-void node::route(request_state& request) {
-  if (request.for_endpoint())
-    tell<&endpoint_actor::submit>(endpoint(request.peer), request);
-  else
-    tell<&worker_actor::submit>(*worker_, request);
-}
-
-void node::submit(request_state& request) {
-  enter();
-  if (request.timeout != request_state::no_timeout || !request.result.outcome.ok()) return start_slowly(request);
-  route(request);
-  if (turns().is_current()) turns().disturb();
-}
-
 void node::start_slowly(request_state& request) {
   const bool is_sound = request.result.outcome.ok();
   const time_point deadline = after(turns().now(), request.timeout);
@@ -162,8 +148,7 @@ void node::start_slowly(request_state& request) {
   route(request);
 }
 
-void node::finish(request_state& request) {
-  turns().count_event();
+void node::finish_fully(request_state& request) {
   if (request.timer) turns().cancel(request.timer);
   if (request.extra) {
     if (!request.extra->pieces.empty()) scatter(request);
@@ -175,11 +160,14 @@ void node::finish(request_state& request) {
     return turns().call_back(request);
   } else if (!request.detached) {
     request.ended.store(true, std::memory_order_release);  // [ended]
-    if (distant_waiters_ == 0) return;
-    ++endings_;
-    return endings_.notify_all();
+    return distant_waiters_ != 0 ? wake_distant_waiters() : void();
   }
   delete &request;
+}
+
+void node::wake_distant_waiters() {
+  ++endings_;
+  endings_.notify_all();
 }
 
 void node::interrupt(const ticket& which, errc why) {
@@ -237,8 +225,7 @@ void node::wait(const request_state& request) {
 void node::wait_from_afar(const request_state& request) {
   turns().post([this] {
     ++distant_waiters_;
-    ++endings_;
-    endings_.notify_all();
+    wake_distant_waiters();
   });
   for (auto seen = endings_.load(); !request.ended.load(std::memory_order_acquire); seen = endings_.load())
     endings_.wait(seen);

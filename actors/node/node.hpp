@@ -81,8 +81,7 @@ public:
     if (is_turned_by_application()) turns().claim();
   }
 
-  void submit(request_state& request) override;
-  void finish(request_state& request) override;
+  request_state* submit(request_state& request) override;
   void interrupt(const ticket& which, errc why) override;
   void abandon(request_state& request) override;
   void turn_once() override;
@@ -110,6 +109,8 @@ private:
   endpoint_actor& find_or_make_endpoint(int peer);
   void route(request_state& request);
   void start_slowly(request_state& request);
+  void finish_fully(request_state& request) override;
+  void wake_distant_waiters();
   void wait_from_afar(const request_state& request);
   void settle();
 
@@ -135,7 +136,6 @@ private:
   introducer introductions_{*this};
   std::vector<endpoint_actor*> known_endpoints_;
   int connecting_ = 0;
-  int distant_waiters_ = 0;
   bool warned_ = false;
   bool has_transports_ = true;
   status closed_;

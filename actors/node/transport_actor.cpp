@@ -57,16 +57,6 @@ void transport_actor::connect(int peer, const worker_address* address) {
   if (lane_of(peer).end.ok()) driver_->as_link()->connect(peer, *address);
 }
 
-void transport_actor::send(int peer, bytes_view head, bytes_view body) {
-  if (auto& to = lane_of(peer); to.end.ok()) to.waiting.send(head, body, nullptr);
-}
-
-void transport_actor::send_request(int peer, const tag_head& head, request_state& request) {
-  auto& to = lane_of(peer);
-  if (!to.end.ok()) return finish(request, to.end);
-  to.waiting.send(bytes_of(head), request.memory, &request);
-}
-
 void transport_actor::send_stream(int peer, stream data) {
   if (!lane_of(peer).end.ok()) return;
   lanes_[peer]->waiting.add(std::move(data));
@@ -154,10 +144,6 @@ void transport_actor::poll_at(time_point when) {
 int transport_actor::admit(worker_id id) {
   const int peer = node_.peers().admit(id);
   return peer >= 0 && lane_of(peer).end.ok() ? peer : -1;
-}
-
-void transport_actor::on_frame(int peer, bytes_view frame) {
-  tell<&endpoint_actor::on_frame>(*lane_of(peer).endpoint, this, frame);
 }
 
 void transport_actor::on_descriptor(int peer, bytes_view frame, descriptor fd) {

@@ -23,15 +23,11 @@ void worker_actor::on_each_loss(loss_handler handler) {
 
 // Requests
 
-void worker_actor::submit(request_state& request) {
+void worker_actor::submit_rare(request_state& request) {
   if (!closed_.ok()) return finish(request, closed_);
   if (request.kind == op::withdraw) return withdraw(request);
-  if (request.kind == op::task) {
-    tasks_.insert(&request);
-    return request.extra->work->start(request);
-  }
-  if (request.owner != nullptr) watch_poster(*static_cast<caf::abstract_actor*>(request.owner));
-  matcher_.post(request);
+  tasks_.insert(&request);
+  request.extra->work->start(request);
 }
 
 void worker_actor::interrupt(const ticket& which, errc why) {
@@ -50,8 +46,8 @@ void worker_actor::interrupt(const ticket& which, errc why) {
 }
 
 void worker_actor::watch_poster(caf::abstract_actor& poster) {
-  const caf::actor_id id = poster.id();
-  if (std::exchange(last_poster_, id) == id || !posters_.insert(id).second) return;
+  const caf::actor_id id = last_poster_ = poster.id();
+  if (!posters_.insert(id).second) return;
   poster.attach_functor([self = actor_ref{*this}, id] { tell_by_mail<&worker_actor::on_poster_ended>(*self, id); });
 }
 
@@ -136,10 +132,6 @@ void worker_actor::overdrawn(int peer) {
                                node_.peers().describe_loss(peer, {errc::protocol_error, "it sent beyond its credit"}));
 }
 
-void worker_actor::on_eager(int peer, const tag_head& head, bytes_view payload) {
-  if (!matcher_.on_eager(peer, head, payload)) overdrawn(peer);
-}
-
 void worker_actor::on_offer(int peer, const tag_head& head, const bulk_ref& ref, buffer shared) {
   if (!matcher_.on_offer(peer, head, ref, std::move(shared))) overdrawn(peer);
 }
@@ -183,10 +175,6 @@ void worker_actor::send(int peer, const control_head& head) {
 
 void worker_actor::watch(int peer) {
   node_.endpoint(peer);
-}
-
-bool worker_actor::orphaned(const request_state& request) const {
-  return compat::has_ended(*static_cast<const caf::abstract_actor*>(request.owner));
 }
 
 std::string worker_actor::name_of(int peer) const {

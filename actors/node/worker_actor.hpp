@@ -75,6 +75,7 @@ private:
   void run_after(duration delay, std::function<void()> action) override { perform_after(delay, std::move(action)); }
   [[nodiscard]] std::string name_of(int peer) const override;
 
+  void submit_rare(request_state& request);
   void watch_poster(caf::abstract_actor& poster);
   void overdrawn(int peer);
   void withdraw(request_state& request);

@@ -52,8 +52,8 @@ enum class frame_kind : std::uint8_t {
 };
 
 /// What a peer wrote wrong. It closes the connection.
-[[noreturn]] inline void malformed(const std::string& what) {
-  throw error{errc::protocol_error, "it sent " + what};
+[[noreturn, gnu::noinline]] inline void malformed(std::string_view what) {
+  throw error{errc::protocol_error, "it sent " + std::string{what}};
 }
 
 template <plain Head>
@@ -88,6 +88,11 @@ struct tag_head {
   std::uint32_t context = 0;
   std::uint64_t tag = 0;
 };
+
+/// Made of whole words, because a CPU stalls when it reads a word that it has just written in parts.
+inline tag_head eager_head(std::uint32_t context, std::uint64_t tag) noexcept {
+  return std::bit_cast<tag_head>(std::array{std::uint64_t{context} << 32 | std::uint64_t(frame_kind::eager), tag});
+}
 
 /// A piece of bulk data. One cache line long, so that the data behind it is aligned in a ring.
 struct chunk_head {

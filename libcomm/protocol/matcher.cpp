@@ -7,18 +7,8 @@
 namespace comm::detail {
 namespace {
 
-bool matches(const request_state& request, std::uint32_t context, std::uint64_t tag) noexcept {
-  return request.context == context && ((request.result.tag ^ tag) & request.mask) == 0;
-}
-
 bool is_probe(const request_state& request) noexcept {
   return request.kind == op::probe || request.kind == op::matched_probe;
-}
-
-void describe(request_state& request, int peer, std::uint64_t tag, std::size_t size) {
-  request.result.peer = request.members->rank_of(peer);
-  request.result.tag = tag;
-  request.result.size = size;
 }
 
 /// Gives a receive that has no memory a buffer, or fails it.
@@ -40,22 +30,11 @@ matcher::~matcher() {
 }
 
 void matcher::add_sources(int last) {
-  while (sources_.size() <= static_cast<std::size_t>(last)) sources_.push_back(std::make_unique<source>());
+  while (sources_.size() <= static_cast<std::size_t>(last))
+    sources_.push_back(std::make_unique<source>(static_cast<int>(sources_.size())));
 }
 
 // Credit
-
-bool matcher::charge(int peer, std::uint32_t context, std::size_t cost) {
-  auto& credit = source_of(peer).pools[pool_of(context)];
-  credit.owed += cost;
-  return credit.owed <= config_.tag_budget;
-}
-
-void matcher::refund(int peer, std::uint32_t context, std::size_t cost) {
-  auto& credit = sources_[peer]->pools[pool_of(context)];
-  credit.returnable += cost;
-  if (credit.starved || credit.returnable >= config_.tag_budget / 4) return_credit(peer, pool_of(context));
-}
 
 void matcher::return_credit(int peer, std::size_t index) {
   auto& credit = sources_[peer]->pools[index];
@@ -95,65 +74,32 @@ void matcher::time_stall(int peer, std::size_t index) {
 
 // Messages
 
-request_state* matcher::take_posted(int peer, std::uint32_t context, std::uint64_t tag) {
-  const auto first_in = [&](request_list& list) -> request_state* {
-    for (auto& request : list)
-      if (matches(request, context, tag)) return &request;
-    return nullptr;
-  };
-  for (;;) {
-    auto* request = first_in(sources_[peer]->posted);
-    if (auto* any = first_in(any_posted_); any != nullptr && (request == nullptr || any->order < request->order))
-      request = any;
-    if (request == nullptr) return nullptr;
-    auto& list = list_for(*request);
-    list.erase(list.iterator_to(*request));
-    // The news of an actor's exit comes by mail, and its memory may be gone before that.
-    if (request->owner == nullptr || !port_.orphaned(*request)) return request;
-    finish(*request, {errc::cancelled, "its actor has ended"});
-  }
-}
-
-bool matcher::accept(request_state& request, int peer, std::uint64_t tag, std::size_t size) {
-  describe(request, peer, tag, size);
-  if (request.allocates || size <= request.memory.size()) return true;
-  truncate(request, peer);
-  return false;
-}
-
 void matcher::truncate(request_state& request, int peer) {
   finish(request, {errc::truncated, port_.name_of(peer) + " sent " + std::to_string(request.result.size) +
                                         " bytes with tag " + std::to_string(request.result.tag) +
                                         ", but the receive has room for " + std::to_string(request.memory.size())});
 }
 
-bool matcher::on_eager(int peer, const tag_head& head, bytes_view payload) {
-  const std::size_t cost = tag_cost(payload.size());
-  if (!charge(peer, head.context, cost)) return false;
-  auto* request = take_posted(peer, head.context, head.tag);
-  if (request == nullptr || request->kind != op::recv || request->allocates) {
-    arrive({peer, head.context, head.tag, payload.size(), cost, buffer::copy_of(payload), {}, true}, request);
-    return true;
-  }
-  if (accept(*request, peer, head.tag, payload.size())) {
-    copy_bytes(request->memory.data(), payload.data(), payload.size());
-    finish(*request);
-  }
-  refund(peer, head.context, cost);
-  return true;
+void matcher::arrive_eager(int peer, const tag_head& head, bytes_view payload, request_state* first) {
+  arrive({peer, head.context, head.tag, payload.size(), tag_cost(payload.size()), buffer::copy_of(payload), {}, true},
+         first);
+}
+
+void matcher::dismiss_orphan(request_state& request) {
+  finish(request, {errc::cancelled, "its actor has ended"});
 }
 
 bool matcher::on_offer(int peer, const tag_head& head, const bulk_ref& ref, buffer shared) {
-  if (!charge(peer, head.context, tag_cost(0))) return false;
+  if (!charge(source_of(peer), head.context, tag_cost(0))) return false;
   const bool whole = shared.size() == ref.size;
   arrive({peer, head.context, head.tag, ref.size, tag_cost(0), std::move(shared), ref, whole},
-         take_posted(peer, head.context, head.tag));
+         take_posted(*sources_[peer], head.context, head.tag));
   return true;
 }
 
 void matcher::arrive(message arrival, request_state* first) {
   for (; first != nullptr && first->kind == op::probe;
-       first = take_posted(arrival.peer, arrival.context, arrival.tag)) {
+       first = take_posted(*sources_[arrival.peer], arrival.context, arrival.tag)) {
     describe(*first, arrival.peer, arrival.tag, arrival.size);
     finish(*first);
   }
@@ -165,7 +111,7 @@ void matcher::arrive(message arrival, request_state* first) {
 }
 
 void matcher::deliver(request_state& request, message& arrival) {
-  refund(arrival.peer, arrival.context, arrival.cost);
+  refund(*sources_[arrival.peer], arrival.context, arrival.cost);
   if (accept(request, arrival.peer, arrival.tag, arrival.size)) {
     if (!arrival.lost.ok()) return finish(request, arrival.lost);
     if (arrival.whole) {
@@ -191,7 +137,7 @@ void matcher::unlink(message& waiting) {
 void matcher::discard(message& waiting, errc answer) {
   unlink(waiting);
   const std::unique_ptr<message> owner{&waiting};
-  refund(waiting.peer, waiting.context, waiting.cost);
+  refund(*sources_[waiting.peer], waiting.context, waiting.cost);
   if (waiting.ref.id != 0) port_.send(waiting.peer, {.kind = frame_kind::taken, .code = answer, .id = waiting.ref.id});
 }
 
@@ -248,14 +194,17 @@ status matcher::why_hopeless(const request_state& request) {
   return {};
 }
 
-void matcher::post(request_state& request) {
-  if (request.kind == op::recv_claimed) return post_claimed(request);
-  if (auto* waiting = find_unexpected(request)) return satisfy(request, *waiting);
-  if (!lost_peers_.empty())
-    if (auto reason = why_hopeless(request); !reason.ok()) return finish(request, std::move(reason));
-  request.order = ++last_order_;
-  list_for(request).push_back(request);
-  if (request.peer != any_source && !std::exchange(sources_[request.peer]->watched, true)) port_.watch(request.peer);
+bool matcher::ends_at_once(request_state& request) {
+  if (request.kind == op::recv_claimed) {
+    post_claimed(request);
+  } else if (auto* waiting = find_unexpected(request)) {
+    satisfy(request, *waiting);
+  } else if (auto reason = why_hopeless(request); !reason.ok()) {
+    finish(request, std::move(reason));
+  } else {
+    return false;
+  }
+  return true;
 }
 
 void matcher::fail_if(const std::function<bool(const request_state&)>& selects, const status& reason) {

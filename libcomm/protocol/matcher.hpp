@@ -1,6 +1,5 @@
 #pragma once
 
-#include <boost/intrusive/list.hpp>
 #include <deque>
 #include <unordered_map>
 
@@ -69,11 +68,6 @@ private:
     list_hook in_source;
   };
 
-  template <class T, list_hook T::*Hook>
-  using list_of = boost::intrusive::list<T, boost::intrusive::member_hook<T, list_hook, Hook>,
-                                         boost::intrusive::constant_time_size<false>>;
-  using request_list = list_of<request_state, &request_state::hook>;
-
   struct pool {
     /// Cost of the messages that have arrived and whose credit has not gone back.
     std::size_t owed = 0;
@@ -84,6 +78,9 @@ private:
   };
 
   struct source {
+    explicit source(int number) noexcept : peer{number} {}
+
+    int peer;
     request_list posted;
     list_of<message, &message::in_source> unexpected;
     std::array<pool, tag_pools> pools;
@@ -97,15 +94,19 @@ private:
   }
   [[gnu::cold]] void add_sources(int last);
   [[gnu::cold]] void truncate(request_state& request, int peer);
-  request_list& list_for(const request_state& request) {
-    return request.peer == any_source ? any_posted_ : source_of(request.peer).posted;
-  }
-  bool charge(int peer, std::uint32_t context, std::size_t cost);
-  void refund(int peer, std::uint32_t context, std::size_t cost);
+  bool charge(source& from, std::uint32_t context, std::size_t cost) const;
+  void refund(source& from, std::uint32_t context, std::size_t cost);
   void return_credit(int peer, std::size_t index);
   void time_stall(int peer, std::size_t index);
 
-  request_state* take_posted(int peer, std::uint32_t context, std::uint64_t tag);
+  static bool matches(const request_state& request, std::uint32_t context, std::uint64_t tag) noexcept {
+    return request.context == context && ((request.result.tag ^ tag) & request.mask) == 0;
+  }
+  static void describe(request_state& request, int peer, std::uint64_t tag, std::size_t size);
+  request_state* take_posted(source& from, std::uint32_t context, std::uint64_t tag);
+  [[gnu::cold]] static void dismiss_orphan(request_state& request);
+  bool ends_at_once(request_state& request);
+  void arrive_eager(int peer, const tag_head& head, bytes_view payload, request_state* first);
   message* find_unexpected(const request_state& request);
   void arrive(message arrival, request_state* first);
   void unlink(message& waiting);
@@ -125,5 +126,78 @@ private:
   std::vector<int> lost_peers_;
   std::uint64_t last_order_ = 0;
 };
+
+// What a small message and its receive pass through is here, to be inlined into the worker.
+
+inline void matcher::post(request_state& request) {
+  const bool may_end = !unexpected_.empty() || !lost_peers_.empty() || request.kind == op::recv_claimed;
+  if (may_end && ends_at_once(request)) return;
+  request.order = ++last_order_;
+  if (request.peer == any_source) return any_posted_.push_back(request);
+  source& from = source_of(request.peer);
+  from.posted.push_back(request);
+  if (from.watched) return;
+  from.watched = true;
+  port_.watch(from.peer);
+}
+
+inline bool matcher::charge(source& from, std::uint32_t context, std::size_t cost) const {
+  return (from.pools[pool_of(context)].owed += cost) <= config_.tag_budget;
+}
+
+inline void matcher::refund(source& from, std::uint32_t context, std::size_t cost) {
+  auto& credit = from.pools[pool_of(context)];
+  credit.returnable += cost;
+  if (credit.starved || credit.returnable >= config_.tag_budget / 4) return_credit(from.peer, pool_of(context));
+}
+
+inline request_state* matcher::take_posted(source& from, std::uint32_t context, std::uint64_t tag) {
+  const auto first_in = [&](request_list& list) -> request_state* {
+    for (auto& request : list)
+      if (matches(request, context, tag)) return &request;
+    return nullptr;
+  };
+  for (;;) {
+    auto* request = first_in(from.posted);
+    if (auto* any = first_in(any_posted_); any != nullptr && (request == nullptr || any->order < request->order))
+      request = any;
+    if (request == nullptr) return nullptr;
+    (request->peer == any_source ? any_posted_ : from.posted).erase(request_list::s_iterator_to(*request));
+    // The news of an actor's exit comes by mail, and its memory may be gone before that.
+    if (request->owner == nullptr || !port_.orphaned(*request)) return request;
+    dismiss_orphan(*request);
+  }
+}
+
+inline void matcher::describe(request_state& request, int peer, std::uint64_t tag, std::size_t size) {
+  // A receive that names its source has that rank already.
+  if (request.peer == any_source) request.result.peer = request.members->rank_of(peer);
+  request.result.tag = tag;
+  request.result.size = size;
+}
+
+inline bool matcher::accept(request_state& request, int peer, std::uint64_t tag, std::size_t size) {
+  describe(request, peer, tag, size);
+  if (size <= request.memory.size() || request.allocates) return true;
+  truncate(request, peer);
+  return false;
+}
+
+inline bool matcher::on_eager(int peer, const tag_head& head, bytes_view payload) {
+  source& from = source_of(peer);
+  const std::size_t cost = tag_cost(payload.size());
+  if (!charge(from, head.context, cost)) return false;
+  auto* request = take_posted(from, head.context, head.tag);
+  if (request == nullptr || request->kind != op::recv || (request->allocates && !payload.empty())) {
+    arrive_eager(peer, head, payload, request);
+    return true;
+  }
+  if (accept(*request, peer, head.tag, payload.size())) {
+    copy_bytes(request->memory.data(), payload.data(), payload.size());
+    finish(*request);
+  }
+  refund(from, head.context, cost);
+  return true;
+}
 
 }  // namespace comm::detail

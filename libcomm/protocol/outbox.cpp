@@ -76,8 +76,7 @@ std::size_t outbox::pump() {
 
 void outbox::on_drained() {
   blocked_ = holding_ = false;
-  for (auto* request : held_) finish(*request);
-  held_.clear();
+  held_.clear_and_dispose([](request_state* request) { finish(*request); });
 }
 
 void outbox::expire(const ticket& which, const std::string& peer_name) {
@@ -88,12 +87,13 @@ void outbox::expire(const ticket& which, const std::string& peer_name) {
     waiting.lent = {};
     found = std::exchange(waiting.request, nullptr);
   }
-  std::erase_if(held_, [&](request_state* held) { return which.names(*held) && (found = held) != nullptr; });
+  held_.remove_and_dispose_if([&](const request_state& held) { return which.names(held); },
+                              [&](request_state* held) { found = held; });
   if (found != nullptr) finish(*found, interruption(*found, errc::timed_out, "sending to " + peer_name));
 }
 
 void outbox::fail(const status& reason) {
-  for (auto* request : std::exchange(held_, {})) finish(*request, reason);
+  held_.clear_and_dispose([&](request_state* request) { finish(*request, reason); });
   for (auto& waiting : std::exchange(frames_, {}))
     if (waiting.request != nullptr) finish(*waiting.request, reason);
   streams_.clear();

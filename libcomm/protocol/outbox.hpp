@@ -18,7 +18,7 @@ public:
       if (result != send_result::full) return accepted(result, request);
       blocked_ = true;
     }
-    queue(head, body, request, {});
+    queue(head, body, request);
   }
   void send_descriptor(bytes_view head, descriptor fd) { queue(head, {}, nullptr, std::move(fd)); }
   void add(stream data) { streams_.push_back(std::move(data)); }
@@ -49,11 +49,11 @@ private:
     holding_ |= result == send_result::held;
     if (request == nullptr) return;
     if (result == send_result::held)
-      held_.push_back(request);
+      held_.push_back(*request);
     else
       finish(*request);
   }
-  void queue(bytes_view head, bytes_view body, request_state* request, descriptor fd);
+  void queue(bytes_view head, bytes_view body, request_state* request, descriptor fd = {});
   bool pump_frame();
   bool pump_stream();
 
@@ -66,7 +66,7 @@ private:
   std::deque<frame> frames_;
   std::deque<stream> streams_;
   std::size_t streamed_in_turn_ = 0;
-  std::vector<request_state*> held_;
+  request_list held_;
 };
 
 /// Puts the fragments of a frame together again.

@@ -20,23 +20,13 @@ void tag_sender::open(std::size_t budget) {
   for (std::size_t index = 0; index < tag_pools; ++index) drain(index);
 }
 
-bool tag_sender::is_eager(const request_state& request) const noexcept {
-  return request.memory.size() < eager_below_ && !request.synchronous &&
-         request.result.data.kind() != memory_kind::shared;
-}
-
 bool tag_sender::try_transmit(pool& credit, request_state& request) {
-  // Half of the collectives' credit is kept for offers. Otherwise data for calls that have to wait could fill it, and
-  // hold back a message of the call that they wait for.
-  const bool eager = is_eager(request) && (pool_of(request.context) == 0 ||
-                                           credit.in_flight + tag_cost(request.memory.size()) <= budget_ / 2);
-  const std::size_t cost = tag_cost(eager ? request.memory.size() : 0);
-  if (credit.in_flight + cost > budget_) return false;
-  credit.in_flight += cost;
-  const tag_head head{eager ? frame_kind::eager : frame_kind::offer, {}, request.context, request.result.tag};
+  const bool eager = is_eager(request);
+  if (!charge(credit, eager ? request.memory.size() : 0)) return false;
   if (eager) {
-    port_.send_request(head, request);
+    port_.send_request(eager_head(request.context, request.result.tag), request);
   } else {
+    const tag_head head{frame_kind::offer, {}, request.context, request.result.tag};
     port_.send(bytes_of(head), bytes_of(bulk_.offer(request)));
     bulk_.announced();
   }

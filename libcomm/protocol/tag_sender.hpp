@@ -25,6 +25,11 @@ public:
 
   /// Sends wait until the peer's budget is known.
   void open(std::size_t budget);
+  /// True if the message has its credit now, and the caller is to send it whole.
+  [[nodiscard]] bool admits_at_once(const request_state& request) noexcept {
+    auto& credit = pools_[pool_of(request.context)];
+    return credit.backlog.empty() && is_eager(request) && charge(credit, request.memory.size());
+  }
   void send(request_state& request);
   void on_credit(const control_head& head);
   bool interrupt(const ticket& which, errc why);
@@ -39,7 +44,19 @@ private:
     bool said_starved = false;
   };
 
-  [[nodiscard]] bool is_eager(const request_state& request) const noexcept;
+  [[nodiscard]] bool is_eager(const request_state& request) const noexcept {
+    if (request.memory.size() >= eager_below_ || request.synchronous) return false;
+    // Half of the collectives' credit is kept for offers. Otherwise data for calls that have to wait could fill it,
+    // and hold back a message of the call that they wait for.
+    if (pool_of(request.context) != 0 && pools_[1].in_flight + tag_cost(request.memory.size()) > budget_ / 2)
+      return false;
+    return request.result.data.kind() != memory_kind::shared;
+  }
+  bool charge(pool& credit, std::size_t eager_bytes) const noexcept {
+    if (credit.in_flight + tag_cost(eager_bytes) > budget_) return false;
+    credit.in_flight += tag_cost(eager_bytes);
+    return true;
+  }
   bool try_transmit(pool& credit, request_state& request);
   void drain(std::size_t index);
 

@@ -146,8 +146,17 @@ public:
     next.word.store(++slot_position_ << 32 | flags | size, std::memory_order_release);  // [filled]
   }
 
-  /// In a burst, takes the line of a slot that is some frames ahead.
-  void expect_more() noexcept { prefetch_for_writing(&slot_at(slot_position_ + 8)); }
+  /// In a burst, takes the line of a slot just ahead. One further off goes back to the reader's prefetcher before use.
+  void expect_more() noexcept {
+    prefetch_for_writing(&slot_at(slot_position_ + 3));
+    had_burst_ = true;
+  }
+
+  /// The peer has spoken. Takes the lines of an answer like the last, so that they travel while it is being made.
+  void expect_answer() noexcept {
+    const std::uint64_t slots = std::exchange(had_burst_, false) ? 16 : 1;
+    for (std::uint64_t ahead = 0; ahead < slots; ++ahead) prefetch_for_writing(&slot_at(slot_position_ + ahead));
+  }
 
   /// While there is time, takes the lines that a frame like the last will need, so that writing it waits for none.
   void warm_up() noexcept {
@@ -174,6 +183,7 @@ private:
   }
 
   std::size_t last_size_ = 0;
+  bool had_burst_ = false;
 };
 
 class ring_reader : public ring {
@@ -186,8 +196,9 @@ public:
   ring_reader() = default;
   explicit ring_reader(descriptor fd) : ring{shared_file::open(std::move(fd))} { file_.close_descriptor(); }
 
+  [[nodiscard]] const std::atomic<std::uint64_t>& next_word() const noexcept { return slot_at(slot_position_).word; }
   [[nodiscard]] bool has_frame() const noexcept {
-    const auto word = slot_at(slot_position_).word.load(std::memory_order_acquire);  // [filled]
+    const auto word = next_word().load(std::memory_order_acquire);  // [filled]
     return word >> 32 == ((slot_position_ + 1) & 0xffffffff);
   }
 
@@ -197,7 +208,7 @@ public:
     const auto word = next.word.load(std::memory_order_relaxed);
     const std::size_t size = word & (slot::has_descriptor - 1);
     const bool has_descriptor = (word & slot::has_descriptor) != 0;
-    if (size == 0 || size > max_frame(capacity_)) throw error{errc::protocol_error, "its ring is damaged"};
+    if (size == 0 || size > max_frame(capacity_)) damaged();
     if (size <= next.frame.size()) return {{next.frame.data(), size}, has_descriptor};
     const auto [start, end] = place(size);
     data_position_ = end;
@@ -226,6 +237,9 @@ public:
   void stay_awake() noexcept { header_->reader_sleeps.store(0, std::memory_order_relaxed); }
 
   [[nodiscard]] std::size_t slot_count() const noexcept { return slot_count_; }
+
+private:
+  [[noreturn, gnu::noinline]] static void damaged() { throw error{errc::protocol_error, "its ring is damaged"}; }
 };
 
 }  // namespace comm::detail::shm

@@ -53,12 +53,19 @@ public:
     return std::all_of(active_.begin(), active_.end(), [](connection* each) { return can_sleep(*each); });
   }
 
+  bool post_lookout(lookout& watcher) override {
+    return !meeting_.must_retry() && std::all_of(active_.begin(), active_.end(), [&](connection* each) {
+      if (!each->failure.ok() || each->holding || each->wanted != 0) return false;
+      return !each->in || (watcher.watch(each->in.next_word()) && !each->in.has_frame());
+    });
+  }
+
 private:
   // link
 
   void connect(int peer, const worker_address& address) override { meeting_.connect(peer, address); }
 
-  send_result try_send(int peer, bytes_view head, bytes_view body) override {
+  [[gnu::flatten]] send_result try_send(int peer, bytes_view head, bytes_view body) override {
     connection* to = with_room(peer, head.size() + body.size());
     if (to == nullptr) return send_result::full;
     to->out.write(head, body);
@@ -98,7 +105,11 @@ private:
 
   void activate(connection& each) override {
     each.used = true;
-    if (std::exchange(each.active, true)) return;
+    if (!each.active) start_polling(each);
+  }
+
+  [[gnu::noinline]] void start_polling(connection& each) {
+    each.active = true;
     active_.push_back(&each);
     if (each.in) each.in.stay_awake();
   }
@@ -128,7 +139,9 @@ private:
     return nullptr;
   }
 
-  static void ring_bell(const connection& to) { send_message(to.socket.get(), bytes_of(std::uint64_t{0})); }
+  [[gnu::noinline]] static void ring_bell(const connection& to) {
+    send_message(to.socket.get(), bytes_of(std::uint64_t{0}));
+  }
 
   static void notify(connection& to) {
     if (to.out.reader_needs_waking()) ring_bell(to);
@@ -147,8 +160,11 @@ private:
     if (std::exchange(each.fenced, false) && !each.holding) each.out.warm_up();
     const std::size_t drained = each.holding || each.wanted != 0 ? release_writer(each) : 0;
     const bool was_flowing = std::exchange(each.flowing, each.in && each.in.has_frame());
+    if (!each.flowing) return drained;
     // Looking behind a lone frame can cost a cache miss, which would delay it.
-    return drained + (each.flowing ? receive(each, was_flowing ? frames_per_poll : 1) : 0);
+    const std::size_t frames = receive(each, was_flowing ? frames_per_poll : 1);
+    if (!was_flowing) each.out.expect_answer();
+    return drained + frames;
   }
 
   [[gnu::noinline]] std::size_t release_writer(connection& to) {

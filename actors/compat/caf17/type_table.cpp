@@ -52,7 +52,17 @@ private:
   boost::container::small_vector<caf::type_erased_value_ptr, 4> values_;
 };
 
+using small_boxes = recycled<std::array<std::byte, compat::small_box_size>>;
+
 }  // namespace
+
+void* compat::take_small_box() {
+  return small_boxes::operator new(small_box_size);
+}
+
+void compat::give_back_small_box(void* memory) noexcept {
+  small_boxes::operator delete(memory);
+}
 
 void compat::save_error(encoder& out, const caf::error& value) {
   out.save(value ? value.code() : std::uint8_t{0});
@@ -122,8 +132,7 @@ void type_table::save(encoder& out, const compat::content& values, const signatu
   }
 }
 
-caf::type_erased_value_ptr type_table::load_value(decoder& in, const type_entry& type) {
-  if (type.load != nullptr) return type.load(in);
+[[gnu::noinline]] caf::type_erased_value_ptr type_table::load_by_caf(decoder& in, const type_entry& type) {
   auto value = system_.types().make_value(type.name.substr(caf_prefix.size()));
   compat::with_deserializer(in, [&](caf::deserializer& source) { return value->load(source); });
   return value;
@@ -133,10 +142,10 @@ caf::message type_table::load_message(decoder& in, const signature& types) {
   return types.empty() ? caf::message{} : load_element(in, types)->move_content_to_message();
 }
 
-caf::mailbox_element_ptr type_table::load_element(decoder& in, const signature& types) {
+[[gnu::flatten]] caf::mailbox_element_ptr type_table::load_element(decoder& in, const signature& types) {
   auto* element = new received_element{types};
   caf::mailbox_element_ptr owner{element};
-  for (const auto* type : types) element->append(load_value(in, *type));
+  for (const auto* type : types) element->append(type->load != nullptr ? type->load(in) : load_by_caf(in, *type));
   return owner;
 }
 

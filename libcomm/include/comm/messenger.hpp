@@ -11,6 +11,8 @@ namespace comm {
 
 inline constexpr int any_source = -1;
 
+class messenger;
+
 namespace detail {
 
 struct scope;
@@ -22,6 +24,13 @@ concept borrowable = plain_range<R> && std::ranges::borrowed_range<R>;
 
 template <class R, class List>
 concept borrowable_unless = borrowable<R> && !std::is_same_v<std::remove_cvref_t<R>, List>;
+
+template <class List>
+std::size_t total_size(const List& pieces) noexcept {
+  std::size_t total = 0;
+  for (const auto piece : pieces) total += piece.size();
+  return total;
+}
 
 }  // namespace detail
 
@@ -41,6 +50,7 @@ public:
   source_data(const gather_list& pieces);
 
 private:
+  friend class messenger;
   friend struct detail::messenger_access;
 
   std::span<const std::byte> bytes_;
@@ -54,9 +64,10 @@ public:
   template <detail::borrowable_unless<scatter_list> Range>
   target_data(Range&& items) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it takes only ranges
       : bytes_{std::as_writable_bytes(std::span{items})} {}
-  target_data(scatter_list pieces);
+  target_data(scatter_list pieces) : target_data{buffer{detail::total_size(pieces)}} { pieces_ = std::move(pieces); }
 
 private:
+  friend class messenger;
   friend struct detail::messenger_access;
 
   std::span<std::byte> bytes_;
@@ -89,10 +100,18 @@ private:
 class messenger {
 public:
   /// Done when the data may be reused. Messages from one sender match in the order sent.
-  operation<sent> send(int to, std::uint64_t tag, source_data data = {}) const;
+  operation<sent> send(int to, std::uint64_t tag, source_data data = {}) const {
+    auto* state = prepare_send(to, tag, data.bytes_);
+    if (!data.owned_.empty()) give(*state, std::move(data.owned_));
+    return operation<sent>{state};
+  }
 
   /// Fails with `errc::truncated`, and uses the message up, if it is longer than `into`.
-  operation<received> recv(int from, std::uint64_t tag, target_data into) const;
+  operation<received> recv(int from, std::uint64_t tag, target_data into) const {
+    auto* state = prepare_recv(from, tag, into.bytes_);
+    if (!into.owned_.empty()) give(*state, std::move(into.owned_), std::move(into.pieces_));
+    return operation<received>{state};
+  }
   /// The completion holds the message, whatever its length.
   operation<received> recv(int from, std::uint64_t tag) const;
 
@@ -133,6 +152,10 @@ protected:
 private:
   friend struct detail::messenger_access;
 
+  // A span that travels in registers keeps the CPU from stalling behind the message before.
+  detail::request_state* prepare_send(int to, std::uint64_t tag, std::span<const std::byte> data) const;
+  detail::request_state* prepare_recv(int from, std::uint64_t tag, std::span<std::byte> into) const;
+  static void give(detail::request_state& state, buffer owned, scatter_list pieces = {});
   [[nodiscard]] region expose_bytes(std::span<const std::byte> memory, permission mode) const;
 };
 

@@ -1,6 +1,7 @@
 // Operations, and the ways to learn of their end.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -42,6 +43,13 @@ namespace detail {
 struct request_state;
 class dispatcher;
 class operation_base;
+
+/// The part of an operation that its `request` reads.
+struct request_end {
+  /// [ended] the loop releases, the holder of the `request` acquires: `result` is whole before it is read.
+  std::atomic<bool> ended{false};
+  completion result;
+};
 
 /// Starts an operation for an actor; <comm/actors.hpp> defines it.
 template <class Result>
@@ -85,25 +93,34 @@ public:
   }
 
   /// Whether it has ended. Makes no progress.
-  [[nodiscard]] bool ready() const noexcept;
+  [[nodiscard]] bool ready() const noexcept {
+    return state_ == nullptr || state_->ended.load(std::memory_order_acquire);  // [ended]
+  }
   /// Turns the loop once, if this thread may, and says whether it has ended.
   bool test();
   /// Waits for the end, and throws `comm::error` if it failed.
-  completion& wait() &;
+  completion& wait() & {
+    result().outcome.check();
+    return state_->result;
+  }
   completion wait() && { return std::move(wait()); }
   /// Waits for the end, whatever it is. Like `wait`, it throws `errc::would_deadlock` inside a handler or a
   /// callback on the loop.
-  completion& result() &;
+  completion& result() & {
+    if (state_ == nullptr || !ready()) await();
+    return state_->result;
+  }
   completion result() && { return std::move(result()); }
   void cancel() const;
 
 private:
   friend class detail::operation_base;
 
-  explicit request(detail::request_state* state) noexcept : state_{state} {}
+  explicit request(detail::request_end* state) noexcept : state_{state} {}
+  void await();
   void release() noexcept;
 
-  detail::request_state* state_ = nullptr;
+  detail::request_end* state_ = nullptr;
 };
 
 /// Waits until all have ended, then throws the first failure, if there is one.
@@ -120,7 +137,7 @@ public:
   operation_base(operation_base&& other) noexcept : state_{std::exchange(other.state_, nullptr)} {}
   operation_base& operator=(operation_base&&) = delete;
   ~operation_base() {
-    if (state_ != nullptr) discard();
+    if (state_ != nullptr) discard(state_);
   }
 
   void set_timeout(duration limit);
@@ -129,12 +146,17 @@ public:
   void set_synchronous();
   void set_survives_deaths();
 
-  request start();
+  request start() {
+    request_end* started = submit(state_);
+    state_ = nullptr;
+    return request{started};
+  }
   ticket start(std::function<void(completion&)> callback);
   ticket start(deliver_function deliver, void* owner, std::uint64_t response);
 
 private:
-  void discard() noexcept;
+  static request_end* submit(request_state* state);
+  static void discard(request_state* state) noexcept;
   request_state& state();
 
   request_state* state_;

@@ -21,7 +21,7 @@ public:
 };
 
 /// CAF 1 has no cost here to avoid.
-inline void before_resume() {}
+inline void before_resume(caf::resumable& /*job*/) {}
 
 inline void schedule(caf::actor_system& system, caf::resumable* job) {
   system.scheduler().schedule(job);

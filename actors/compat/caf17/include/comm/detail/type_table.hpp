@@ -29,6 +29,21 @@ void check(const caf::error& problem);
 void save_error(encoder& out, const caf::error& value);
 caf::error load_error(decoder& in);
 
+inline constexpr std::size_t small_box_size = 64;
+void* take_small_box();
+void give_back_small_box(void* memory) noexcept;
+
+/// Holds a value that has come from a peer.
+template <class T>
+struct small_box final : caf::detail::type_erased_value_impl<T> {
+  static void* operator new(std::size_t /*size*/) { return take_small_box(); }
+  static void operator delete(void* memory) noexcept { give_back_small_box(memory); }
+};
+
+template <class T>
+using box = std::conditional_t<sizeof(small_box<T>) <= small_box_size && alignof(T) <= alignof(std::max_align_t),
+                               small_box<T>, caf::detail::type_erased_value_impl<T>>;
+
 /// What a type's `inspect` is called with.
 template <bool Saving>
 struct inspector {
@@ -127,8 +142,8 @@ public:
   void add(std::string name) {
     insert({std::move(name), caf::make_rtti_pair<T>(),
             [](encoder& out, const void* value) { out.save(*static_cast<const T*>(value)); },
-            [](decoder& in) {
-              auto box = caf::make_type_erased_value<T>();
+            [](decoder& in) -> caf::type_erased_value_ptr {
+              auto box = std::make_unique<compat::box<T>>();
               in.load(*static_cast<T*>(box->get_mutable()));
               return box;
             }});
@@ -157,7 +172,7 @@ public:
 private:
   const type_entry* insert(type_entry entry);
   const type_entry* entry_for(caf::rtti_pair key);
-  caf::type_erased_value_ptr load_value(decoder& in, const type_entry& type);
+  caf::type_erased_value_ptr load_by_caf(decoder& in, const type_entry& type);
 
   caf::actor_system& system_;
   std::deque<type_entry> entries_;

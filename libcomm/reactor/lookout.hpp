@@ -1,0 +1,36 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+namespace comm::detail {
+
+/// Words in memory whose change is the only sign of work. A rank that shares its CPU finds its caches cold after each
+/// yield, so it looks at just these in place of a whole turn.
+class lookout {
+public:
+  /// False if there is no room. The word may have changed already; the caller looks for work afterwards.
+  [[nodiscard]] bool watch(const std::atomic<std::uint64_t>& word) noexcept {
+    if (count_ == words_.size()) return false;
+    words_[count_++] = {&word, word.load(std::memory_order_acquire)};
+    return true;
+  }
+
+  [[nodiscard]] bool sees_change() const noexcept {
+    return std::any_of(words_.begin(), words_.begin() + count_,
+                       [](const entry& each) { return each.word->load(std::memory_order_relaxed) != each.seen; });
+  }
+
+private:
+  struct entry {
+    const std::atomic<std::uint64_t>* word;
+    std::uint64_t seen;
+  };
+
+  std::size_t count_ = 0;
+  std::array<entry, 32> words_;
+};
+
+}  // namespace comm::detail
