@@ -98,8 +98,8 @@ public:
   bool arm();
   /// Any thread. Makes the descriptor readable, and the next `arm` fail.
   void signal() noexcept;
-  /// A signal that has woken a sleeper is used up.
-  void forget_signal() noexcept { signalled_.store(false); }
+  /// A signal that has woken a sleeper is used up. An exchange, so that the caller sees what was done before it.
+  void forget_signal() noexcept { signalled_.exchange(false); }
 
   template <class Done>
   void run_until(Done done) {

@@ -1,8 +1,13 @@
 // Each exposure has a guard word in its owner's memory, which holds a number never used before until it is withdrawn.
-// A get reads the guard behind its data in the same call, which also proves that the pid is still the same process.
+// A get reads the guard behind its data, which also proves that the pid is still the same process. The kernel reads and
+// writes a peer's memory with plain accesses, so only fences order them.
 //
+// [intact]  the owner clears the guard and fences before it changes the data; a reader loads the guard after the data.
+//           So data that is followed by the guard's number is unchanged.
 // [reclaim] a writer announces the guard's number, fences, and reads the guard before each piece; the owner clears the
 //           guard, fences, and reads the announcement. So either the writer stays out or the owner sees it.
+// [left]    a writer releases its announcement behind its data; the owner fences between seeing that and using the
+// data.
 #include "transports/cma/cma.hpp"
 
 #include <sys/prctl.h>
@@ -13,6 +18,7 @@
 #include <fstream>
 #include <unordered_map>
 
+#include "libcomm/os/fence.hpp"
 #include "libcomm/os/host.hpp"
 
 namespace comm::detail {
@@ -21,6 +27,13 @@ namespace {
 constexpr std::size_t bytes_per_poll = std::size_t{512} << 10;
 /// After this much a transfer lets the next one go first.
 constexpr std::size_t quantum = std::size_t{16} << 20;
+
+/// Where this holds, one system call can read both the data and its guard.
+#ifdef __x86_64__
+constexpr bool loads_stay_in_order = true;
+#else
+constexpr bool loads_stay_in_order = false;
+#endif
 
 using word = std::atomic<std::uint64_t>;
 
@@ -78,6 +91,7 @@ public:
   ~cma_driver() override {
     beacon_.cookie = 0;
     for (auto& guard : guards_) guard = 0;
+    full_fence();  // [intact]
   }
 
   [[nodiscard]] driver_traits describe() const override {
@@ -149,6 +163,7 @@ private:
 
   status attach(int peer, const worker_address& address) override {
     const process_address at = process_of(address);
+    if (at.cookie == 0 || !std::in_range<pid_t>(at.pid)) return {errc::refused, "its address is damaged"};
     if (at.pid_namespace != pid_namespace_) return {errc::refused, "it is in another PID namespace"};
     processes_[peer] = {at};
     std::uint64_t cookie = 0;
@@ -174,7 +189,10 @@ private:
     return reinterpret_cast<word*>(std::bit_cast<exposure>(key).guard);  // NOLINT(performance-no-int-to-ptr)
   }
 
-  void withdraw(const remote_key& key) override { guard_of(key)->exchange(0); }  // [reclaim]
+  void withdraw(const remote_key& key) override {
+    guard_of(key)->store(0, std::memory_order_relaxed);
+    full_fence();  // [intact] [reclaim]
+  }
 
   void release(const remote_key& key) override {
     withdraw(key);
@@ -188,6 +206,7 @@ private:
     const process_address& at = found->second.at;
     std::array<std::uint64_t, 2> seen{};
     const int problem = peek(at, at.beacon, seen);
+    full_fence();  // [left]
     if (problem == ESRCH) {
       // Only its main thread may have ended.
       const descriptor whole = open_pidfd(static_cast<int>(at.pid));
@@ -216,14 +235,19 @@ private:
     const std::array<iovec, 2> here{{{work.local.data(), size}, {&number, sizeof number}}};
     const std::array<iovec, 2> there{remote(source.memory + work.offset, size), remote(source.guard, sizeof number)};
     const ssize_t moved = ::process_vm_readv(static_cast<pid_t>(at.pid), here.data(), 2, there.data(), 2, 0);
-    if (moved == static_cast<ssize_t>(size + sizeof number) && number == source.number) return {};
+    if (moved == static_cast<ssize_t>(size + sizeof number) && number == source.number) {
+      if constexpr (loads_stay_in_order) return {};
+      full_fence();  // [intact]
+      return check_guard(at, source);
+    }
     const int problem = moved < 0 ? errno : EFAULT;
     if (auto verdict = check_guard(at, source); !verdict.ok()) return verdict;
     return failure_of(problem);
   }
 
   status write_piece(const process_address& at, const exposure& target, const transfer& work, std::size_t size) {
-    beacon_.writing.exchange(target.number);  // [reclaim]
+    beacon_.writing.store(target.number, std::memory_order_relaxed);
+    full_fence();  // [reclaim]
     status outcome = check_guard(at, target);
     if (outcome.ok()) {
       const iovec here{work.local.data(), size};
@@ -231,7 +255,7 @@ private:
       const ssize_t moved = ::process_vm_writev(static_cast<pid_t>(at.pid), &here, 1, &there, 1, 0);
       if (moved != static_cast<ssize_t>(size)) outcome = failure_of(moved < 0 ? errno : EFAULT);
     }
-    beacon_.writing.store(0, std::memory_order_release);
+    beacon_.writing.store(0, std::memory_order_release);  // [left]
     return outcome;
   }
 
@@ -240,6 +264,8 @@ private:
     if (other.detached) return {errc::peer_lost, "it is gone"};
     if (next.given_up) return {errc::cancelled, "it was given up"};
     const auto place = std::bit_cast<exposure>(next.work.key);
+    // A guard that is cleared or unreadable would pass for it.
+    if (place.number == 0) return {errc::protocol_error, "the key to its memory is damaged"};
     status outcome =
         next.writes ? write_piece(other.at, place, next.work, size) : read_piece(other.at, place, next.work, size);
     next.work.local = next.work.local.subspan(size);

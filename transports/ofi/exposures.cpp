@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "libcomm/os/fence.hpp"
+
 namespace comm::detail::ofi {
 
 exposures::exposures(fabric& owner)
@@ -50,7 +52,7 @@ bool exposures::knows(const exposure_key& key) const {
 void exposures::set_guard(std::uint64_t index, guard_word value) const {
   std::atomic_ref{reinterpret_cast<guard_word*>(guards_.memory.data())[index]}.store(value);
   // A NIC must see the cleared guard no later than any change that the owner then makes to the memory.
-  std::atomic_thread_fence(std::memory_order_seq_cst);
+  device_fence();
 }
 
 }  // namespace comm::detail::ofi

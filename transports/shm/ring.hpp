@@ -13,6 +13,7 @@
 #include <comm/detail/bytes.hpp>
 
 #include "libcomm/memory/shared_file.hpp"
+#include "libcomm/os/fence.hpp"
 
 namespace comm::detail::shm {
 
@@ -35,15 +36,6 @@ struct ring_header {
   alignas(2 * cache_line) std::atomic<std::uint32_t> writer_sleeps;
 };
 
-/// A full fence that ThreadSanitizer accepts.
-inline void full_fence() noexcept {
-#ifdef __SANITIZE_THREAD__
-  __sync_synchronize();
-#else
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-#endif
-}
-
 inline void prefetch_for_writing(const void* line) noexcept {
 #ifdef __x86_64__
   asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(line)));  // the builtin needs a newer -march
@@ -55,6 +47,7 @@ inline void prefetch_for_writing(const void* line) noexcept {
 class ring {
 public:
   static constexpr std::size_t least_capacity = std::size_t{16} << 10;
+  static constexpr std::size_t largest_capacity = std::size_t{64} << 20;
 
   static constexpr std::size_t max_frame(std::size_t capacity) noexcept {
     return std::min(capacity / 4, (std::size_t{32} << 10) + cache_line);
@@ -75,7 +68,7 @@ protected:
   explicit ring(shared_file file) : file_{std::move(file)} {
     const auto memory = file_.memory();
     capacity_ = std::bit_floor(memory.size());
-    if (capacity_ < least_capacity || file_size(capacity_) != memory.size())
+    if (capacity_ < least_capacity || capacity_ > largest_capacity || file_size(capacity_) != memory.size())
       throw error{errc::protocol_error, "its ring has an impossible size"};
     header_ = reinterpret_cast<ring_header*>(memory.data());
     slots_ = reinterpret_cast<slot*>(memory.data() + header_bytes);
