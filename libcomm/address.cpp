@@ -9,6 +9,8 @@ namespace {
 
 constexpr std::uint32_t address_magic = 0x6d6d6f63;  // "comm"
 constexpr std::uint64_t least_budget = 4096;
+constexpr std::uint64_t largest_budget = std::uint64_t{1} << 40;
+constexpr std::size_t longest_address = std::size_t{64} << 10;
 
 }  // namespace
 
@@ -42,6 +44,7 @@ worker_address worker_address::decode(bytes_view data) {
   byte_reader in{data};
   if (in.get<std::uint32_t>() != address_magic) throw error{errc::invalid_argument, "this is not a worker's address"};
   if (const auto version = in.get<std::uint32_t>(); in.ok() && version != wire_version) wire_mismatch(version).check();
+  if (data.size() > longest_address) throw error{errc::invalid_argument, "the worker's address is over 64 KiB long"};
   worker_address result;
   for (auto* number : {&result.id, &result.host, &result.tag_budget, &result.mail_budget})
     *number = in.get<std::uint64_t>();
@@ -54,7 +57,8 @@ worker_address worker_address::decode(bytes_view data) {
     p.data.assign(block.begin(), block.end());
   }
   if (!in.ok() || !in.rest().empty() || result.id == 0 ||
-      std::min(result.tag_budget, result.mail_budget) < least_budget)
+      std::min(result.tag_budget, result.mail_budget) < least_budget ||
+      std::max(result.tag_budget, result.mail_budget) > largest_budget)
     throw error{errc::invalid_argument, "the worker's address is damaged or cut short"};
   return result;
 }

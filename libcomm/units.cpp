@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <cstdint>
 #include <span>
 
@@ -36,7 +37,7 @@ struct quantity {
   [[nodiscard]] std::optional<std::uint64_t> times(std::uint64_t factor) const {
     const double value = number * static_cast<double>(factor);
     if (value >= 0x1p62) return std::nullopt;
-    return static_cast<std::uint64_t>(value);
+    return static_cast<std::uint64_t>(std::round(value));
   }
 };
 
@@ -92,7 +93,7 @@ std::string joined(const std::vector<std::string>& items, std::string_view separ
 
 std::optional<std::size_t> parse_size(std::string_view text) {
   const auto amount = parse_quantity(text);
-  if (!amount) return std::nullopt;
+  if (!amount || (amount->suffix.empty() && amount->number != std::floor(amount->number))) return std::nullopt;
   for (const auto& [name, factor] : size_units) {
     const std::string letter = folded(name.substr(0, 1));
     if (amount->suffix == letter || amount->suffix == letter + "b" || amount->suffix == folded(name))

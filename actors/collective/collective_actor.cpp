@@ -27,6 +27,10 @@ constexpr duration last_call = 250ms;
 constexpr std::size_t longest_text = 2048;
 /// The contexts below it are the worker's and the world's.
 constexpr std::uint64_t first_context = 4;
+/// Teams that a peer may speak of before this rank has made them.
+constexpr std::size_t most_foretold = 4096;
+/// Calls ahead of this rank's that are remembered for a team, beside a window of them for each rank.
+constexpr std::size_t most_shown = 4096;
 
 }  // namespace
 
@@ -138,8 +142,7 @@ void collective_actor::end(team_state& state, collective_task& call) {
     spare_.push_back(std::move(call.work));
   }
   if (call.sequence >= state.revoked_from) return finish(*call.request, state.reason);
-  if (call.order && !call.orphaned()) fulfil_order(state, call);
-  finish(*call.request);
+  finish(*call.request, call.order && !call.orphaned() ? fulfil_order(state, call) : status{});
 }
 
 // New teams
@@ -153,19 +156,25 @@ status collective_actor::offer_context(collective_task& call) {
   return {};
 }
 
-void collective_actor::fulfil_order(team_state& parent, const collective_task& call) {
+status collective_actor::fulfil_order(team_state& parent, const collective_task& call) {
   *call.order->result = {};
   auto elected = call.elected();
-  if (!elected) return;
+  if (!elected) return {};
+  const std::uint32_t context = elected->context;
+  if (context < first_context || context % 2 != 0 || teams_[context].members != nullptr)
+    return call.explain({errc::protocol_error, "rank " + std::to_string(elected->peer_of(0)) +
+                                                   " of the job gave the new team a number that is not free"});
   const scope& members = node_.add_scope(std::move(*elected));
   adopt(members);
   parent.offspring[call.sequence] = &teams_[members.context];
   *call.order->result = team_access::make(members);
+  return {};
 }
 
 void collective_actor::adopt(const scope& members) {
   team_state& state = teams_[members.context];
   state.members = &members;
+  if (state.foretold_by) --foretold_[*state.foretold_by];
   // The same on all members, or one that runs ahead would fill the budget of one that does not.
   std::uint64_t budget = never;
   for (int rank = 0; rank < members.size; ++rank)
@@ -228,8 +237,20 @@ void collective_actor::notify(int peer, news what, const scope& members, control
   tell<&endpoint_actor::send_control>(node_.endpoint(peer), head, bytes_of_text(text.substr(0, longest_text)));
 }
 
+bool collective_actor::may_speak_of(int peer, std::uint32_t context) {
+  if (const auto known = teams_.find(context); known != teams_.end())
+    return known->second.members == nullptr || known->second.members->rank_of(peer) >= 0;
+  if (foretold_[peer] == most_foretold) return false;
+  ++foretold_[teams_[context].foretold_by.emplace(peer)];
+  return true;
+}
+
 void collective_actor::on_notice(int peer, const control_head& head, bytes_view body) {
   if (!node_.peers().is_member(peer)) return;
+  if (!may_speak_of(peer, static_cast<std::uint32_t>(head.id)))
+    return tell<&endpoint_actor::abort>(
+        node_.endpoint(peer),
+        node_.peers().describe_loss(peer, {errc::protocol_error, "it spoke of teams that it is not in"}));
   team_state& state = teams_[static_cast<std::uint32_t>(head.id)];
   const std::uint64_t sequence = head.offset;
   collective_task* const call = state.find(sequence);
@@ -244,6 +265,7 @@ void collective_actor::on_notice(int peer, const control_head& head, bytes_view 
         state.shown.emplace(sequence, std::move(theirs));
       else if (theirs.wants_answer)
         notify(peer, news::present, *state.members, {.offset = sequence});
+      if (state.shown.size() > most_shown + widest_window * node_.where().size) state.shown.erase(--state.shown.end());
       break;
     }
     case news::present:

@@ -46,6 +46,8 @@ private:
   struct team_state {
     /// Null while only other ranks have spoken of the team.
     const scope* members = nullptr;
+    /// The peer that spoke of it first, if any did before it was made.
+    std::optional<int> foretold_by;
     std::optional<team_layout> ranks;
     /// The calls from the oldest that has not ended on; null for those that have.
     std::deque<collective_task*> calls;
@@ -76,7 +78,7 @@ private:
   void advance(team_state& state, collective_task& call);
   void end(team_state& state, collective_task& call);
   void adopt(const scope& members);
-  void fulfil_order(team_state& parent, const collective_task& call);
+  status fulfil_order(team_state& parent, const collective_task& call);
   status offer_context(collective_task& call);
 
   // Comparing
@@ -84,6 +86,7 @@ private:
   void call_roll(team_state& state, collective_task& call);
   void show(const collective_task& call, int rank, news what);
   void compare(team_state& state, collective_task& call, const shown_call& theirs);
+  bool may_speak_of(int peer, std::uint32_t context);
   void on_notice(int peer, const control_head& head, bytes_view body);
   void notify(int peer, news what, const scope& members, control_head head, std::string_view text = {});
 
@@ -98,6 +101,7 @@ private:
   detail::node& node_;
   std::vector<bool> crowded_;
   std::map<std::uint32_t, team_state> teams_;
+  std::map<int, std::size_t> foretold_;
   std::map<int, status> lost_;
   std::vector<std::unique_ptr<execution>> spare_;
   std::uint64_t contexts_offered_ = 0;

@@ -88,7 +88,10 @@ void member::join(const std::vector<bytes>& records, const root_factory& spawn_r
                                               ".x (build all with the same)"};
     root_ids_.push_back(in.get<caf::actor_id>());
     crowded.push_back(in.get<std::uint8_t>() != 0);
+    if (!in.ok()) throw error{errc::protocol_error, "the record of " + who + " is cut short"};
   }
+  if (addresses.at(world_.rank).id != node_->self().id)
+    throw error{errc::mismatch, "another process has joined as rank " + std::to_string(world_.rank)};
   node_->peers().add_members(std::move(addresses));
   tell<&services::start>(*services_);
   tell<&collective_actor::start>(*collectives_, &world_, std::move(crowded));

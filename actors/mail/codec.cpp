@@ -7,17 +7,14 @@
 namespace comm::detail {
 namespace {
 
-template <std::size_t Index>
-attachment_holder make_holder_from(std::size_t index, std::size_t size) {
-  if constexpr (Index == std::variant_size_v<attachment_holder>) {
+constexpr std::size_t longest_type_name = 4096;
+
+template <std::size_t Index = 1>
+attachment_holder empty_holder(std::size_t index) {
+  if constexpr (Index == std::variant_size_v<attachment_holder>)
     malformed("an attachment of no known type");
-  } else {
-    if (index != Index) return make_holder_from<Index + 1>(index, size);
-    std::variant_alternative_t<Index, attachment_holder> items;
-    if (size % sizeof(items[0]) != 0) malformed("an attachment with a broken element");
-    items.resize(size / sizeof(items[0]));
-    return items;
-  }
+  else
+    return index == Index ? attachment_holder{std::in_place_index<Index>} : empty_holder<Index + 1>(index);
 }
 
 }  // namespace
@@ -71,10 +68,21 @@ bytes_view decoder::bytes_in(const attachment_holder& holder) {
   return std::visit([](const auto& items) { return std::as_bytes(std::span{items.data(), items.size()}); }, holder);
 }
 
+void check_holder(std::size_t index, std::size_t size) {
+  if (index != 0 && size % std::visit([](const auto& items) { return sizeof *items.data(); }, empty_holder(index)) != 0)
+    malformed("an attachment with a broken element");
+}
+
 attachment_holder make_holder(std::size_t index, std::size_t size) {
   if (index == 0) return buffer{size};
   try {
-    return make_holder_from<1>(index, size);
+    attachment_holder holder = empty_holder(index);
+    std::visit(
+        [size]<class T>(T& items) {
+          if constexpr (!std::is_same_v<T, buffer>) items.resize(size / sizeof(items[0]));
+        },
+        holder);
+    return holder;
   } catch (const std::bad_alloc&) {
     throw error{errc::exhausted, "cannot allocate " + std::to_string(size) + " bytes: out of memory"};
   }
@@ -92,15 +100,20 @@ std::span<std::byte> memory_of(attachment_holder& holder) {
 }
 
 void put_signature(byte_writer& out, const signature& types) {
+  if (types.size() > most_values) codec::damaged("has more than 65534 values");
   out.put(static_cast<std::uint32_t>(types.size()));
   for (const auto* type : types) out.put_text(type->name);
 }
 
 signature get_signature(byte_reader& in, type_table& known) {
   signature types;
-  for (auto left = in.get<std::uint32_t>(); left != 0; --left) {
-    const std::string name = in.get_text();
+  const auto count = in.get<std::uint32_t>();
+  if (count > most_values) codec::damaged("has more than 65534 values");
+  while (types.size() < count) {
+    const bytes_view text = in.get_block();
     if (!in.ok()) codec::damaged("is cut short");
+    if (text.size() > longest_type_name) codec::damaged("has a type whose name is over 4 KiB long");
+    const std::string name = text_of(text);
     types.push_back(known.find(name));
     if (types.back() == nullptr)
       throw error{errc::unknown_type, "the type " + name + " is unknown there (pass its type id block to comm::run)"};

@@ -16,7 +16,11 @@
 namespace comm::detail {
 
 inline constexpr std::size_t most_attachments = 256;
+inline constexpr std::size_t most_values = 65534;
+/// A connection's lists of types are kept for its life: their number, the bytes of one, and the bytes of all.
 inline constexpr std::size_t most_signatures = 1 << 16;
+inline constexpr std::size_t longest_signature = std::size_t{1} << 20;
+inline constexpr std::size_t most_signature_bytes = std::size_t{16} << 20;
 /// A longer body is attached too.
 inline constexpr std::size_t longest_inline_body = (std::size_t{32} << 10) - 256;
 

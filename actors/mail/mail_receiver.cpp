@@ -25,21 +25,34 @@ namespace comm::detail {
 void mail_receiver::hold(const envelope& cover, byte_reader& in) {
   if (cover.head.attachments > most_attachments) malformed("mail with too many attachments");
   const auto item = std::make_shared<held>(held{cover});
-  std::vector<attachment_head> heads(cover.head.attachments);
-  for (auto& each : heads) {
-    each = read_head<attachment_head>(in);
+  while (item->offers.size() < cover.head.attachments) {
+    const auto each = read_head<attachment_head>(in);
     if (each.ref.size == 0 || each.ref.size >> 48 != 0) malformed("an attachment of an impossible size");
+    check_holder(each.holder, each.ref.size);
+    item->offers.emplace_back(each, bulk_.arrived(each.ref));
     item->cover.size += each.ref.size;
   }
   item->cover.size += in.rest().size();
   if (item->cover.size > port_.config().max_mail)
     item->failure = {errc::overloaded,
                      "it is larger than the receiver's COMM_MAX_MAIL of " + format_size(port_.config().max_mail)};
+  else if (!item->offers.empty())
+    item->claim = item->cover.size;
   item->body.assign(in.rest().begin(), in.rest().end());
-  item->attachments.reserve(heads.size());
-  for (const auto& each : heads) fetch(item, each, bulk_.arrived(each.ref));
   held_.push_back(item);
   release_held();
+}
+
+void mail_receiver::fetch_held() try {
+  while (fetched_ < held_.size() && fetched_bytes_ + held_[fetched_]->claim <= port_.config().max_mail) {
+    const auto item = held_[fetched_++];
+    fetched_bytes_ += item->claim;
+    item->attachments.reserve(item->offers.size());
+    for (auto& [attached, shared] : std::exchange(item->offers, {})) fetch(item, attached, std::move(shared));
+  }
+} catch (const error& problem) {
+  // The end of a transfer leads here too, and that has no frame to refuse.
+  tell<&endpoint_actor::abort>(node_.endpoint(peer_), node_.peers().describe_loss(peer_, problem.status()));
 }
 
 void mail_receiver::fetch(const std::shared_ptr<held>& item, const attachment_head& attached, buffer shared) {
@@ -47,7 +60,6 @@ void mail_receiver::fetch(const std::shared_ptr<held>& item, const attachment_he
   try {
     if (item->failure.ok()) item->attachments.push_back(make_holder(attached.holder, attached.ref.size));
   } catch (const error& problem) {
-    if (problem.code() != errc::exhausted) throw;
     item->failure = problem.status();
   }
   if (!item->failure.ok()) return bulk_.dismiss(attached.ref.id);
@@ -61,9 +73,11 @@ void mail_receiver::fetch(const std::shared_ptr<held>& item, const attachment_he
 }
 
 void mail_receiver::release_held() {
-  while (!held_.empty() && held_.front()->missing == 0) {
+  for (fetch_held(); fetched_ != 0 && held_.front()->missing == 0; fetch_held()) {
     const auto item = std::move(held_.front());
     held_.pop_front();
+    --fetched_;
+    fetched_bytes_ -= item->claim;
     if (item->control)
       apply(*item->control, item->body);
     else
@@ -170,6 +184,7 @@ void mail_receiver::on_control(const control_head& head, bytes_view body) {
 
 void mail_receiver::learn_signature(std::uint32_t number, bytes_view names) {
   if (number != signatures_.size() || number >= most_signatures) malformed("a list of types out of turn");
+  if ((signature_bytes_ += names.size()) > most_signature_bytes) malformed("more than 16 MiB of type names");
   auto& known = signatures_.emplace_back();
   try {
     byte_reader in{names};
@@ -221,6 +236,7 @@ void mail_receiver::forget(caf::actor_id id) {
 
 void mail_receiver::fail() {
   held_.clear();
+  fetched_ = fetched_bytes_ = 0;
   last_sender_ = nullptr;
   last_inbox_ = {};
   inboxes_.clear();

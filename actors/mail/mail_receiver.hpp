@@ -36,8 +36,12 @@ private:
     std::optional<control_head> control;
     bytes body;
     std::vector<attachment_holder> attachments;
+    /// Until they are fetched: where the attachments are, and those that are here because they are shared.
+    std::vector<std::pair<attachment_head, buffer>> offers;
     std::size_t missing = 0;
     status failure;
+    /// What it adds to `fetched_bytes_`.
+    std::size_t claim = 0;
   };
 
   struct known_signature {
@@ -52,6 +56,7 @@ private:
 
   // `on_mail` is flattened; what is rare is kept out of it.
   [[gnu::noinline]] void hold(const envelope& cover, byte_reader& in);
+  void fetch_held();
   void fetch(const std::shared_ptr<held>& item, const attachment_head& attached, buffer shared);
   void release_held();
   void deliver(const envelope& cover, bytes_view body, std::span<attachment_holder> attachments, const status& failure);
@@ -72,10 +77,15 @@ private:
   node& node_;
   int peer_;
   std::vector<known_signature> signatures_;
+  std::size_t signature_bytes_ = 0;
   std::unordered_map<caf::actor_id, inbox> inboxes_;
   std::pair<caf::actor_id, inbox*> last_inbox_{};
   caf::strong_actor_ptr last_sender_;
   std::deque<std::shared_ptr<held>> held_;
+  /// How many of the first have their memory, and how much that is. An offer costs its sender nothing, so this stays
+  /// within `max_mail`.
+  std::size_t fetched_ = 0;
+  std::size_t fetched_bytes_ = 0;
   std::uint64_t delivered_ = 0;
 };
 

@@ -9,6 +9,11 @@
 namespace comm::detail {
 namespace {
 
+/// By its number, because CAF 0.17 compares ids with a subtraction that overflows.
+bool has_own_id(caf::message_id id) noexcept {
+  return id.integer_value() != caf::make_message_id().integer_value();
+}
+
 void send_room(const caf::actor& receiver, const caf::strong_actor_ptr& asker, std::size_t amount) {
   compat::deliver(*asker->get(), compat::make_element(nullptr, caf::make_message_id(), room{receiver, amount}));
 }
@@ -31,11 +36,15 @@ std::uint32_t mail_sender::signature_for(const compat::content& values) {
 }
 
 std::uint32_t mail_sender::add_signature(const compat::content& values) {
-  if (signatures_.size() == most_signatures) throw error{errc::exhausted, "too many different lists of types"};
-  signatures_.push_back(node_.actors().types().signature_of(values));
-  last_signature_ = signatures_.size() - 1;
+  signature fresh = node_.actors().types().signature_of(values);
   byte_writer names;
-  put_signature(names, signatures_.back());
+  put_signature(names, fresh);
+  if (names.view().size() > longest_signature) codec::damaged("has types whose names are over 1 MiB long in all");
+  if (signatures_.size() == most_signatures || signature_bytes_ + names.view().size() > most_signature_bytes)
+    throw error{errc::exhausted, "too many different lists of types"};
+  signature_bytes_ += names.view().size();
+  signatures_.push_back(std::move(fresh));
+  last_signature_ = signatures_.size() - 1;
   port_.send({.kind = frame_kind::signature, .small = static_cast<std::uint32_t>(last_signature_)}, names.view());
   return last_signature_;
 }
@@ -174,14 +183,14 @@ void mail_sender::transmit(destination& target, const envelope& cover, bytes_vie
                            const std::vector<attachment>& attachments, const std::shared_ptr<const void>& keeper) {
   target.in_flight += cover.cost;
   ++transmitted_;
-  if (cover.id == caf::make_message_id() && cover.third_party == 0 && attachments.empty())
+  if (!has_own_id(cover.id) && cover.third_party == 0 && attachments.empty())
     return port_.send(bytes_of(cover.head), body);
   transmit_with_extras(cover, body, attachments, keeper);
 }
 
 void mail_sender::transmit_with_extras(envelope cover, bytes_view body, const std::vector<attachment>& attachments,
                                        const std::shared_ptr<const void>& keeper) {
-  const bool has_id = cover.id != caf::make_message_id();
+  const bool has_id = has_own_id(cover.id);
   if (cover.id.is_request()) note_request(cover);
   cover.head.flags |=
       (has_id ? mail_head::has_message_id : 0) | (cover.third_party != 0 ? mail_head::has_third_party_sender : 0);
@@ -261,6 +270,7 @@ void mail_sender::ask_for_room(const caf::actor& receiver, caf::strong_actor_ptr
 
 void mail_sender::on_control(const control_head& head) {
   if (head.kind == frame_kind::mail_marked) {
+    if (head.size > transmitted_) malformed("a receipt for mail that it was never sent");
     confirmed_ = head.size;
     if (mark_ != confirmed_) return;
     mark_.reset();

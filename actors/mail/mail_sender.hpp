@@ -106,6 +106,7 @@ private:
   /// A local sender that is known to be exported.
   std::pair<const caf::actor_control_block*, caf::actor_id> last_sender_{};
   std::vector<signature> signatures_;
+  std::size_t signature_bytes_ = 0;
   std::size_t last_signature_ = 0;
   byte_writer head_;
 

@@ -11,6 +11,8 @@ namespace {
 
 /// Room in a reassembled frame for what is no tagged payload: heads, type names, a mail's inline body.
 constexpr std::size_t frame_allowance = std::size_t{1} << 20;
+/// Whatever a worker accepts it can thus pass on, however small the next one's budget.
+constexpr std::size_t longest_control_body = frame_allowance;
 
 }  // namespace
 
@@ -120,7 +122,9 @@ void endpoint_actor::on_actor_ended(caf::actor_id id, const caf::error& reason) 
 // Frames
 
 void endpoint_actor::disown_peer(const error& problem) {
-  const status reason = node_.peers().describe_loss(peer_, problem.status());
+  // Any other code would say that the peer was never reached, which can fail the rank.
+  const errc code = problem.code() == errc::exhausted ? errc::exhausted : errc::protocol_error;
+  const status reason = node_.peers().describe_loss(peer_, {code, problem.what()});
   node_.log().error(reason.message());
   abort(reason);
 }
@@ -167,6 +171,8 @@ void endpoint_actor::on_chunk(byte_reader& in) {
 
 void endpoint_actor::on_control(transport_actor* via, const control_head& head, byte_reader& rest) {
   using enum frame_kind;
+  if (rest.rest().size() > longest_control_body) malformed("a control frame of more than 1 MiB");
+  if ((head.kind == recall || head.kind == revoked) && head.id == 0) malformed("a recall that names no offer");
   switch (head.kind) {
     case greeting: return on_greeting(via, rest.rest());
     case introduction: return node_.introductions().on_introduction(rest.rest());
@@ -208,7 +214,9 @@ void endpoint_actor::on_descriptor(bytes_view frame, descriptor fd) {
   if (is_lost()) return;
   checking([&] {
     byte_reader in{frame};
-    bulk_in_.on_segment(read_head<control_head>(in), std::move(fd));
+    const auto head = read_head<control_head>(in);
+    if (head.kind != frame_kind::segment) malformed("a descriptor with a frame that takes none");
+    bulk_in_.on_segment(head, std::move(fd));
   });
 }
 

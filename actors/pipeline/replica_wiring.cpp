@@ -18,6 +18,7 @@ std::string published_name(const stage_spec& channel) {
 }  // namespace
 
 void replica_actor::wire(const std::vector<caf::actor>& roster) {
+  expect_of_peer(roster.size() == plan().replicas && phase_ == phase::waiting && !working_);
   for (const std::size_t input : stage_.inputs) {
     const placed_stage& before = plan().stages[plan().edges[input].from];
     for (std::size_t i = 0; i < before.places.size(); ++i) {

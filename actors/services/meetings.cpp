@@ -120,6 +120,7 @@ void meetings::on_rank_widened(int rank, const status& outcome, bytes_view addre
 }
 
 bytes meetings::widen() {
+  if (!allows_tcp(node_.config())) throw error{errc::refused, "COMM_TRANSPORTS does not allow tcp"};
   if (!wide_address_) {
     const auto added = open_transport(node_, make_wide_tcp_driver);
     auto transports = node_.worker().transports();

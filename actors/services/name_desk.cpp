@@ -161,7 +161,10 @@ undo name_desk::serve(int peer, verb what, bytes_view body, const answer& reply)
     return name;
   };
   switch (what) {
-    case verb::lookup: return ask_registrar({verb::find, {body.begin(), body.end()}, 0, introducing(reply)});
+    case verb::lookup:
+      get_name();
+      if (in.rest().size() != sizeof(if_missing)) throw error{errc::protocol_error, "the query is malformed"};
+      return ask_registrar({verb::find, {body.begin(), body.end()}, 0, introducing(reply)});
     case verb::find: {
       const std::string name = get_name();
       return table_.find(name, in.get<if_missing>() == if_missing::wait, introducing(reply));

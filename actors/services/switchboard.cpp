@@ -7,6 +7,9 @@
 namespace comm::detail {
 namespace {
 
+constexpr std::size_t most_open_questions = 1 << 16;
+constexpr std::size_t longest_failure = std::size_t{8} << 10;
+
 /// One at a time, because each may add or remove others.
 template <class Calls, class Use>
 void take_calls_of(int peer, Calls& calls, Use use) {
@@ -63,7 +66,10 @@ void switchboard::on_notice(int peer, const control_head& head, bytes_view body)
     if (head.code == errc::ok) return waiting.mapped()({}, body);
     waiting.mapped()({head.code <= errc::system ? head.code : errc::protocol_error, text_of(body)}, {});
   } else if (what == verb::cancel) {
-    if (const auto work = served_.extract(question)) call_off(work.mapped());
+    const auto work = served_.extract(question);
+    if (work.empty()) return;
+    --open_questions_[peer];
+    call_off(work.mapped());
   } else {
     serve(question, what, body);
   }
@@ -73,11 +79,19 @@ void switchboard::serve(call question, verb what, bytes_view body) {
   const auto [peer, id] = question;
   const answer reply = [this, question](const status& outcome, bytes_view result) {
     if (served_.erase(question) == 0) return;
-    send(question.first, verb::reply, question.second, outcome.ok() ? result : bytes_of_text(outcome.message()),
-         outcome.code());
+    --open_questions_[question.first];
+    const auto failure = std::string_view{outcome.message()}.substr(0, longest_failure);
+    send(question.first, verb::reply, question.second, outcome.ok() ? result : bytes_of_text(failure), outcome.code());
   };
-  if (id != 0) served_[question] = {};
+  // Nothing could end the wait of one that has no number, or shares it.
+  if (id == 0 ? what == verb::lookup || what == verb::find : !served_.try_emplace(question).second)
+    return tell<&endpoint_actor::abort>(
+        node_.endpoint(peer),
+        node_.peers().describe_loss(peer, {errc::protocol_error, "it sent a question without a number of its own"}));
   try {
+    if (id != 0 && ++open_questions_[peer] > most_open_questions)
+      throw error{errc::overloaded,
+                  std::to_string(most_open_questions) + " of this process's questions are open there"};
     if (what >= verb::find && !node_.peers().is_member(peer))
       throw error{errc::refused, "only the job's own ranks may ask that"};
     undo work = serve_(peer, what, body, reply);
@@ -90,6 +104,7 @@ void switchboard::serve(call question, verb what, bytes_view body) {
 
 void switchboard::hang_up(int peer) {
   take_calls_of(peer, served_, call_off);
+  open_questions_.erase(peer);
   take_calls_of(peer, asked_, [&](const answer& on_reply) { on_reply(lost_.at(peer), {}); });
 }
 

@@ -66,6 +66,7 @@ private:
   std::uint64_t last_question_ = 0;
   std::map<call, answer> asked_;
   std::map<call, undo> served_;
+  std::map<int, std::size_t> open_questions_;
   std::map<int, status> lost_;
 };
 

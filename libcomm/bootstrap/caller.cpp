@@ -18,7 +18,7 @@ private:
     std::vector<std::uint64_t> lengths(means_.size);
     means_.allgather(bytes_of(std::uint64_t{record.size()}), std::as_writable_bytes(std::span{lengths}));
     const std::size_t width = std::max<std::uint64_t>(std::ranges::max(lengths), 1);
-    if (width > max_record_size || lengths[means_.rank] != record.size())
+    if (width > std::min(max_record_size, max_table_size / lengths.size()) || lengths[means_.rank] != record.size())
       throw error{errc::protocol_error, "the allgather of comm::startup did not give each rank's bytes in rank order"};
 
     bytes mine(width);

@@ -24,7 +24,8 @@ std::vector<bytes> decode_table(const start_message& message, std::string_view h
   std::vector<bytes> records;
   while (std::ssize(records) < size && reader.ok()) {
     const auto record = reader.get_block();
-    records.emplace_back(record.begin(), record.end());
+    if (record.size() > max_record_size) reader.fail();
+    if (reader.ok()) records.emplace_back(record.begin(), record.end());
   }
   if (message.kind != channel_topic::table || !reader.ok() || !reader.rest().empty())
     throw error{errc::protocol_error, std::string{host} + " sent a malformed table of ranks"};

@@ -127,7 +127,9 @@ std::optional<visitor> answer_door(int door, const secret_key& token) {
   descriptor socket{fd};
   if (size != sizeof message.body || message.body.version != launcher_version || !same_proof(message.body.token, token))
     return std::nullopt;
-  if (!socket) system_failure("admit rank " + std::to_string(message.body.rank), EMFILE).check();
+  if (!socket && (message.header.msg_flags & MSG_CTRUNC) != 0)
+    system_failure("admit rank " + std::to_string(message.body.rank), EMFILE).check();
+  if (inode_of_descriptor(socket.get()) == 0) return std::nullopt;
   return visitor{message.body.rank, std::move(socket)};
 }
 

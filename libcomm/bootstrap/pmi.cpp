@@ -92,7 +92,7 @@ private:
 
   bool send(const std::string& request) const {
     const auto line = "cmd=" + request + '\n';
-    return ::send(socket_, line.data(), line.size(), MSG_NOSIGNAL) == std::ssize(line);
+    return ::send(socket_, line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT) == std::ssize(line);
   }
 
   /// A forked child has a copy of this object, but does not speak for the rank.

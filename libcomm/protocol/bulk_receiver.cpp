@@ -170,6 +170,8 @@ void bulk_receiver::on_frame(const control_head& head) {
 void bulk_receiver::abort(fetch_map::iterator at, const status& reason) {
   auto& entry = at->second;
   if (entry.failure.ok()) entry.failure = reason;
+  // Or a later offer with the same id would be started twice.
+  std::erase(waiting_, at->first);
   entry.stream_to = entry.stream_from;
   // Only a split has an earlier get, and that ends without the sender.
   if (entry.reading != 0) port_.give_up(entry.last_read);
@@ -242,6 +244,7 @@ bool bulk_receiver::interrupt(const ticket& which, errc why) {
 
 void bulk_receiver::fail(const status& reason) {
   failed_ = true;
+  waiting_.clear();
   for (auto at = fetches_.begin(); at != fetches_.end();) abort(at++, reason);
   segments_ = {};
 }

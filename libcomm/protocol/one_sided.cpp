@@ -105,7 +105,9 @@ void access_initiator::on_chunk(const chunk_head& head, bytes_view data) {
 
 void access_initiator::on_accessed(const control_head& head) {
   const auto at = running_.find(head.id);
-  if (at != running_.end() && !at->second.by_memory) end(at, refusal(head.code, port_.peer_name()));
+  if (at == running_.end() || at->second.by_memory) return;
+  if (head.code == errc::ok && at->second.request->kind == op::get) malformed("the end of a get without its data");
+  end(at, refusal(head.code, port_.peer_name()));
 }
 
 void access_initiator::on_quiesce(const control_head& head) {

@@ -10,6 +10,7 @@ namespace comm::detail::ofi {
 namespace {
 
 constexpr std::size_t queue_size = 4096;
+constexpr std::size_t longest_name = 256;
 
 void check(int result, std::string_view action) {
   if (result != 0) blaming_descriptors(fabric_failure(action, result)).check();
@@ -82,7 +83,7 @@ void fabric::stop() noexcept {
 }
 
 bytes fabric::name(lane which) const {
-  bytes result(256);
+  bytes result(longest_name);
   std::size_t size = result.size();
   check(::fi_getname(&endpoint(which)->fid, result.data(), &size), "read the fabric address");
   result.resize(size);
@@ -91,6 +92,7 @@ bytes fabric::name(lane which) const {
 
 destination fabric::add_peer(lane which, bytes_view peer_name) {
   // The provider reads as many bytes as its format implies, or up to a zero.
+  if (peer_name.size() > longest_name) return {};
   if (info_->addr_format != FI_ADDR_STR && peer_name.size() != name(which).size()) return {};
   const std::string key = text_of(peer_name);
   if (const auto known = destinations_.find(key); known != destinations_.end()) return known->second.lock();

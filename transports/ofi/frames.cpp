@@ -156,9 +156,9 @@ void frame_exchange::on_received(bytes_view data) {
   if (!reader.ok() || found == streams_.end() || found->second.given.secret != start.secret) return;
   stream& in = found->second;
   if (start.number != in.received) {
-    if (start.number - in.received > most_early)
-      return fail(in, {errc::protocol_error, "the fabric has lost or repeated a frame of its"});
-    in.early.try_emplace(start.number, reader.rest().begin(), reader.rest().end());
+    if (start.number - in.received > most_early ||
+        !in.early.try_emplace(start.number, reader.rest().begin(), reader.rest().end()).second)
+      fail(in, {errc::protocol_error, "the fabric has lost or repeated a frame of its"});
     return;
   }
   deliver(in, reader.rest());

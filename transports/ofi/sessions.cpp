@@ -186,7 +186,9 @@ status sessions::settle(int peer, session& with, bool queue_was_empty) {
     return {errc::closed, "it closed the connection"};
   if (with.loss.ok()) return {};
   if (std::exchange(with.received_then, received) != received) with.last_call = now() + last_words;
-  const bool is_over = with.closing || (queue_was_empty && now() >= with.last_call);
+  // One that has broken the protocol may never stop sending.
+  const bool is_over =
+      with.closing || with.loss.code() == errc::protocol_error || (queue_was_empty && now() >= with.last_call);
   return is_over ? with.loss : status{};
 }
 

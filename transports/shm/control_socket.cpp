@@ -86,9 +86,9 @@ socket_message receive_message(int socket) {
   iovec piece{result.data.data(), result.data.size()};
   control_space control;
   msghdr message{.msg_iov = &piece, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
-  ssize_t size = ::recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+  ssize_t size = ::recvmsg(socket, &message, MSG_CMSG_CLOEXEC | MSG_TRUNC);
   // A peer that left with our messages unread gives this once, ahead of what it had sent.
-  if (size < 0 && errno == ECONNRESET) size = ::recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+  if (size < 0 && errno == ECONNRESET) size = ::recvmsg(socket, &message, MSG_CMSG_CLOEXEC | MSG_TRUNC);
   if (size < 0 && (errno == EAGAIN || errno == EINTR)) return result;
   result.state = size <= 0 ? socket_message::outcome::ended : socket_message::outcome::message;
   if (size <= 0) return result;
@@ -101,7 +101,9 @@ socket_message receive_message(int socket) {
       result.descriptors.at(i).reset(fd);
     }
   }
-  if ((message.msg_flags & MSG_CTRUNC) != 0) result.state = socket_message::outcome::out_of_descriptors;
+  // With both places filled it is the sender that has passed too many, and those are dropped.
+  if ((message.msg_flags & MSG_CTRUNC) != 0 && !result.descriptors[1])
+    result.state = socket_message::outcome::out_of_descriptors;
   return result;
 }
 

@@ -32,6 +32,7 @@ struct socket_message {
   enum class outcome { nothing, message, ended, out_of_descriptors };
 
   outcome state = outcome::nothing;
+  /// As sent, which may be more than `data` holds.
   std::size_t size = 0;
   std::array<std::byte, sizeof(hello)> data{};
   std::array<descriptor, 2> descriptors;

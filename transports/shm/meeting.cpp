@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "libcomm/os/exhaustion.hpp"
 #include "libcomm/os/host.hpp"
@@ -14,9 +15,17 @@ using namespace std::chrono_literals;
 using outcome = socket_message::outcome;
 
 constexpr std::size_t most_descriptors_waiting = 1024;
+/// More than a socket can hold, so it stops only for a peer that writes without end.
+constexpr int most_messages_at_once = 1 << 16;
 
 status process_ended() {
   return {errc::peer_lost, "its process ended"};
+}
+
+bool may_be_pidfd(const descriptor& fd) {
+  constexpr auto by_pidfd = static_cast<idtype_t>(3);  // P_PIDFD, which an older glibc lacks
+  siginfo_t unused{};
+  return ::waitid(by_pidfd, static_cast<id_t>(fd.get()), &unused, WEXITED | WNOHANG | WNOWAIT) == 0 || errno != EBADF;
 }
 
 /// Throws `comm::error` unless it is a hello of our version.
@@ -133,6 +142,8 @@ void meeting::greet(connection& link, bool is_reply) {
 
 void meeting::take_hello(connection& link, socket_message& message) {
   if (message.state == outcome::out_of_descriptors) system_failure("take a peer's ring", EMFILE).check();
+  if (message.descriptors[1] && !may_be_pidfd(message.descriptors[1]))
+    throw error{errc::protocol_error, "it passed something else for its process"};
   link.in = ring_reader{std::move(message.descriptors[0])};
   if (message.descriptors[1]) hold(link, link.process, std::move(message.descriptors[1]));
   owner_.activate(link);
@@ -161,7 +172,7 @@ void meeting::read_sockets(connection& link) {
 }
 
 void meeting::read_socket(connection& link, descriptor& socket) {
-  while (socket) {
+  for (int count = 0; socket && count < most_messages_at_once; ++count) {
     auto message = receive_message(socket.get());
     if (message.state == outcome::nothing) return;
     if (message.state == outcome::ended) return &socket == &link.spare ? drop(socket) : fail(link, process_ended());
@@ -173,6 +184,7 @@ void meeting::read_socket(connection& link, descriptor& socket) {
       link.descriptors_received[number] = std::move(message.descriptors[0]);
       continue;
     }
+    if (link.in && message.descriptors[0]) throw error{errc::protocol_error, "it sent a second greeting"};
     const hello reply = parse_hello(message);
     if (link.in || reply.is_reply == 0 || reply.from != link.id || reply.to != context_.self.id ||
         !same_proof(reply.signature, reply.expected_signature(link.key)))
@@ -221,7 +233,7 @@ void meeting::read_stranger(int fd) {
   try {
     const hello greeting = parse_hello(message);
     const auto key = context_.self.key_to_accept(greeting.kind);
-    if (greeting.is_reply != 0 || greeting.to != context_.self.id ||
+    if (greeting.is_reply != 0 || greeting.from == 0 || greeting.to != context_.self.id ||
         !same_proof(greeting.signature, greeting.expected_signature(key)))
       throw error{errc::refused, "it does not hold the key"};
     welcome(std::move(socket), greeting, message);

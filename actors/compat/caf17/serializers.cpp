@@ -3,6 +3,7 @@
 #include <caf/scoped_execution_unit.hpp>
 #include <caf/serializer.hpp>
 
+#include "actors/compat/caf17/unchecked_types.hpp"
 #include "actors/mail/proxy_lender.hpp"
 
 namespace comm::detail::compat {
@@ -74,7 +75,13 @@ public:
   }
   caf::error begin_object(std::uint16_t& number, std::string& name) override {
     check_stack();
-    return code_header(number, name);
+    code_header(number, name);
+    // The name of a message lists its types, each behind a plus.
+    for (std::size_t plus = name.find('+'); plus != std::string::npos; plus = name.find('+', plus + 1))
+      if (const auto type = name.substr(plus + 1, name.find('+', plus + 1) - plus - 1); is_unchecked(type))
+        throw error{errc::unknown_type,
+                    "the type " + type + " does not cross between ranks in a type that only CAF knows"};
+    return {};
   }
   caf::error begin_sequence(std::size_t& count) override {
     check_stack();

@@ -3,6 +3,7 @@
 #include <caf/uniform_type_info_map.hpp>
 
 #include "actors/compat.hpp"
+#include "actors/compat/caf17/unchecked_types.hpp"
 #include "libcomm/recycled.hpp"
 
 namespace comm::detail {
@@ -94,7 +95,10 @@ const type_entry* type_table::insert(type_entry entry) {
 const type_entry* type_table::find(const std::string& name) {
   if (const auto found = by_name_.find(name); found != by_name_.end()) return found->second;
   if (!name.starts_with(caf_prefix)) return nullptr;
-  const auto sample = system_.types().make_value(name.substr(caf_prefix.size()));
+  const std::string own_name = name.substr(caf_prefix.size());
+  if (compat::is_machinery(own_name))
+    throw error{errc::unknown_type, "CAF's groups, streams and timeouts do not cross between ranks"};
+  const auto sample = system_.types().make_value(own_name);
   return sample ? insert({name, sample->type()}) : nullptr;
 }
 
@@ -135,6 +139,9 @@ void type_table::save(encoder& out, const compat::content& values, const signatu
 [[gnu::noinline]] caf::type_erased_value_ptr type_table::load_by_caf(decoder& in, const type_entry& type) {
   auto value = system_.types().make_value(type.name.substr(caf_prefix.size()));
   compat::with_deserializer(in, [&](caf::deserializer& source) { return value->load(source); });
+  if (type.key.first == caf::type_nr<caf::duration>::value &&
+      static_cast<const caf::duration*>(value->get())->unit > caf::time_unit::nanoseconds)
+    codec::damaged("has a duration of no known unit");
   return value;
 }
 

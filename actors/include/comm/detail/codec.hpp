@@ -191,6 +191,7 @@ public:
 private:
   template <class T>
   void save_sequence(const T& items) {
+    const codec::nesting level{depth};
     out.put<std::uint64_t>(std::size(items));
     for (const typename T::value_type& each : items) {
       // Every element takes a byte, so that a count can be checked against the bytes that are there.
@@ -278,6 +279,7 @@ private:
 
   template <class T>
   void load_sequence(T& items) {
+    const codec::nesting level{depth};  // a type can be a sequence of itself
     const auto count = in.get<std::uint64_t>();
     if (count > in.rest().size()) codec::damaged("has more elements than bytes");
     items.clear();
@@ -307,6 +309,8 @@ private:
   std::span<attachment_holder> attachments_;
 };
 
+/// Throws `comm::error` unless there is such a holder, and `size` bytes are whole elements of it.
+void check_holder(std::size_t index, std::size_t size);
 /// Uninitialised where the type allows. Throws `comm::error`.
 attachment_holder make_holder(std::size_t index, std::size_t size);
 std::span<std::byte> memory_of(attachment_holder& holder);
