@@ -117,8 +117,9 @@ void node::on_frame(int peer, bytes_view frame) {
   reported(peer).frames.emplace_back(frame.begin(), frame.end());
 }
 
-void node::on_descriptor(int /*peer*/, bytes_view /*frame*/, descriptor /*fd*/) {
-  FAIL("a network link passed a descriptor");
+void node::on_descriptor(int peer, bytes_view frame, descriptor fd) {
+  COMM_ASSERT(fd && driver_->as_descriptor_link() != nullptr);
+  on_frame(peer, frame);
 }
 
 void node::on_drained(int peer) {

@@ -1,6 +1,10 @@
 comm_library(comm_ofi_loader STATIC ofi.cpp)
 target_link_libraries(comm_ofi_loader PUBLIC comm_core)
 
+option(COMM_WITH_OFI "Build the libfabric plug-in if libfabric is found" ON)
+if(NOT COMM_WITH_OFI)
+  return()
+endif()
 pkg_check_modules(fabric IMPORTED_TARGET GLOBAL libfabric>=1.11)
 if(NOT fabric_FOUND)
   message(STATUS "libfabric was not found, so the ofi transport is left out")

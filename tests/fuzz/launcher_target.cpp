@@ -1,0 +1,225 @@
+// A rank's start against each kind of launcher, which a thread of this process plays. Each step after the first
+// stands for one message of the launcher. The start either fails with `comm::error`, or gives a sound placement.
+#include <netinet/in.h>
+#include <poll.h>
+
+#include <map>
+#include <thread>
+
+#include "libcomm/address.hpp"
+#include "libcomm/bootstrap/environment.hpp"
+#include "libcomm/bootstrap/invitation.hpp"
+#include "libcomm/bootstrap/rendezvous.hpp"
+#include "libcomm/bootstrap/ways.hpp"
+#include "tests/fuzz/target.hpp"
+#include "transports/tcp/socket.hpp"
+
+namespace comm::fuzz {
+namespace {
+
+using namespace std::chrono_literals;
+
+enum class way : std::uint8_t { comm_run, pmi, rendezvous_host, rendezvous_guest, count };
+enum class act : std::uint8_t { garble, replace, hang_up, count };
+
+/// Only reached if the input leaves both sides waiting for each other.
+constexpr duration patience = 50ms;
+constexpr duration ample = 10s;
+
+/// The launcher's end of a connection. Once the steps are used up it says what is sound.
+class speaker {
+public:
+  explicit speaker(std::span<const bytes_view> steps) : steps_{steps} {}
+
+  void use(descriptor socket) {
+    // A reset leaves no port in TIME_WAIT.
+    const linger at_once{1, 0};
+    ::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    line_.emplace(std::move(socket), max_record_size);
+  }
+
+  void say(bytes_view sound) {
+    byte_reader in{steps_.empty() ? bytes_view{} : steps_.front()};
+    steps_ = steps_.subspan(steps_.empty() ? 0 : 1);
+    const act what = choose<act>(in);
+    const bytes message = what == act::garble ? garbled(sound, in.rest()) : packed(in.rest());
+    ::send(line_->fd(), message.data(), message.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    is_sound_ &= std::ranges::equal(message, sound);
+    if (what == act::hang_up) hang_up();
+  }
+  void say(channel_topic kind, bytes_view body) { say(packed(kind, block(body))); }
+
+  /// Empty if none comes.
+  bytes hear() {
+    const auto message = line_->await(answer_due());
+    if (!message) hang_up();
+    return message ? message->body : bytes{};
+  }
+  std::string hear_line() {
+    std::array<char, 1024> line{};
+    const auto size =
+        wait_for(line_->fd(), POLLIN, answer_due()) ? ::recv(line_->fd(), line.data(), line.size(), 0) : 0;
+    if (size <= 0) hang_up();
+    return {line.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+  }
+  void hang_up() { ::shutdown(line_->fd(), SHUT_WR); }
+
+private:
+  [[nodiscard]] deadline answer_due() const { return deadline_in(is_sound_ ? ample : patience); }
+
+  std::span<const bytes_view> steps_;
+  std::optional<channel> line_;
+  bool is_sound_ = true;
+};
+
+template <class Launcher, class Join>
+bool starts(
+    Launcher launcher, Join join, const std::function<void()>& afterwards = [] {}) {
+  const std::jthread other_side{launcher};
+  bool started = false;
+  try {
+    if (const auto joined = join()) {
+      const placement& where = joined->where();
+      COMM_ASSERT(where.rank >= 0 && where.rank < where.size && where.size <= max_job_size);
+      COMM_ASSERT(where.local_rank >= 0 && where.local_rank < where.local_size && where.local_size <= where.size);
+      COMM_ASSERT(where.local_cpus >= 1 && std::ssize(joined->exchange(packed("an address"))) == where.size);
+      started = true;
+    }
+  } catch (const error& problem) {
+    COMM_ASSERT(problem.code() != errc::ok && problem.code() <= errc::system);
+  }
+  afterwards();
+  return started;
+}
+
+bool under_comm_run(speaker& voice) {
+  const invitation invited{.door = random_value<std::uint64_t>()};
+  const descriptor door = open_door(invited.door);
+  const auto launcher = [&] {
+    COMM_ASSERT(wait_for(door.get(), POLLIN, deadline_in(ample)));
+    voice.use(std::move(answer_door(door.get(), invited.token).value().socket));
+    voice.say(channel_topic::welcome, bytes_of(launcher_welcome{2, 1, {}}));
+    voice.say(channel_topic::table, encode_table({packed("first"), packed("second")}));
+    voice.hang_up();
+  };
+  return starts(launcher, [&] { return join_comm_run({}, invited.encode()); });
+}
+
+void serve_pmi(speaker& voice) {
+  std::map<std::string, std::string> store;
+  for (std::string line; !(line = voice.hear_line()).empty();) {
+    const auto word = [&](const std::string& name) {
+      const auto start = line.find(name + '=') + name.size() + 1;
+      return line.substr(start, line.find_first_of(" \n", start) - start);
+    };
+    if (word("cmd") == "put") store[word(" key")] = word(" value");
+    const std::map<std::string, std::string> answers{{"init", "response_to_init rc=0"},
+                                                     {"get_maxes", "maxes vallen_max=256"},
+                                                     {"get_my_kvsname", "my_kvsname kvsname=job"},
+                                                     {"put", "put_result rc=0"},
+                                                     {"barrier_in", "barrier_out"},
+                                                     {"get", "get_result rc=0 value=" + store[word(" key")]}};
+    const auto answer = answers.find(word("cmd"));
+    voice.say(packed("cmd=", answer != answers.end() ? answer->second : "unknown", "\n"));
+  }
+}
+
+bool under_pmi(speaker& voice) {
+  std::array<int, 2> ends{};
+  COMM_ASSERT(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
+  voice.use(descriptor{ends[0]});
+  const descriptor own{ends[1]};
+  const std::map<const char*, int> variables{{"PMI_FD", own.get()}, {"PMI_SIZE", 1}, {"PMI_RANK", 0}};
+  for (const auto& [name, value] : variables) ::setenv(name, std::to_string(value).c_str(), 1);
+  const bool started =
+      starts([&] { serve_pmi(voice); }, [] { return join_pmi({}); }, [&] { ::shutdown(own.get(), SHUT_RDWR); });
+  for (const auto& [name, value] : variables) ::unsetenv(name);
+  return started;
+}
+
+/// A rank's first record is its introduction, whose second word is the rank.
+bytes as_other_rank(bytes_view record) {
+  return garbled(record, packed(0U, 1U));
+}
+
+rendezvous_terms terms_at(const descriptor& socket, int rank, duration limit) {
+  return {meeting_point{tcp::local_end(socket.get()).text()}, {}, rank, 2, limit};
+}
+
+void host(speaker& voice, const descriptor& listener) {
+  COMM_ASSERT(wait_for(listener.get(), POLLIN, deadline_in(ample)));
+  voice.use(descriptor{::accept(listener.get(), nullptr, nullptr)});
+  const rendezvous_challenge challenge{rendezvous_challenge::greeting, wire_version, {}};
+  voice.say(channel_topic::challenge, bytes_of(challenge));
+  const auto claim = byte_reader{voice.hear()}.get<rendezvous_claim>();
+  voice.say(channel_topic::welcome, sign({}, rendezvous_role::host, challenge, claim));
+  for (int round = 0; round < 2; ++round) {
+    const bytes record = voice.hear();
+    voice.say(channel_topic::table, encode_table({as_other_rank(record), record}));
+  }
+  voice.hang_up();
+}
+
+void visit(speaker& voice, const meeting_point& place, const std::atomic<bool>& host_has_ended) {
+  descriptor socket;
+  for (std::string why_not; !(socket = place.connect(deadline_in(ample), why_not)); std::this_thread::yield())
+    if (host_has_ended) return;
+  voice.use(std::move(socket));
+  const auto challenge = byte_reader{voice.hear()}.get<rendezvous_challenge>();
+  const rendezvous_claim claim{{}, 1, 2};
+  voice.say(channel_topic::response, packed(claim, sign({}, rendezvous_role::guest, challenge, claim)));
+  voice.hear();
+  voice.say(channel_topic::record, packed(wire_version, 1, std::uint64_t{}, secret_key{}, cpu_set_t{}));
+  voice.hear();
+  voice.say(channel_topic::record, packed("an address"));
+  voice.hear();
+}
+
+/// Bound, so that no other program gets the port, but not listening.
+descriptor reserve_port() {
+  descriptor socket{::socket(AF_INET, SOCK_STREAM, 0)};
+  const int on = 1;
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  const sockaddr_in loopback{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  COMM_ASSERT(::bind(socket.get(), reinterpret_cast<const sockaddr*>(&loopback), sizeof loopback) == 0);
+  return socket;
+}
+
+bool run(bytes_view input) {
+  const auto steps = steps_of(input);
+  const auto messages = std::span{steps}.subspan(1);
+  speaker voice{messages};
+  byte_reader first{steps.front()};
+  const way chosen = choose<way>(first);
+  if (chosen == way::comm_run) return under_comm_run(voice);
+  if (chosen == way::pmi) return under_pmi(voice);
+  // After a bad handshake a rank waits for a better one until its time is up.
+  const bool is_garbled =
+      std::ranges::any_of(messages, [](bytes_view step) { return !std::ranges::equal(step, bytes(step.size())); });
+  const duration limit = is_garbled ? 5ms : ample;
+  const descriptor port = reserve_port();
+  if (chosen == way::rendezvous_host) {
+    COMM_ASSERT(::listen(port.get(), 16) == 0);
+    return starts([&] { host(voice, port); }, [&] { return visit_rendezvous(terms_at(port, 1, limit)); });
+  }
+  std::atomic<bool> has_ended{false};
+  return starts([&] { visit(voice, terms_at(port, 1, limit).place, has_ended); },
+                [&] { return host_rendezvous(terms_at(port, 0, limit)); }, [&] { has_ended = true; });
+}
+
+std::vector<bytes> seeds() {
+  const auto unchanged = [](way chosen, std::initializer_list<std::size_t> lengths) -> bytes {
+    script talk{chosen};
+    for (const std::size_t length : lengths) talk.then(act::garble, bytes(length));
+    return talk;
+  };
+  return {unchanged(way::comm_run, {48, 27}), unchanged(way::pmi, {20, 20, 20, 16, 16, 16, 40, 40, 16, 16, 40}),
+          unchanged(way::rendezvous_host, {56, 40, 64, 32}), unchanged(way::rendezvous_guest, {80, 64, 16}),
+          script{way::pmi}.then(act::garble).then(act::replace, "cmd=maxes rc=0 vallen_max=16\n")};
+}
+
+}  // namespace
+
+const target launcher_target{"launcher", run, seeds};
+
+}  // namespace comm::fuzz
