@@ -22,8 +22,7 @@ public:
   void wake(caf::resumable* job) override { route_(job); }
 
   bool resume(caf::resumable* job) override {
-    compat::before_resume(*job);
-    if (job->resume(this, messages_per_resume) == caf::resumable::resume_later) return true;
+    if (compat::resume(*job, *this, messages_per_resume) == caf::resumable::resume_later) return true;
     intrusive_ptr_release(job);
     return false;
   }

@@ -20,8 +20,10 @@ public:
   void stop() final {}
 };
 
-/// CAF 1 has no cost here to avoid.
-inline void before_resume(caf::resumable& /*job*/) {}
+/// Lets the job handle up to `most` messages.
+inline caf::resumable::resume_result resume(caf::resumable& job, context& place, std::size_t most) {
+  return job.resume(&place, most);
+}
 
 inline void schedule(caf::actor_system& system, caf::resumable* job) {
   system.scheduler().schedule(job);

@@ -30,16 +30,7 @@ inline void set_node(caf::actor_system& system, const caf::node_id& node) {
   const_cast<caf::node_id&>(system.node()) = node;
 }
 
-inline void before_resume(caf::resumable& job) {
-  // Even with logging compiled out, CAF tells the thread's logger who runs, under a lock, twice in each resume.
-  if constexpr (CAF_LOG_LEVEL == CAF_LOG_LEVEL_QUIET) caf::logger::set_current_actor_system(nullptr);
-  // It reads the clock and visits all four queues after every third message. Its first round is made longer.
-  if (job.subtype() != caf::resumable::scheduled_actor) return;
-  auto& actor = static_cast<caf::scheduled_actor&>(job);
-  auto& mailbox = actor.mailbox();
-  if (mailbox.closed() || mailbox.blocked() || !mailbox.fetch_more()) return;
-  auto& normal = std::get<caf::scheduled_actor::normal_queue_index>(mailbox.queue().queues());
-  if (normal.deficit() == 0 && normal.total_task_size() == mailbox.queue().total_task_size()) normal.inc_deficit(64);
-}
+/// Lets the job handle up to `most` messages.
+caf::resumable::resume_result resume(caf::resumable& job, context& place, std::size_t most);
 
 }  // namespace comm::detail::compat
