@@ -153,7 +153,11 @@ void access_initiator::fail(const status& reason) {
   for (auto& flush : std::exchange(flushes_, {})) finish(*flush.second, reason);
   for (auto at = running_.begin(); at != running_.end();) {
     at->second.failure = reason;
-    if (const auto current = at++; !current->second.by_memory) end(current, reason);
+    // The owner waits for no writer that has said goodbye.
+    if (const auto current = at++; current->second.by_memory)
+      port_.give_up(current->second.transfer);
+    else
+      end(current, reason);
   }
 }
 

@@ -40,6 +40,7 @@ public:
     // A root has to end soon after a stop, and the tags keep it for long.
     if (ending_ == ending::job_stops && stage.shape().has_tags) ending_ = ending::sink_stops;
     last_item_ = random_.below(items_ + 1);
+    if (stage.shape().spares_first_rank) make_survivable();
   }
 
   std::shared_ptr<const detail::rank_program> roots() override {
@@ -101,6 +102,17 @@ private:
     made.by_key = made.kind != stage_shape::keyed && random_.one_in(4);
     if (made.kind != stage_shape::keyed && !made.by_key && random_.one_in(3)) made.options.feed = in_turn;
     stages_.push_back(made);
+  }
+
+  void make_survivable() {
+    source_rank_ = sink_rank_ = 0;
+    if (stages_.empty()) draw_stage(false);
+    for (auto& each : stages_) {
+      if (each.kind > stage_shape::flat_map) each.kind = stage_shape::flat_map;
+      each.options.retries = random_.between(1, 3);
+      each.options.ranks.listed = stage_.all_ranks();
+      if (random_.one_in(2)) std::erase(each.options.ranks.listed, 0);
+    }
   }
 
   [[nodiscard]] item item_for(std::uint64_t number) const { return {number, content(number, item_size_)}; }

@@ -87,6 +87,7 @@ scenario draw_scenario(const soak_case& which) {
   made.job.longest_turn = random.pick<duration>({1us, 20us, 200us});
   made.job.longest_stall = random.pick<duration>({0us, 100us, 4ms});
   made.random = random.fork();
+  made.shape.spares_first_rank = main == 4 && ranks > 2 && random.one_in(2);
   return made;
 }
 
@@ -145,7 +146,8 @@ std::vector<death> perform(scenario plan, const std::vector<death>& deaths, bool
   }
   std::vector<death> next;
   for (int count = plan.random.pick({0, 1, 1, 1, 2, 3}); count > 0; --count) {
-    const int rank = plan.random.one_in(4) ? 0 : plan.random.below(stage.size());
+    int rank = plan.random.one_in(4) ? 0 : plan.random.below(stage.size());
+    if (plan.shape.spares_first_rank) rank = plan.random.between(1, stage.size() - 1);
     const std::uint64_t steps = stage.job().steps(rank);
     const std::uint64_t near_an_end = plan.random.scaled(steps);
     next.push_back({rank, plan.random.pick({near_an_end, steps - near_an_end, plan.random.below(steps + 1)})});

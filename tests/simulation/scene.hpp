@@ -19,6 +19,8 @@ struct setup {
   /// Ranks finish at random moments, whatever is still going on.
   bool hasty = false;
   bool has_tags = false;
+  /// Rank 0 does not die, and a pipeline keeps all that cannot be redone there.
+  bool spares_first_rank = false;
 
   [[nodiscard]] int size() const { return static_cast<int>(configs.size()); }
 };
