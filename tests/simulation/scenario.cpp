@@ -53,6 +53,18 @@ detail::sim_options draw_network(dice& random) {
           .refusal_odds = random.pick<unsigned>({0, 0, 0, 20})};
 }
 
+/// Chance alone seldom ends a receive while its sender is writing to it.
+void favour_splits(scenario& plan) {
+  plan.shape.favours_splits = true;
+  plan.shape.span = 50 * plan.job.longest_turn + 4 * plan.job.network.longest_delay;
+  plan.job.network.memory = sim_memory::by_cpu;
+  plan.job.network.piece = 5000;
+  for (auto& each : plan.shape.configs) {
+    each.bulk = bulk_method::split;
+    each.rendezvous_threshold = each.zero_copy_threshold = 16384;
+  }
+}
+
 scenario draw_scenario(const soak_case& which) {
   dice random{which.seed};
   scenario made;
@@ -88,6 +100,7 @@ scenario draw_scenario(const soak_case& which) {
   made.job.longest_stall = random.pick<duration>({0us, 100us, 4ms});
   made.random = random.fork();
   made.shape.spares_first_rank = main == 4 && ranks > 2 && random.one_in(2);
+  if (main == 0 && random.one_in(5)) favour_splits(made);
   return made;
 }
 

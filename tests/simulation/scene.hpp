@@ -21,6 +21,8 @@ struct setup {
   bool has_tags = false;
   /// Rank 0 does not die, and a pipeline keeps all that cannot be redone there.
   bool spares_first_rank = false;
+  /// Messages are large, both sides copy them, and many are interrupted on the way.
+  bool favours_splits = false;
 
   [[nodiscard]] int size() const { return static_cast<int>(configs.size()); }
 };

@@ -51,8 +51,9 @@ public:
     // Few pairs make for long queues.
     const int senders = random_.between(1, stage_.size());
     const int first_receiver = random_.below(stage_.size());
-    const std::size_t longest = random_.pick<std::size_t>({64, 3000, 40'000, longest_content});
+    std::size_t longest = random_.pick<std::size_t>({64, 3000, 40'000, longest_content});
     odds_ = random_.pick<unsigned>({0, 3, 10});
+    if (stage_.shape().favours_splits) std::tie(longest, odds_) = std::pair{longest_content, 2U};
     for (std::uint64_t number = 0, count = random_.between(1, 50); number < count; ++number) {
       message& made = messages_.emplace_back(message{
           random_.below(senders), random_.between(first_receiver, stage_.size() - 1),
