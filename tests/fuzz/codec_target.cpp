@@ -153,17 +153,21 @@ std::vector<bytes> seeds() {
                           u"wide"};
   std::vector<bytes> all{
       packed(form::assortment, encoded(sample)),
-      script{form::message, 2U, block("std::string"), block("std::vector<double>"), codec::attached, codec::attached}
+      script{form::message, 2U, block("std::string"), block("comm::buffer"), codec::attached, codec::attached}
           .then(std::uint8_t{1}, "text")
           .then(std::uint8_t{0}, 1.5)};
   for (const auto& each :
        {caf::make_message(std::int8_t{1}, std::uint16_t{2}, 3, std::uint64_t{4}, 5.0F, 6.0, true),
-        caf::make_message(std::string{"text"}, std::vector<std::string>{"a", "b"}, std::vector<std::int32_t>{1, 2}),
-        caf::make_message(someone, someone.address(), std::vector{someone}), caf::make_message(failure),
+        caf::make_message(std::string{"text"}), caf::make_message(someone, someone.address(), std::vector{someone}),
+        caf::make_message(failure),
         caf::make_message(caf::exit_msg{someone.address(), failure}, caf::down_msg{{}, caf::exit_reason::kill}),
         caf::make_message(caf::make_message(caf::make_message(1, 2), 3), caf::timespan{1}),
         caf::make_message(errc::closed, buffer::copy_of(packed("raw")), region{})})
     all.push_back(packed(form::message, encoded(each)));
+#if CAF_MAJOR_VERSION == 0  // on CAF 1 these have no type ids
+  all.push_back(
+      packed(form::message, encoded(caf::make_message(std::vector<std::string>{"a", "b"}, std::vector{1.5}))));
+#endif
   add_caf_types(all);
   return all;
 }

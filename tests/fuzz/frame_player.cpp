@@ -89,8 +89,8 @@ void frame_player::play(bytes_view step) {
 /// `then` holds the operation's memory, which is thus freed at its end.
 template <class Result>
 void frame_player::start(operation<Result>&& work, const deed& how, std::function<void(completion&)> then) {
-  if ((how.flags & deed::times_out) != 0) static_cast<void>(std::move(work).timeout(10ms));
-  tickets_.push_back(std::move(work).start([this, then = std::move(then)](completion& end) {
+  auto&& limited = (how.flags & deed::times_out) != 0 ? std::move(work).timeout(10ms) : std::move(work);
+  tickets_.push_back(std::move(limited).start([this, then = std::move(then)](completion& end) {
     outcomes_.push_back(end.outcome);
     then(end);
   }));

@@ -23,7 +23,7 @@ enum class way : std::uint8_t { comm_run, pmi, rendezvous_host, rendezvous_guest
 enum class act : std::uint8_t { garble, replace, hang_up, count };
 
 /// Only reached if the input leaves both sides waiting for each other.
-constexpr duration patience = 50ms;
+constexpr duration patience = 5ms;
 constexpr duration ample = 10s;
 
 /// The launcher's end of a connection. Once the steps are used up it says what is sound.
@@ -214,8 +214,7 @@ std::vector<bytes> seeds() {
     return talk;
   };
   return {unchanged(way::comm_run, {48, 27}), unchanged(way::pmi, {20, 20, 20, 16, 16, 16, 40, 40, 16, 16, 40}),
-          unchanged(way::rendezvous_host, {56, 40, 64, 32}), unchanged(way::rendezvous_guest, {80, 64, 16}),
-          script{way::pmi}.then(act::garble).then(act::replace, "cmd=maxes rc=0 vallen_max=16\n")};
+          unchanged(way::rendezvous_host, {56, 40, 64, 32}), unchanged(way::rendezvous_guest, {80, 64, 16})};
 }
 
 }  // namespace

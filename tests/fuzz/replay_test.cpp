@@ -32,6 +32,19 @@ TEST_CASE("each target accepts its seeds, and survives the same with bytes chang
   }
 }
 
+TEST_CASE("a type that is a sequence of itself is refused a million deep") {
+  // The codec's second form starts with one, and each level is a count of 1.
+  const std::vector<std::uint64_t> levels(1 << 20, 1);
+  CHECK_FALSE(codec_target.run(packed(std::uint8_t{1}, std::as_bytes(std::span{levels}))));
+}
+
+TEST_CASE("a count must be whole, and a fraction of a unit is exact") {
+  comm::settings config;
+  CHECK(config.set("COMM_THREADS", "0.5").code() == comm::errc::invalid_argument);
+  CHECK(config.set("COMM_START_TIMEOUT", "1.001s").ok());
+  CHECK(config.start_timeout == std::chrono::milliseconds{1001});
+}
+
 TEST_CASE("the inputs that once found a fault find none") {
   std::size_t replayed = 0;
   for (const auto& file : std::filesystem::directory_iterator{KEPT_FOLDER}) {

@@ -60,10 +60,22 @@ public:
 
 private:
   void turn() {
-    for (int idle = 0, turns = 0; idle < 2 && turns < 64; ++turns) idle += rank_.turn() == 0 ? 1 : 0;
+    for (int idle = 0, turns = 0; idle < 2 && turns < 64; ++turns) {
+      flush_loopback();
+      idle += rank_.turn() == 0 ? 1 : 0;
+    }
   }
 
-  /// Even loopback may take a moment.
+  /// A busy kernel delivers later, but in order: when this byte is back, all that was sent before has arrived.
+  void flush_loopback() const {
+    static const descriptor mirror = tcp::connect_to_itself(contact_.loopback.address);
+    char byte = 0;
+    COMM_ASSERT(awaits(mirror, POLLOUT, 10'000));
+    tcp::tune_for_frames(mirror.get());
+    COMM_ASSERT(tcp::send_whole(mirror.get(), bytes_of(byte)) && awaits(mirror, POLLIN, 10'000) &&
+                ::recv(mirror.get(), &byte, 1, 0) == 1);
+  }
+
   static bool awaits(const descriptor& socket, short events, int milliseconds) {
     pollfd entry{socket.get(), events, 0};
     return ::poll(&entry, 1, milliseconds) == 1;

@@ -1,4 +1,6 @@
 // The parsers that have no state: settings, and every form of address.
+#include <map>
+
 #include "libcomm/address.hpp"
 #include "libcomm/bootstrap/invitation.hpp"
 #include "libcomm/bootstrap/meeting_point.hpp"
@@ -9,34 +11,38 @@
 namespace comm::fuzz {
 namespace {
 
-std::vector<std::string> values_of(const settings& config) {
-  std::vector<std::string> values;
-  for (auto& each : config.list()) values.push_back(std::move(each.value));
-  return values;
-}
-
-/// NAME=VALUE. A refusal names the setting and changes nothing, and what is accepted prints as it parses.
+/// The number of a setting, and its value; one past the last, and a name. A refusal names the setting and changes
+/// nothing, and what is accepted prints as it parses.
 bool run_settings(bytes_view input) {
-  const std::string text = text_of(input);
-  const std::string name = text.substr(0, text.find('='));
+  static const auto defaults = settings{}.list();
+  byte_reader in{input};
+  const std::size_t index = in.get<std::uint8_t>() % (defaults.size() + 1);
+  const std::string text = text_of(in.rest());
   settings config;
-  if (const status outcome = config.set(name, text.substr(std::min(name.size() + 1, text.size()))); !outcome.ok()) {
-    COMM_ASSERT(outcome.message().find(name) != std::string::npos);
-    static const auto defaults = values_of({});
-    COMM_ASSERT(values_of(config) == defaults);
+  if (index == defaults.size()) return config.set(text, "1").ok();
+  const status outcome = config.set(defaults[index].name, text);
+  const std::string printed = config.list()[index].value;
+  if (!outcome.ok()) {
+    COMM_ASSERT(outcome.message().starts_with(defaults[index].name) && printed == defaults[index].value);
     return false;
   }
   settings again;
-  for (const auto& each : config.list()) COMM_ASSERT(again.set(each.name, each.value).ok());
-  COMM_ASSERT(values_of(again) == values_of(config));
+  COMM_ASSERT(again.set(defaults[index].name, printed).ok() && again.list()[index].value == printed);
   return true;
 }
 
 std::vector<bytes> settings_seeds() {
-  std::vector<bytes> seeds{packed("COMM_TRANSPORTS=shm, TCP"), packed("COMM_LATENCY=tcp:1.5us,shm:0"),
-                           packed("COMM_BANDWIDTH=cma:8 GB"), packed("COMM_ZERO_COPY_THRESHOLD=off"),
-                           packed("COMM_INTERFACES=lo,10.1.0.0/16")};
-  for (const auto& each : settings{}.list()) seeds.push_back(packed(each.name, "=", each.value));
+  const std::map<std::string, std::string> examples{{"COMM_TRANSPORTS", "shm, TCP"},
+                                                    {"COMM_LATENCY", "tcp:1.5us,shm:0"},
+                                                    {"COMM_BANDWIDTH", "cma:8 GB"},
+                                                    {"COMM_ZERO_COPY_THRESHOLD", "off"},
+                                                    {"COMM_INTERFACES", "lo,10.1.0.0/16"}};
+  std::vector<bytes> seeds;
+  const auto add = [&](const std::string& text) {
+    seeds.push_back(packed(static_cast<std::uint8_t>(seeds.size()), text));
+  };
+  for (const auto& each : settings{}.list()) add(examples.contains(each.name) ? examples.at(each.name) : each.value);
+  add("COMM_THREADS");
   return seeds;
 }
 

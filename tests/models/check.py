@@ -43,7 +43,7 @@ def search(folder: str, orders: list[int]) -> tuple[str | None, int]:
     # An index out of range, or a history that is full, is a fault of the model.
     if not states or not (is_whole or fault and not re.search("index|too small", fault[1])):
         sys.exit(f"the search was cut short:\n{output}")
-    return fault and fault[1], int(states[1])
+    return fault[1] if fault else None, int(states[1])
 
 
 def main(model: str) -> int:
