@@ -1,7 +1,7 @@
 // One shm ring with two slots and a data area for one large frame. No place is read while it is written.
 
 #define FILLED_STORE order[0] // transports/shm/ring.hpp: next.word.store(
-#define FILLED_LOAD  order[1] // transports/shm/ring.hpp: slot_at(slot_position_).word.load(
+#define FILLED_LOAD  order[1] // transports/shm/ring.hpp: next_word().load(
 #define SLOTS_STORE  order[2] // transports/shm/ring.hpp: slots_consumed.store(
 #define SLOTS_LOAD   order[3] // transports/shm/ring.hpp: slots_consumed.load(
 #define DATA_STORE   order[4] // transports/shm/ring.hpp: data_consumed.store(
