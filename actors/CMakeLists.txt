@@ -8,7 +8,7 @@ else()
 endif()
 file(GLOB compat_sources CONFIGURE_DEPENDS "${compat}/*.cpp")
 
-comm_library(comm STATIC
+comm_public_library(comm comm
   ${compat_sources}
   compat.cpp
   job/member.cpp
@@ -22,6 +22,7 @@ comm_library(comm STATIC
   mail/codec.cpp
   mail/mail_receiver.cpp
   mail/mail_sender.cpp
+  mail/printing.cpp
   mail/proxy.cpp
   node/delivery.cpp
   node/direct_path.cpp
@@ -33,17 +34,17 @@ comm_library(comm STATIC
   node/transport_actor.cpp
   node/worker.cpp
   node/worker_actor.cpp)
-add_library(comm::comm ALIAS comm)
 target_include_directories(comm
   PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
          "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/${compat}/include>"
   PRIVATE "${compat}/internal")
 target_link_libraries(comm PUBLIC comm_core CAF::core PRIVATE comm_self comm_shm comm_cma comm_tcp comm_ofi_loader Boost::headers)
 target_precompile_headers(comm PRIVATE <caf/all.hpp>)
+comm_install_library(comm comm include ${compat}/include)
 
 # For the tests that reach inside.
 add_library(comm_internals INTERFACE)
 target_include_directories(comm_internals INTERFACE "${PROJECT_SOURCE_DIR}" "${compat}/internal")
-target_link_libraries(comm_internals INTERFACE comm comm_sim)
+target_link_libraries(comm_internals INTERFACE comm comm_sim comm_self)
 
 comm_add_parts()

@@ -4,10 +4,6 @@
 
 namespace comm {
 
-std::string to_string(const buffer& data) {
-  return "buffer(" + std::to_string(data.size()) + " bytes)";
-}
-
 namespace detail::compat {
 namespace {
 

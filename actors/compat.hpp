@@ -4,7 +4,7 @@
 #include "actors/caf_internals.hpp"
 #include "actors/loop/envelopes.hpp"
 
-COMM_LOCAL_MESSAGE(9, comm::detail::call_message)
+COMM_DETAIL_LOCAL_MESSAGE(9, comm::detail::call_message)
 
 namespace comm::detail::compat {
 

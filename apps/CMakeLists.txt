@@ -1,11 +1,31 @@
 find_package(CLI11 REQUIRED)
 
-# comm_app(NAME SOURCES...): the program comm-NAME, which uses libcomm as any application would.
+# comm_app(NAME [LIBRARY TARGET] SOURCES ...): the program comm-NAME, which uses libcomm as any application would.
 function(comm_app name)
-  add_executable(comm-${name} ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" LIBRARY SOURCES)
+  if(NOT arg_LIBRARY)
+    set(arg_LIBRARY comm::comm)
+  endif()
+  add_executable(comm-${name} ${arg_SOURCES})
   target_include_directories(comm-${name} PRIVATE "${PROJECT_SOURCE_DIR}/apps")
-  target_link_libraries(comm-${name} PRIVATE comm::comm CLI11::CLI11)
+  target_link_libraries(comm-${name} PRIVATE ${arg_LIBRARY} CLI11::CLI11)
   comm_warnings(comm-${name})
+  comm_install_program(comm-${name})
 endfunction()
 
-comm_add_parts()
+# For a file that only reads arguments: the optimiser would double the time that CLI11 takes to compile.
+function(comm_skip_optimiser source)
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -O0)
+endfunction()
+
+if(COMM_BUILD_TOOLS)
+  foreach(tool info run top)
+    add_subdirectory(${tool})
+  endforeach()
+  add_executable(comm::comm-run ALIAS comm-run)
+endif()
+if(COMM_BUILD_DEMOS)
+  foreach(demo bench gzip heat hello kv mandelbrot wordcount)
+    add_subdirectory(${demo})
+  endforeach()
+endif()

@@ -17,8 +17,24 @@ function(comm_library target kind)
   add_library(${target} ${kind} ${ARGN})
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
-  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition -fno-plt)
+  # In a project that has chosen no kind of build, libcomm is still to be fast.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
   comm_warnings(${target})
+endfunction()
+
+# comm_public_library(TARGET NAME SOURCES...): the library that users know as comm::NAME.
+function(comm_public_library target name)
+  if(COMM_SHARED)
+    comm_library(${target} SHARED ${ARGN})
+    # Calls within the library then cost what they do in a static one.
+    target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions)
+  else()
+    comm_library(${target} STATIC ${ARGN})
+  endif()
+  add_library(comm::${name} ALIAS ${target})
+  string(REPLACE "_" "-" file_name ${target})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file_name})
 endfunction()
 
 # Adds the folder of each of the caller's parts that has a CMakeLists.txt of its own.

@@ -1,4 +1,4 @@
-comm_library(comm_core STATIC
+comm_public_library(comm_core core
   address.cpp
   key.cpp
   log.cpp
@@ -9,12 +9,14 @@ comm_library(comm_core STATIC
   os/descriptor.cpp
   os/exhaustion.cpp
   os/host.cpp
+  os/plugin.cpp
   protocol/bulk_receiver.cpp
   protocol/bulk_sender.cpp
   protocol/matcher.cpp
   protocol/method_chooser.cpp
   protocol/one_sided.cpp
   protocol/outbox.cpp
+  protocol/reassembly.cpp
   protocol/tag_sender.cpp
   reactor/poll_set.cpp
   request.cpp
@@ -24,6 +26,11 @@ comm_library(comm_core STATIC
   units.cpp)
 target_include_directories(comm_core PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_compile_definitions(comm_core PRIVATE COMM_VERSION="${PROJECT_VERSION}")
+if(NOT COMM_SHARED)
+  set_source_files_properties(os/plugin.cpp PROPERTIES
+    COMPILE_DEFINITIONS COMM_BUILD_PLUGIN_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+endif()
 target_link_libraries(comm_core PUBLIC Threads::Threads PRIVATE Boost::headers PkgConfig::sodium ${CMAKE_DL_LIBS})
+comm_install_library(comm_core core include)
 
 comm_add_parts()

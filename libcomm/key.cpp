@@ -43,6 +43,11 @@ proof prove(const secret_key& key, std::string_view purpose, std::initializer_li
   return result;
 }
 
+std::uint64_t fingerprint_of(bytes_view data) {
+  const proof hash = prove({}, "fingerprint", {data});
+  return byte_reader{hash}.get<std::uint64_t>();
+}
+
 bool same_proof(const proof& a, const proof& b) noexcept {
   return sodium_memcmp(a.data(), b.data(), a.size()) == 0;
 }

@@ -28,6 +28,9 @@ secret_key key_from_text(std::string_view text);
 /// A keyed hash of `purpose` and `parts`. Proofs for different purposes never stand in for each other.
 proof prove(const secret_key& key, std::string_view purpose, std::initializer_list<bytes_view> parts);
 
+/// A number that anybody may see, and that is equal only for equal data.
+std::uint64_t fingerprint_of(bytes_view data);
+
 /// Compares in constant time.
 bool same_proof(const proof& a, const proof& b) noexcept;
 

@@ -27,13 +27,15 @@ status check_access(op kind, const region& remote, std::size_t offset, std::size
   if (offset > remote.size() || size > remote.size() - offset)
     return {errc::out_of_bounds, std::to_string(size) + " bytes at offset " + std::to_string(offset) +
                                      " are outside a region of " + std::to_string(remote.size()) + " bytes"};
-  if (kind == op::put && !remote.writable()) return {errc::refused, "the region is read-only"};
+  if (kind == op::put && !remote.writable())
+    return {errc::refused, "the region is read-only (expose it with permission::writable)"};
   return {};
 }
 
 template <class Data>
 operation<done> remote_access(const scope& members, op kind, const region& remote, std::size_t offset, Data data) {
   const int peer = members.home->find_peer(messenger_access::owner_of(remote));
+  // As a task, to skip the check of a rank: the region names the peer, which need not be in the team.
   auto* state = make_request(members, op::task, any_source);
   operation<done> result{state};
   messenger_access::lend(*state, std::move(data));
@@ -159,8 +161,8 @@ void messenger::fence(int peer) const {
   std::move(barrier).start();
 }
 
-const settings& messenger::config() const noexcept {
-  return scope_->home->config();
+const settings& messenger::config() const {
+  return messenger_access::scope_of(*this).home->config();
 }
 
 }  // namespace comm

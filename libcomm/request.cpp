@@ -21,17 +21,13 @@ void ticket::cancel() const {
   if (home_ != nullptr) home_->interrupt(*this, errc::cancelled);
 }
 
-bool ticket::names(const request_state& state) const noexcept {
-  return &state == state_ && state.serial == serial_;
-}
-
 bool request::test() {
   if (!ready()) whole(state_).members->home->turn_once();
   return ready();
 }
 
 void request::await() {
-  if (state_ == nullptr) misused("this request is empty");
+  if (state_ == nullptr) misused("this request is empty: it was never started, or has been moved from");
   whole(state_).members->home->wait(whole(state_));
 }
 
@@ -47,10 +43,17 @@ void request::cancel() const {
 }
 
 void wait_all(std::span<request> requests) {
-  const status* failure = nullptr;
-  for (auto& each : requests)
-    if (const auto& end = each.result(); !end.outcome.ok() && failure == nullptr) failure = &end.outcome;
-  if (failure != nullptr) failure->check();
+  status failure;
+  for (auto& each : requests) {
+    try {
+      if (const status& outcome = each.result().outcome; !outcome.ok() && failure.ok()) failure = outcome;
+    } catch (const error& problem) {
+      // An empty one is no reason to leave while the others still borrow memory.
+      if (!each.ready()) throw;
+      if (failure.ok()) failure = problem.status();
+    }
+  }
+  failure.check();
 }
 
 namespace detail {
@@ -69,13 +72,16 @@ std::uint64_t first_serial() {
   return random_value<std::uint64_t>() >> 1;
 }
 
+status no_such_rank(int rank, int size) {
+  return {errc::invalid_argument,
+          "there is no rank " + std::to_string(rank) + ": the team has ranks 0 to " + std::to_string(size - 1)};
+}
+
 void refuse_rank(request_state& state, int rank) {
-  const int size = state.members->size;
-  const std::string number = std::to_string(rank);
-  state.result.outcome = {errc::invalid_argument,
-                          size != 0
-                              ? "there is no rank " + number + ": the team has ranks 0 to " + std::to_string(size - 1)
-                              : "there is no peer " + number + " on this worker"};
+  state.result.outcome =
+      state.members->size != 0
+          ? no_such_rank(rank, state.members->size)
+          : status{errc::invalid_argument, "there is no peer " + std::to_string(rank) + " on this worker"};
 }
 
 request_state* make_task(const scope& members, std::unique_ptr<task> work) {
@@ -121,6 +127,11 @@ void operation_base::set_survives_deaths() {
 request_end* operation_base::submit(request_state* state) {
   if (state == nullptr) misused("this operation has been started already");
   return state->members->home->submit(*state);
+}
+
+request operation_base::start_for_waiting() {
+  state().members->home->refuse_hopeless_wait();
+  return start();
 }
 
 ticket operation_base::start(std::function<void(completion&)> callback) {

@@ -8,6 +8,7 @@
 #include <comm/messenger.hpp>
 
 #include "libcomm/address.hpp"
+#include "libcomm/insight/insight.hpp"
 #include "libcomm/reactor/timers.hpp"
 #include "libcomm/recycled.hpp"
 
@@ -64,6 +65,8 @@ public:
   virtual void start(request_state& self) = 0;
   /// The caller cancelled, or its time is up. The task still has to finish.
   virtual void interrupt(errc why) = 0;
+  /// A few words for those who watch. Asked before `start`.
+  [[nodiscard]] virtual std::string_view title() const = 0;
 };
 
 using list_hook = boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>;
@@ -99,6 +102,9 @@ struct request_state final : request_end, recycled<request_state> {
     name.peer_ = for_endpoint() ? peer : -1;
     return name;
   }
+  [[nodiscard]] bool has_ticket(const ticket& name) const noexcept {
+    return name.state_ == this && name.serial_ == serial;
+  }
   [[nodiscard]] bool for_endpoint() const noexcept { return kind >= op::send; }
   extras& more() {
     if (!extra) extra = std::make_unique<extras>();
@@ -123,6 +129,7 @@ struct request_state final : request_end, recycled<request_state> {
   /// Its place among the posted receives.
   std::uint64_t order = 0;
   list_hook hook;
+  wait_slot* shown = nullptr;
   duration timeout = no_timeout;
   timer_id timer;
 
@@ -133,6 +140,10 @@ struct request_state final : request_end, recycled<request_state> {
   std::unique_ptr<extras> extra;
 };
 
+inline bool is_ticket_of(const ticket& name, const request_state& request) noexcept {
+  return request.has_ticket(name);
+}
+
 template <class T, list_hook T::*Hook>
 using list_of = boost::intrusive::list<T, boost::intrusive::member_hook<T, list_hook, Hook>,
                                        boost::intrusive::constant_time_size<false>>;
@@ -141,17 +152,34 @@ using request_list = list_of<request_state, &request_state::hook>;
 /// A worker, as the public classes see it.
 class dispatcher {
 public:
-  /// Hands the request to the actor that serves it, and gives its address, which lets a caller end with this call.
+  /// Hands the request to the actor that serves it. Gives `&request`, so that the caller can make this a tail call.
   virtual request_state* submit(request_state& request) = 0;
   /// Delivers the completion. On the loop only.
   void finish(request_state& request) {
+    if (request.shown != nullptr) view_->end_wait(*request.shown);
     if (request.detached || request.timer || request.extra || distant_waiters_ != 0) return finish_fully(request);
     request.ended.store(true, std::memory_order_release);  // [ended]
+  }
+  /// Lets those who watch see that the request has to wait, until it is finished. On the loop only.
+  void show(request_state& request) {
+    static_assert(static_cast<int>(op::abort) + 1 == static_cast<int>(wait_kind::abort));
+    if (request.shown != nullptr) return;
+    request.shown = view_->begin_wait([&](wait_slot& slot) {
+      slot.peer = request.peer;
+      slot.context = request.context;
+      slot.tag = request.result.tag;
+      slot.mask = request.mask;
+      slot.size = request.memory.size();
+      if (request.kind == op::task) slot.title.assign(request.extra->work->title());
+      slot.kind = static_cast<wait_kind>(static_cast<int>(request.kind) + 1);
+    });
   }
   virtual void interrupt(const ticket& which, errc why) = 0;
   /// The holder no longer wants the completion.
   virtual void abandon(request_state& request) = 0;
   virtual void turn_once() = 0;
+  /// Throws `errc::would_deadlock` if the caller is the one who would have to do the work.
+  virtual void refuse_hopeless_wait() = 0;
   virtual void wait(const request_state& request) = 0;
 
   virtual region expose(std::span<const std::byte> memory, permission mode) = 0;
@@ -169,7 +197,12 @@ protected:
 
   /// Other threads that wait for a request.
   int distant_waiters_ = 0;
+  insight* view_ = nullptr;
 };
+
+inline void show(request_state& request) {
+  request.members->home->show(request);
+}
 
 inline void finish(request_state& request) {
   request.members->home->finish(request);
@@ -195,6 +228,7 @@ struct messenger_access {
   static auto& keys_of(region& handle) noexcept { return handle.keys_; }
 };
 
+[[nodiscard]] status no_such_rank(int rank, int size);
 [[gnu::cold]] void refuse_rank(request_state& state, int rank);
 
 /// Starts building an operation. `rank` is checked against the scope.

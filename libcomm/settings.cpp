@@ -111,6 +111,17 @@ field thread_field() {
                     "a number from 0 to 1024", parse, [](std::size_t count) { return std::to_string(count); });
 }
 
+field hold_field() {
+  const auto parse = [](std::string_view text) -> std::optional<std::optional<int>> {
+    if (folded(text) == "off") return std::optional<int>{};
+    const auto rank = parse_number<int>(folded(text));
+    if (!rank || *rank < 0) return std::nullopt;
+    return rank;
+  };
+  return make_field("HOLD", "the rank that prints its pid and waits for a debugger", &settings::hold, "a rank, or off",
+                    parse, [](std::optional<int> rank) { return rank ? std::to_string(*rank) : "off"; });
+}
+
 const std::vector<field>& fields() {
   using namespace std::chrono_literals;
   using s = settings;
@@ -150,6 +161,8 @@ const std::vector<field>& fields() {
       text_field("OFI_PROVIDER", &s::ofi_provider, "the libfabric provider, such as verbs;ofi_rxm"),
       text_field("OFI_DEVICE", &s::ofi_device, "the NIC; empty lets each rank pick one"),
       choice_field("LOG", &s::log, {"off", "error", "warning", "info", "debug"}, "what is written to standard error"),
+      text_field("TRACE", &s::trace, "the file for a timeline of the job, which Perfetto opens"),
+      hold_field(),
   };
   return all;
 }

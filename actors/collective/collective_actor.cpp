@@ -289,8 +289,8 @@ void collective_actor::on_notice(int peer, const control_head& head, bytes_view 
 
 void collective_actor::interrupt(std::uint32_t context, const ticket& which, errc why) {
   team_state& state = teams_[context];
-  const auto found =
-      std::ranges::find_if(state.calls, [&](auto* call) { return call != nullptr && which.names(*call->request); });
+  const auto found = std::ranges::find_if(
+      state.calls, [&](auto* call) { return call != nullptr && is_ticket_of(which, *call->request); });
   if (found == state.calls.end()) return;
   const collective_task& call = **found;
   revoke(state, call.sequence, why == errc::closed ? node_.closed_reason() : call.explain_interruption(why));

@@ -36,6 +36,10 @@ void collective_task::interrupt(errc why) {
   tell<&collective_actor::interrupt>(*actor_, members().context, request->make_ticket(), why);
 }
 
+std::string_view collective_task::title() const {
+  return name_of(call.kind);
+}
+
 void collective_task::transfer_ended(std::size_t transfer, const completion& end) {
   tell<&collective_actor::on_transferred>(*actor_, this, transfer, end.outcome, end.size);
 }

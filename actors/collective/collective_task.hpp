@@ -28,6 +28,7 @@ public:
 
   void start(request_state& self) override;
   void interrupt(errc why) override;
+  [[nodiscard]] std::string_view title() const override;
   void transfer_ended(std::size_t transfer, const completion& end) override;
   [[nodiscard]] bool orphaned() const override;
 

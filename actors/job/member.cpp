@@ -2,6 +2,7 @@
 
 #include "actors/collective/collective_actor.hpp"
 #include "actors/services/services.hpp"
+#include "libcomm/insight/timeline.hpp"
 #include "libcomm/os/exhaustion.hpp"
 #include "libcomm/os/host.hpp"
 
@@ -71,6 +72,13 @@ bytes member::record() const {
   return out.take();
 }
 
+void member::announce(const std::vector<bytes>& records) {
+  insight& view = node_->turns().view();
+  view.head().job = fingerprint_of(records.at(0));
+  view.head().root = root_id_;
+  if (view.trace() != nullptr) view.trace()->open(node_->config().trace, view.head().job, root_id_);
+}
+
 void member::join(const std::vector<bytes>& records, const root_factory& spawn_root) {
   std::vector<worker_address> addresses;
   std::vector<bool> crowded;
@@ -95,6 +103,7 @@ void member::join(const std::vector<bytes>& records, const root_factory& spawn_r
   node_->peers().add_members(std::move(addresses));
   tell<&services::start>(*services_);
   tell<&collective_actor::start>(*collectives_, &world_, std::move(crowded));
+  node_->turns().view().head().phase = rank_phase::working;
   if (spawn_root) set_root(spawn_root(node_->host().system(), world()));
   tell<&steward::start>(*steward_);
   joined_ = true;
@@ -119,9 +128,7 @@ int team::size() const {
 }
 
 caf::actor team::operator[](int member) const {
-  if (member < 0 || member >= size())
-    throw error{errc::invalid_argument, "there is no rank " + std::to_string(member) + ": the team has ranks 0 to " +
-                                            std::to_string(size() - 1)};
+  if (member < 0 || member >= size()) detail::no_such_rank(member, size()).check();
   return detail::node_of(*this).rank->root_of(scope_->peer_of(member));
 }
 

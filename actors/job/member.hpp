@@ -42,6 +42,8 @@ public:
   void expect_root() { root_id_ = node_->host().system().latest_actor_id() + 1; }
   /// What the other ranks must know of this one.
   [[nodiscard]] bytes record() const;
+  /// Before `join`: names the job for those who watch it, and opens the trace. Throws `comm::error`.
+  void announce(const std::vector<bytes>& records);
   /// Before the loop first turns. The rank has finished when its root, if it has one, ends. Throws `comm::error`.
   void join(const std::vector<bytes>& records, const root_factory& spawn_root);
 

@@ -4,9 +4,8 @@
 
 #include <comm/actors.hpp>
 
-#include "actors/mail/proxy.hpp"
-#include "actors/node/endpoint_actor.hpp"
 #include "actors/node/worker_access.hpp"
+#include "libcomm/insight/hold.hpp"
 #include "libcomm/os/exhaustion.hpp"
 
 namespace comm {
@@ -16,19 +15,26 @@ process_rank::process_rank(const job_options& options, caf::actor_system_config*
                            const root_factory& spawn_root)
     : has_root_{static_cast<bool>(spawn_root)} {
   exit_on_uncaught_exhaustion();
-  const settings config = options.config ? *options.config : settings::from_environment();
+  const settings config = with_deadlines_for_hold(options.config ? *options.config : settings::from_environment());
   config.validate().check();
-  launcher_ = options.start ? make_bootstrap(config, *options.start) : make_bootstrap(config);
+  launcher_ = options.start ? make_bootstrap(*options.start) : make_bootstrap(config);
+  const bool held = is_held(config, launcher_->where());
   const bool own_thread = options.own_thread || options.system != nullptr;
-  member_.emplace(node_options{config,
-                               launcher_->where(),
-                               own_thread || has_root_ ? turned_by::library : turned_by::application,
-                               {options.system, caf_config, has_root_},
-                               options.types});
+  member_.emplace(node_options{.config = config,
+                               .where = launcher_->where(),
+                               .turner = own_thread || has_root_ ? turned_by::library : turned_by::application,
+                               .host = {options.system, caf_config, has_root_},
+                               .types = options.types,
+                               .publishes_board = true});
   worker_.emplace(worker_access::make(member_->shared_home()));
   member_->tell_launcher_to_abort = [this] { launcher_->abort(1); };
   if (has_root_) member_->expect_root();
   const auto records = launcher_->exchange(member_->record());
+  member_->announce(records);
+  if (held) {
+    member_->home().turns().view().head().phase = rank_phase::held;
+    wait_for_debugger(launcher_->where().rank);
+  }
   try {
     member_->join(records, spawn_root);
   } catch (const std::exception& problem) {
@@ -93,17 +99,6 @@ int run_rank(const run_options& options, const rank_program& program) {
     logger{log_level::error, rank != nullptr ? std::string{"rank "} + rank : "libcomm"}.error(problem.what());
     return 1;
   }
-}
-
-void ask_for_room(caf::abstract_actor* asker, const caf::actor& receiver) {
-  auto* target = caf::actor_cast<caf::abstract_actor*>(receiver);
-  const bool is_alive = target != nullptr && !compat::has_ended(*target);
-  if (is_alive && compat::is_proxy(*target))
-    return tell<&endpoint_actor::ask_for_room>(static_cast<proxy*>(target)->endpoint(), receiver,
-                                               caf::strong_actor_ptr{asker->ctrl()});
-  // CAF's local mailboxes have no limit to wait for.
-  const room answer{receiver, is_alive ? settings{}.mail_budget : 0};
-  compat::deliver(*asker, compat::make_element(nullptr, caf::make_message_id(), answer));
 }
 
 compat::context* pool_context(const team& members) {

@@ -113,6 +113,7 @@ void steward::on_loss(int peer, const status& reason) {
 void steward::on_root_ended(const status& failure) {
   root_ended_ = true;
   if (is_stopping()) return;
+  home().view().head().phase = rank_phase::finished;
   if (failure.ok()) {
     tell<&collective_actor::on_root_ended>(node_.rank->collectives());
     return notify(coordinator_, news::finished);
@@ -183,23 +184,22 @@ void steward::report(int caller, std::uint64_t round, std::uint64_t mail_before)
 // Deadlines
 
 void steward::enter(phase next) {
+  home().view().head().phase = rank_phase::ending;
   deadline_ = after(home().now(), node_.config().shutdown_timeout);
   if (std::exchange(phase_, next) == phase::serving) keep_deadline();
 }
 
-std::size_t steward::count_mail(bool only_awaited) const {
-  std::size_t count = 0;
-  node_.for_each_endpoint([&](const endpoint_actor& each) {
-    count += only_awaited ? each.outgoing_mail().awaited() : each.outgoing_mail().unconfirmed();
-  });
-  return count;
+std::size_t steward::count_mail(std::size_t (mail_sender::*count)() const noexcept) const {
+  std::size_t sum = 0;
+  node_.for_each_endpoint([&](const endpoint_actor& each) { sum += (each.outgoing_mail().*count)(); });
+  return sum;
 }
 
 void steward::keep_deadline() {
   perform_after(node_.config().shutdown_timeout / 8, [this] {
     if (is_over()) return;
     // A slow receiver is no stuck one: while a backlog shrinks, everybody waits on.
-    const std::size_t awaited = count_mail(true);
+    const std::size_t awaited = count_mail(&mail_sender::awaited);
     if (std::exchange(awaited_at_last_look_, awaited) != awaited && phase_ == phase::draining) {
       deadline_ = after(home().now(), node_.config().shutdown_timeout);
       notify(coordinator_, news::progress);
@@ -216,12 +216,13 @@ std::string steward::name_remaining_actors() const {
     if (names.size() < most_actors_named)
       names.push_back(compat::name_of(*each->get()) + " #" + std::to_string(each->id()));
   const std::size_t count = std::max(actors.size(), compat::running_actors(node_.host().system()));
-  return std::to_string(count) + " actors did not exit" + (names.empty() ? "" : " (" + joined(names, ", ") + ")");
+  return std::to_string(count) + (count == 1 ? " actor" : " actors") + " did not exit" +
+         (names.empty() ? "" : " (" + joined(names, ", ") + ")");
 }
 
 status steward::report_overdue(const std::string& what) const {
   status failure{errc::timed_out, "the job did not end within " + format_duration(node_.config().shutdown_timeout) +
-                                      ": " + what + ", and " + std::to_string(count_mail(false)) +
+                                      ": " + what + ", and " + std::to_string(count_mail(&mail_sender::unconfirmed)) +
                                       " messages may not have been delivered (see COMM_SHUTDOWN_TIMEOUT)"};
   node_.log().error(failure.message());
   return failure;

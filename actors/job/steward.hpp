@@ -5,6 +5,8 @@
 
 namespace comm::detail {
 
+class mail_sender;
+
 /// Sees a rank through the end of its job, and spreads the news of deaths.
 ///
 /// The lowest living rank coordinates. It watches all the others and tells everyone of each death. When every root
@@ -53,7 +55,7 @@ private:
   void report(int caller, std::uint64_t round, std::uint64_t mail_before);
   void enter(phase next);
   void keep_deadline();
-  [[nodiscard]] std::size_t count_mail(bool only_awaited) const;
+  [[nodiscard]] std::size_t count_mail(std::size_t (mail_sender::*count)() const noexcept) const;
   void give_up();
   [[nodiscard]] std::string name_remaining_actors() const;
   [[nodiscard]] status report_overdue(const std::string& what) const;

@@ -4,6 +4,7 @@
 #include "actors/loop/census.hpp"
 #include "actors/loop/own_system.hpp"
 #include "actors/loop/pool.hpp"
+#include "libcomm/insight/shown_turn.hpp"
 
 namespace comm::detail {
 namespace {
@@ -14,22 +15,32 @@ constexpr int is_pooled_flag = 0x00040000;
 
 constexpr std::size_t messages_per_resume = 256;
 
+enum class woken_on { loop, pool };
+
 /// A context that hands what is woken on it to `route`, and runs jobs on itself.
 class unit final : public compat::context_base, public job_runner {
 public:
-  explicit unit(std::function<void(caf::resumable*)> route) : route_{std::move(route)} {}
+  explicit unit(std::function<void(caf::resumable*)> route, insight* view = nullptr)
+      : route_{std::move(route)}, view_{view} {}
 
   void wake(caf::resumable* job) override { route_(job); }
 
   bool resume(caf::resumable* job) override {
-    if (compat::resume(*job, *this, messages_per_resume) == caf::resumable::resume_later) return true;
-    intrusive_ptr_release(job);
-    return false;
+    if (view_ == nullptr || job->subtype() != caf::resumable::scheduled_actor) return run(job);
+    const shown_turn shown{*view_, caf::actor_control_block::from(static_cast<caf::scheduled_actor*>(job))->id()};
+    return run(job);
   }
   void discard(caf::resumable* job) override { compat::discard(job); }
 
 private:
+  bool run(caf::resumable* job) {
+    if (compat::resume(*job, *this, messages_per_resume) == caf::resumable::resume_later) return true;
+    intrusive_ptr_release(job);
+    return false;
+  }
+
   std::function<void(caf::resumable*)> route_;
+  insight* view_;
 };
 
 class host final : public actor_host {
@@ -62,13 +73,13 @@ public:
 
 private:
   /// CAF runs a woken actor on its waker's thread; here it goes to the place where it first ran.
-  void route(caf::resumable* job, bool woken_on_pool) {
+  void route(caf::resumable* job, woken_on place) {
     if (!owns_system_) return compat::schedule(*system_, job);
     if (job->subtype() != caf::resumable::scheduled_actor) return loop_->schedule(job);
     auto& actor = *static_cast<caf::scheduled_actor*>(job);
     if (!actor.getf(is_placed_flag)) {
       const bool is_users = compat::is_users(actor);
-      actor.setf(is_placed_flag | (woken_on_pool && is_users ? is_pooled_flag : 0));
+      actor.setf(is_placed_flag | (place == woken_on::pool && is_users ? is_pooled_flag : 0));
       if (is_users) census_.add(actor);
     }
     if (actor.getf(is_pooled_flag))
@@ -88,8 +99,8 @@ private:
   caf::actor_system* system_ = nullptr;
   bool owns_system_;
   unit pinned_{[this](caf::resumable* job) { loop_->schedule(job); }};
-  unit on_loop_{[this](caf::resumable* job) { route(job, false); }};
-  unit on_pool_{[this](caf::resumable* job) { route(job, true); }};
+  unit on_loop_{[this](caf::resumable* job) { route(job, woken_on::loop); }, &loop_->view()};
+  unit on_pool_{[this](caf::resumable* job) { route(job, woken_on::pool); }};
   pool pool_;
   census census_;
   std::optional<caf::actor_system_config> own_config_;

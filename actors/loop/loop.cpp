@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <ctime>
 
+#include "libcomm/insight/shown_turn.hpp"
+
 namespace comm::detail {
 namespace {
 
@@ -108,10 +110,16 @@ timer_id loop::run_at(time_point when, std::function<void()> action) {
 
 // Turning
 
+void loop::read_clock() noexcept {
+  last_clock_ = now();
+  view_.head().last_turn = duration{last_clock_.time_since_epoch()}.count();
+  view_.head().asleep = 0;
+}
+
 void loop::keep_house() {
   const bool every_turn = descriptor_needs_ > 0 || descriptor_interval_ == duration{};
   turns_to_housekeeping_ = every_turn ? 0 : turns_per_clock_read;
-  last_clock_ = now();
+  read_clock();
   if (std::exchange(must_check_, false) || every_turn || last_clock_ - last_descriptor_check_ >= descriptor_interval_) {
     armed_.store(false, std::memory_order_relaxed);
     last_descriptor_check_ = last_clock_;
@@ -143,13 +151,18 @@ void loop::run_actors() {
   notice_absence();
 }
 
+void loop::run_callback(request_state& request) {
+  const shown_turn shown{view_, board_head::in_callback};
+  request.callback(request.result);
+}
+
 void loop::run_callbacks() {
   std::size_t called = 0;
   const auto forget_called = [&] { callbacks_.erase(callbacks_.begin(), callbacks_.begin() + std::ptrdiff_t(called)); };
   try {
     for (const std::size_t count = callbacks_.size(); called < count; ++events_) {
       const std::unique_ptr<request_state> request{callbacks_[called++]};
-      request->callback(request->result);
+      run_callback(*request);
     }
   } catch (...) {
     forget_called();
@@ -212,7 +225,9 @@ bool loop::arm() {
   must_check_ = true;
   turns_to_housekeeping_ = 0;
   descriptors_.silence();
-  return !signalled_.exchange(false) && arm_sources() && !descriptors_.any_ready();
+  const bool may_sleep = !signalled_.exchange(false) && arm_sources() && !descriptors_.any_ready();
+  view_.head().asleep = may_sleep ? 1 : 0;
+  return may_sleep;
 }
 
 void loop::give_way() {
@@ -244,11 +259,13 @@ void loop::rest() {
     case idle_governor::step::sleep: break;
   }
   if (!arm_sources()) return;
+  view_.head().asleep = 1;
   {
     const flag_guard guard{turning_};
     descriptors_.sleep_and_dispatch(armed_);
   }
-  last_descriptor_check_ = last_clock_ = now();
+  read_clock();
+  last_descriptor_check_ = last_clock_;
   governor_.woke(last_clock_ - idle_since_);
   idle_since_ = {};
 }

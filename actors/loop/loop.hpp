@@ -53,6 +53,9 @@ public:
 
   void use(job_runner* runner) noexcept { runner_ = runner; }
 
+  /// What `comm-top` and the trace see of this loop and its actors.
+  [[nodiscard]] insight& view() noexcept { return view_; }
+
   /// Any thread.
   [[nodiscard]] bool is_current() const noexcept { return owner_.load(std::memory_order_relaxed) == this_thread(); }
   /// Makes the calling thread the owner. The last owner must be done with it.
@@ -125,6 +128,8 @@ private:
 
   std::size_t turn();
   void keep_house();
+  void read_clock() noexcept;
+  void run_callback(request_state& request);
   void notice_absence() noexcept;
   void take_posted();
   void run_actors();
@@ -155,6 +160,7 @@ private:
   std::vector<request_state*> callbacks_;
   job_runner* runner_ = nullptr;
 
+  insight view_;
   const time_source& time_;
   duration descriptor_interval_;
   idle_governor governor_;

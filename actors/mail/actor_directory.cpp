@@ -104,7 +104,8 @@ std::vector<caf::strong_actor_ptr> actor_directory::kept() const {
 
 void actor_directory::expect_answer(caf::actor_id requester, caf::message_id request, int peer) {
   if (const auto found = exports_.find(requester); found != exports_.end())
-    found->second.requests.emplace(request.response_id().integer_value(), peer);
+    found->second.requests.emplace(std::piecewise_construct, std::tuple{request.response_id().integer_value()},
+                                   std::forward_as_tuple(node_.turns().view(), peer, requester));
 }
 
 void actor_directory::follow_request(caf::actor_id requester, caf::message_id request, worker_id holder) {
@@ -118,6 +119,7 @@ void actor_directory::follow_request(caf::actor_id requester, caf::message_id re
     on_answered(*found->second.actor->get(), request.response_id());
     return bounce(found->second.actor, request, to_error(reason));
   }
+  for (auto [at, end] = found->second.requests.equal_range(response); at != end; ++at) at->second.shown.reset();
   expect_answer(requester, request, peer);
   node_.endpoint(peer);
 }
@@ -181,8 +183,8 @@ void actor_directory::lose_peer(int peer, const status& reason) {
   for (auto& [id, entry] : exports_) {
     std::erase(entry.watchers, peer);
     std::set<std::uint64_t> failed;
-    for (const auto& [response, holder] : entry.requests)
-      if (holder == peer) failed.insert(response);
+    for (const auto& [response, request] : entry.requests)
+      if (request.holder == peer) failed.insert(response);
     for (const std::uint64_t response : failed) {
       on_answered(*entry.actor->get(), caf::message_id{response});
       compat::deliver(*entry.actor->get(), compat::make_element(nullptr, caf::message_id{response}, why));
@@ -193,6 +195,11 @@ void actor_directory::lose_peer(int peer, const status& reason) {
 
 void actor_directory::report_loss(const status& reason) {
   if (++losses_ <= logged_losses) node_.log().error(reason.message());
+}
+
+void actor_directory::warn_of_type(const status& reason) {
+  if (type_warnings_.size() < logged_losses && type_warnings_.insert(reason.message()).second)
+    node_.log().warning("mail was not sent: " + reason.message());
 }
 
 void actor_directory::clear() {

@@ -3,10 +3,12 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include <comm/job.hpp>
 
 #include "actors/compat.hpp"
+#include "libcomm/insight/insight.hpp"
 
 namespace comm::detail {
 
@@ -47,16 +49,27 @@ public:
 
   /// Logs and counts mail that failed with nobody to tell.
   void report_loss(const status& reason);
+  /// Once for each of the first few types that cannot be sent.
+  void warn_of_type(const status& reason);
   void clear();
 
   /// Messages accepted and delivered, for the end of the job to tell when all is quiet.
   std::uint64_t mail_events = 0;
 
 private:
+  struct open_request {
+    open_request(insight& view, int peer, caf::actor_id requester)
+        : holder{peer}, shown{std::in_place, view, wait_kind::reply, peer, requester} {}
+
+    int holder;
+    /// Only for the latest holder.
+    std::optional<shown_wait> shown;
+  };
+
   struct exported {
     caf::strong_actor_ptr actor;
     std::vector<int> watchers;
-    std::unordered_multimap<std::uint64_t, int> requests;
+    std::unordered_multimap<std::uint64_t, open_request> requests;
   };
 
   status loss_of(int peer);
@@ -64,6 +77,7 @@ private:
 
   node& node_;
   std::uint64_t losses_ = 0;
+  std::set<std::string> type_warnings_;
   type_list user_types_;
   std::optional<type_table> types_;
   std::optional<encoder> scratch_;

@@ -129,6 +129,7 @@ caf::mailbox_element_ptr mail_receiver::decode(const envelope& cover, bytes_view
 void mail_receiver::deliver(const envelope& cover, bytes_view body, std::span<attachment_holder> attachments,
                             const status& failure) {
   ++delivered_;
+  meter_.delivered_mail(cover.head.to, cover.size);
   ++node_.actors().mail_events;
   if (cover.third_party == node_.self().id && cover.id.is_request())
     node_.actors().follow_request(cover.head.from, cover.id, cover.third_party);

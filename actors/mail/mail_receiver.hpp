@@ -12,8 +12,9 @@ class mail_sender;
 /// Mail from one peer: fetches its attachments, delivers it in order, and returns credit as it is handled.
 class mail_receiver {
 public:
-  mail_receiver(peer_port& port, bulk_receiver& bulk, mail_sender& outgoing, node& home, int peer)
-      : port_{port}, bulk_{bulk}, outgoing_{outgoing}, node_{home}, peer_{peer} {}
+  mail_receiver(peer_port& port, bulk_receiver& bulk, mail_sender& outgoing, const peer_meter& meter, node& home,
+                int peer)
+      : port_{port}, bulk_{bulk}, outgoing_{outgoing}, meter_{meter}, node_{home}, peer_{peer} {}
 
   void on_mail(bytes_view frame);
   void on_control(const control_head& head, bytes_view body);
@@ -74,6 +75,7 @@ private:
   peer_port& port_;
   bulk_receiver& bulk_;
   mail_sender& outgoing_;
+  peer_meter meter_;
   node& node_;
   int peer_;
   std::vector<known_signature> signatures_;

@@ -21,7 +21,7 @@ void send_room(const caf::actor& receiver, const caf::strong_actor_ptr& asker, s
 }  // namespace
 
 void mail_sender::open(std::size_t budget) {
-  budget_ = budget;
+  meter_.row().mail_budget = budget_ = budget;
   for (auto& [to, target] : destinations_) drain(target);
 }
 
@@ -41,7 +41,8 @@ std::uint32_t mail_sender::add_signature(const compat::content& values) {
   put_signature(names, fresh);
   if (names.view().size() > longest_signature) codec::damaged("has types whose names are over 1 MiB long in all");
   if (signatures_.size() == most_signatures || signature_bytes_ + names.view().size() > most_signature_bytes)
-    throw error{errc::exhausted, "too many different lists of types"};
+    throw error{errc::exhausted,
+                "this connection has carried 65536 different lists of types, or 16 MiB of their names"};
   signature_bytes_ += names.view().size();
   signatures_.push_back(std::move(fresh));
   last_signature_ = signatures_.size() - 1;
@@ -165,6 +166,8 @@ void mail_sender::send_or_keep(destination& target, const envelope& cover, encod
   target.backlog_bytes += cover.cost;
   target.urgent_waiting += cover.id.is_urgent_message() ? 1 : 0;
   ++waiting_;
+  meter_.row().mail_backlog.add(cover.size());
+  if (!target.stalled) target.stalled.emplace(node_.turns().view(), wait_kind::mail, peer_, cover.head.to);
 }
 
 void mail_sender::note_request(const envelope& cover) {
@@ -181,7 +184,8 @@ void mail_sender::note_request(const envelope& cover) {
 
 void mail_sender::transmit(destination& target, const envelope& cover, bytes_view body,
                            const std::vector<attachment>& attachments, const std::shared_ptr<const void>& keeper) {
-  target.in_flight += cover.cost;
+  meter_.row().mail_credit_used = target.in_flight += cover.cost;
+  meter_.sent_mail(cover.head.to, cover.size());
   ++transmitted_;
   if (!has_own_id(cover.id) && cover.third_party == 0 && attachments.empty())
     return port_.send(bytes_of(cover.head), body);
@@ -209,6 +213,9 @@ void mail_sender::transmit_with_extras(envelope cover, bytes_view body, const st
 
 void mail_sender::refuse(caf::actor_id to, const caf::mailbox_element& element, const status& reason) {
   const status told{reason.code(), "mail to " + port_.peer_name() + " was not sent: " + reason.message()};
+  // The error may end the sender, and CAF says nothing of that.
+  if (reason.code() == errc::unknown_type && element.sender && element.mid.is_async())
+    node_.actors().warn_of_type(reason);
   if (element.mid.is_response() && !compat::is_error(element))
     return send(to, compat::make_element(element.sender, element.mid, to_error(told)));
   if (element.sender && !element.mid.is_response() && !compat::has_ended(*element.sender->get()))
@@ -242,6 +249,7 @@ void mail_sender::release(destination& target, std::list<parcel>::iterator at) {
   target.urgent_waiting -= at->cover.id.is_urgent_message() ? 1 : 0;
   note_left(*at);
   target.backlog.erase(at);
+  if (target.backlog.empty()) target.stalled.reset();
 }
 
 void mail_sender::release_from(destination& target, actor_name sender) {
@@ -278,12 +286,13 @@ void mail_sender::on_control(const control_head& head) {
   }
   const auto found = destinations_.find(head.id);
   if (found == destinations_.end()) return;
-  found->second.in_flight -= std::min(found->second.in_flight, head.size);
+  meter_.row().mail_credit_used = found->second.in_flight -= std::min(found->second.in_flight, head.size);
   drain(found->second);
 }
 
 void mail_sender::note_left(const parcel& item) {
   --waiting_;
+  meter_.row().mail_backlog.remove(item.cover.size());
   if (on_flushed_ && item.number <= flush_parcel_ && --awaited_ == 0) send_mark();
 }
 

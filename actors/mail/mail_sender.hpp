@@ -14,8 +14,8 @@ class node;
 /// Mail to one peer's actors: encoded at once, and sent against each receiver's own credit.
 class mail_sender {
 public:
-  mail_sender(peer_port& port, bulk_sender& bulk, node& home, int peer)
-      : port_{port}, bulk_{bulk}, node_{home}, peer_{peer} {}
+  mail_sender(peer_port& port, bulk_sender& bulk, const peer_meter& meter, node& home, int peer)
+      : port_{port}, bulk_{bulk}, meter_{meter}, node_{home}, peer_{peer} {}
 
   /// Mail waits until the peer's budget is known.
   void open(std::size_t budget);
@@ -45,6 +45,7 @@ private:
     std::size_t cost = 0;
 
     [[nodiscard]] actor_name sender() const noexcept { return {third_party, head.from}; }
+    [[nodiscard]] std::size_t size() const noexcept { return cost - mail_cost(0); }
   };
 
   struct parcel {
@@ -66,6 +67,8 @@ private:
     /// Senders whose mail has failed, and who have not asked for room since.
     std::unordered_set<caf::actor_id> overloaded;
     std::vector<std::pair<caf::actor, caf::strong_actor_ptr>> askers;
+    /// While it has a backlog.
+    std::optional<shown_wait> stalled;
   };
 
   destination* find_destination(caf::actor_id to);
@@ -97,6 +100,7 @@ private:
 
   peer_port& port_;
   bulk_sender& bulk_;
+  peer_meter meter_;
   node& node_;
   int peer_;
   std::size_t budget_ = 0;

@@ -1,8 +1,8 @@
 // All of libcomm's own message types.
 //
-// A header declares each with `COMM_MESSAGE(number, type)`, or with `COMM_LOCAL_MESSAGE` if it never leaves its
-// process, and is included here. That gives the type its CAF type id and makes it known to every worker. A number that
-// is used twice fails to compile.
+// A header declares each with `COMM_DETAIL_MESSAGE(number, type)`, or with `COMM_DETAIL_LOCAL_MESSAGE` if it never
+// leaves its process, and is included here. That gives the type its CAF type id and makes it known to every worker. A
+// number that is used twice fails to compile.
 #pragma once
 
 #include <comm/control.hpp>

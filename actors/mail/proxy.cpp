@@ -1,5 +1,7 @@
 #include "actors/mail/proxy.hpp"
 
+#include <comm/actors.hpp>
+
 #include "actors/node/endpoint_actor.hpp"
 
 namespace comm::detail {
@@ -31,22 +33,34 @@ bool is_exit_by_link(const caf::mailbox_element& element) {
   }
 }
 
-void proxy::on_link(bool linked, caf::abstract_actor& local) {
+void proxy::on_link(link_change change, caf::abstract_actor& local) {
   if (compat::is_proxy(local) || compat::has_ended(*this)) return;
-  tell_by_mail<&endpoint_actor::send_link>(*endpoint_, linked ? frame_kind::link : frame_kind::unlink, id(),
+  tell_by_mail<&endpoint_actor::send_link>(*endpoint_,
+                                           change == link_change::made ? frame_kind::link : frame_kind::unlink, id(),
                                            caf::strong_actor_ptr{local.ctrl()});
 }
 
 bool proxy::add_backlink(caf::abstract_actor* other) {
   const bool added = proxy_base::add_backlink(other);
-  if (added) on_link(true, *other);
+  if (added) on_link(link_change::made, *other);
   return added;
 }
 
 bool proxy::remove_backlink(caf::abstract_actor* other) {
   const bool removed = proxy_base::remove_backlink(other);
-  if (removed) on_link(false, *other);
+  if (removed) on_link(link_change::removed, *other);
   return removed;
+}
+
+void ask_for_room(caf::abstract_actor* asker, const caf::actor& receiver) {
+  auto* target = actor_behind(receiver);
+  const bool is_alive = target != nullptr && !compat::has_ended(*target);
+  if (is_alive && compat::is_proxy(*target))
+    return tell<&endpoint_actor::ask_for_room>(static_cast<proxy*>(target)->endpoint(), receiver,
+                                               caf::strong_actor_ptr{asker->ctrl()});
+  // CAF's local mailboxes have no limit to wait for.
+  const room answer{receiver, is_alive ? settings{}.mail_budget : 0};
+  compat::deliver(*asker, compat::make_element(nullptr, caf::make_message_id(), answer));
 }
 
 }  // namespace comm::detail

@@ -24,7 +24,7 @@ public:
   bool remove_backlink(caf::abstract_actor* other) override;
 
 private:
-  void on_link(bool linked, caf::abstract_actor& local) override;
+  void on_link(link_change change, caf::abstract_actor& local) override;
 
   actor_ref<endpoint_actor> endpoint_;
 };

@@ -22,7 +22,9 @@ void deliver_completion(void* owner, std::uint64_t response, completion& end) {
   const caf::message_id id{response};
   if (end.outcome.ok()) return compat::deliver(actor, compat::make_element(nullptr, id, message_for<Result>(end)));
   failed failure{to_error(end.outcome), end.outcome, end.peer, end.tag, std::move(end.data), end.id};
-  compat::deliver(actor, compat::make_element(nullptr, id, std::move(failure)));
+  // As its own sender, an actor that has no handler for this gets CAF's error for that, and does not hang.
+  auto sender = id.is_response() || compat::is_blocking(actor) ? nullptr : hold;
+  compat::deliver(actor, compat::make_element(std::move(sender), id, std::move(failure)));
 }
 
 }  // namespace

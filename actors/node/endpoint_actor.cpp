@@ -21,9 +21,10 @@ endpoint_actor::endpoint_actor(caf::actor_config& config, loop_home home, detail
       node_{*owner},
       peer_{peer},
       name_{owner->peers().name_of(peer)},
+      meter_{owner->turns().view().meter_for(peer)},
       served_{*this, owner->worker().regions()},
-      mail_out_{*this, bulk_out_, *owner, peer},
-      mail_in_{*this, bulk_in_, mail_out_, *owner, peer} {}
+      mail_out_{*this, bulk_out_, meter_, *owner, peer},
+      mail_in_{*this, bulk_in_, mail_out_, meter_, *owner, peer} {}
 
 const settings& endpoint_actor::config() const noexcept {
   return node_.config();
@@ -50,6 +51,10 @@ void endpoint_actor::start(transport_actor* inbound) {
     traits_.copies_by_cpu = route_.memory->traits().copies_by_cpu;
     if (const status probe = route_.memory->memory().attach(peer_, *address); !probe.ok()) refuse_memory(probe);
   }
+  show_route();
+  node_.log().info("reaches " + name_ + " over " + route_.link->traits().name +
+                   (traits_.has_memory ? ", and its memory by " + route_.memory->traits().name : "") +
+                   (route_.refusals.empty() ? "" : " (" + joined(route_.refusals, "; ") + ")"));
   send(bytes_of(control_head{.kind = frame_kind::greeting}), node_.address().encode());
   node_.introductions().introduce_self(peer_, std::bind_front(&endpoint_actor::send_control, this));
   for (const auto& frame : std::exchange(early_frames_, {})) send(frame, {});
@@ -66,10 +71,20 @@ void endpoint_actor::on_greeting(transport_actor* via, bytes_view address) {
   tell_by_mail<&endpoint_actor::start>(*this, via);
 }
 
+void endpoint_actor::show_route() {
+  home().view().reveal(peer_);
+  peer_row& row = meter_.row();
+  row.state = is_lost() ? peer_state::lost : heard_ ? peer_state::connected : peer_state::connecting;
+  if (is_lost() || route_.link == nullptr) return;
+  row.link.assign(route_.link->traits().name);
+  row.memory.assign(traits_.has_memory ? route_.memory->traits().name : "");
+}
+
 void endpoint_actor::refuse_memory(const status& reason) {
   if (!std::exchange(traits_.has_memory, false)) return;
   memory_refusal_ = reason;
   route_.refusals.push_back(route_.memory->traits().name + ": " + reason.message());
+  show_route();
 }
 
 void endpoint_actor::describe(const std::function<void(const route_choice&)>& answer) {
@@ -81,13 +96,14 @@ void endpoint_actor::describe(const std::function<void(const route_choice&)>& an
 // Requests
 
 void endpoint_actor::submit_rare(request_state& request) {
+  show(request);
   if (request.kind == op::close || request.kind == op::abort) return close(request);
   if (!closing_.ok()) return finish(request, closing_);
   accesses_.submit(request);
 }
 
 void endpoint_actor::interrupt(const ticket& which, errc why) {
-  const auto closer = std::ranges::find_if(closers_, [&](auto* each) { return which.names(*each); });
+  const auto closer = std::ranges::find_if(closers_, [&](auto* each) { return is_ticket_of(which, *each); });
   if (closer != closers_.end()) {
     if (why == errc::timed_out) abort(interruption(**closer, why, "closing the endpoint of " + name_));
     return;
@@ -132,6 +148,7 @@ void endpoint_actor::disown_peer(const error& problem) {
 void endpoint_actor::hear_first(transport_actor* via) {
   heard_ = true;
   inbound_ = via;
+  show_route();
   if (route_.link != nullptr) node_.count_connecting(-1);
 }
 
@@ -316,6 +333,7 @@ void endpoint_actor::lose(const status& reason) {
   // The answer to a goodbye is the end of the link, which a driver cannot tell from a death.
   if (said_goodbye_ && reason.code() == errc::peer_lost) return lose(status{closing_});
   closing_ = lost_ = reason;
+  show_route();
   if (!heard_ && route_.link != nullptr) node_.count_connecting(-1);
   node_.peers().retire(peer_);
   node_.log().debug(reason.message());

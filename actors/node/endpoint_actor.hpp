@@ -4,6 +4,7 @@
 #include "actors/mail/mail_sender.hpp"
 #include "actors/node/route.hpp"
 #include "libcomm/protocol/one_sided.hpp"
+#include "libcomm/protocol/reassembly.hpp"
 #include "libcomm/protocol/tag_sender.hpp"
 
 namespace comm::detail {
@@ -94,6 +95,7 @@ private:
   void on_control(transport_actor* via, const control_head& head, byte_reader& rest);
   void on_chunk(byte_reader& in);
   void on_greeting(transport_actor* via, bytes_view address);
+  void show_route();
   void refuse_memory(const status& reason);
   std::uint64_t expect_transfer(transfer_done done);
   void close(request_state& request);
@@ -104,6 +106,7 @@ private:
   detail::node& node_;
   int peer_;
   std::string name_;
+  peer_meter meter_;
   route_choice route_;
   route_traits traits_;
   /// The link on which the peer has reached us.
@@ -125,7 +128,7 @@ private:
   reassembly fragments_;
   bulk_sender bulk_out_{*this};
   bulk_receiver bulk_in_{*this};
-  tag_sender tags_{*this, bulk_out_};
+  tag_sender tags_{*this, bulk_out_, meter_};
   access_initiator accesses_{*this};
   access_target served_;
   mail_sender mail_out_;

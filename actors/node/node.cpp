@@ -4,10 +4,14 @@
 
 #include "actors/node/endpoint_actor.hpp"
 #include "actors/node/worker_actor.hpp"
+#include "libcomm/insight/timeline.hpp"
 #include "libcomm/os/host.hpp"
 
 namespace comm::detail {
 namespace {
+
+/// Bounds what a kill can keep out of the trace.
+constexpr duration trace_delay = std::chrono::milliseconds{100};
 
 settings validated(settings config) {
   config.validate().check();
@@ -55,6 +59,7 @@ node::node(node_options options)
       address_{self_.id, self_.host, config_.tag_budget, config_.mail_budget},
       worker_{actor_ref<worker_actor>::spawn(home_, this)} {
   try {
+    open_view(options);
     auto transports =
         options.only_driver ? transport_list{open_transport(*this, options.only_driver)} : open_transports(*this);
     for (const auto& each : transports)
@@ -66,6 +71,22 @@ node::node(node_options options)
     host().shut_down();
     throw;
   }
+}
+
+void node::open_view(const node_options& options) {
+  view_ = &turns().view();
+  try {
+    if (options.publishes_board) view_->publish(where_);
+  } catch (const error& problem) {
+    log_.info(std::string{"comm-top will not see this rank: "} + problem.what());
+  }
+  if (!in_job_ || config_.trace.empty()) return;
+  view_->use(std::make_unique<timeline>(options.time != nullptr ? *options.time : real_time_, where_, log_));
+  view_->trace()->on_unwritten = [this] {
+    // A timer would change the run that the seed gives.
+    if (is_simulated()) return;
+    turns().run_at(turns().now() + trace_delay, [this] { view_->trace()->flush(); });
+  };
 }
 
 node::~node() {
@@ -93,6 +114,8 @@ void node::close() {
   tell<&worker_actor::release_transports>(*worker_);
   actors_.clear();
   settle();
+  view_->withdraw();
+  if (view_->trace() != nullptr) view_->trace()->close();
 }
 
 endpoint_actor& node::find_or_make_endpoint(int peer) {
@@ -212,13 +235,20 @@ void node::refuse_nesting(const char* call) const {
 
 void node::turn_once() {
   enter();
-  if (turns().is_current() && !turns().is_turning()) turns().progress();
+  if (turns().is_current() && !turns().is_turning() && !is_simulated()) turns().progress();
+}
+
+void node::refuse_hopeless_wait() {
+  enter();
+  refuse_nesting("wait");
+  if (is_simulated_ && turns().is_current())
+    throw error{errc::would_deadlock,
+                "wait cannot be called in a simulation, which stands still meanwhile (use run_until)"};
 }
 
 void node::wait(const request_state& request) {
-  enter();
+  refuse_hopeless_wait();
   if (!turns().is_current()) return wait_from_afar(request);
-  refuse_nesting("wait");
   turns().run_until([&] { return request.ended.load(std::memory_order_relaxed); });
 }
 

@@ -31,6 +31,8 @@ struct node_options {
   turned_by turner = turned_by::application;
   actor_host::options host;
   type_list types;
+  /// Lets `comm-top` see it.
+  bool publishes_board = false;
   /// For simulation: the clock, and the one driver to use.
   const time_source* time = nullptr;
   std::function<std::unique_ptr<driver>(const driver_context&)> only_driver;
@@ -40,6 +42,8 @@ struct node_options {
 /// the state is theirs.
 class node final : public dispatcher {
 public:
+  static constexpr const char* simulated_launcher = "simulation";
+
   /// Throws `comm::error`.
   explicit node(node_options options);
   node(const node&) = delete;
@@ -54,6 +58,8 @@ public:
   /// A bare worker's peers may be anywhere.
   [[nodiscard]] bool single_host() const noexcept { return in_job_ && where_.local_size == where_.size; }
   [[nodiscard]] bool spans_hosts() const noexcept { return where_.local_size != where_.size; }
+  /// A simulated rank must start no thread and read no real clock, and only its simulation may turn it.
+  [[nodiscard]] bool is_simulated() const noexcept { return is_simulated_; }
   /// Without the guest key.
   [[nodiscard]] const worker_address& address() const noexcept { return address_; }
   [[nodiscard]] const loop_home& home() const noexcept { return home_; }
@@ -85,6 +91,7 @@ public:
   void interrupt(const ticket& which, errc why) override;
   void abandon(request_state& request) override;
   void turn_once() override;
+  void refuse_hopeless_wait() override;
   void wait(const request_state& request) override;
   region expose(std::span<const std::byte> memory, permission mode) override;
   [[nodiscard]] int find_peer(worker_id id) const override { return peers_.find(id); }
@@ -113,10 +120,12 @@ private:
   void wake_distant_waiters();
   void wait_from_afar(const request_state& request);
   void settle();
+  void open_view(const node_options& options);
 
   settings config_;
   bool in_job_;
   placement where_;
+  bool is_simulated_ = where_.launcher == simulated_launcher;
   turned_by turner_;
   identity self_;
   logger log_;

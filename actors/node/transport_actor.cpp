@@ -45,7 +45,8 @@ void transport_actor::shut_down() {
 
 transport_actor::lane& transport_actor::make_lane(int peer) {
   if (static_cast<std::size_t>(peer) >= lanes_.size()) lanes_.resize(peer + 1);
-  lanes_[peer] = std::make_unique<lane>(lane{{*driver_, traits_.max_frame, peer}, &node_.endpoint(peer)});
+  lanes_[peer] = std::make_unique<lane>(
+      lane{{*driver_, traits_.max_frame, peer, home().view().row(peer).link_backlog}, &node_.endpoint(peer)});
   return *lanes_[peer];
 }
 

@@ -31,8 +31,9 @@ worker::worker(worker&& other) noexcept
     : messenger{std::exchange(other.scope_, nullptr)}, node_{std::move(other.node_)} {}
 
 worker& worker::operator=(worker&& other) noexcept {
-  std::swap(scope_, other.scope_);
-  std::swap(node_, other.node_);
+  worker taken{std::move(other)};
+  std::swap(scope_, taken.scope_);
+  std::swap(node_, taken.node_);
   return *this;
 }
 
@@ -76,6 +77,7 @@ bool worker::wait(duration limit) {
   if (!turns.arm()) return true;
   const bool shortened = node_->is_connecting() && limit > longest_wait_while_connecting;
   const bool woken = turns.descriptors().sleep(shortened ? longest_wait_while_connecting : limit);
+  turns.view().head().asleep = 0;
   if (woken) turns.forget_signal();
   return woken || shortened;
 }

@@ -9,8 +9,16 @@ namespace comm::detail {
 worker_actor::worker_actor(caf::actor_config& config, loop_home home, detail::node* owner)
     : loop_actor{config, std::move(home)}, node_{*owner}, matcher_{*this, owner->config()} {}
 
+transport_list worker_actor::copy_of_transports() const {
+  const std::lock_guard lock{transports_mutex_};
+  return transports_;
+}
+
 void worker_actor::supervise(transport_list transports) {
-  transports_ = std::move(transports);
+  {
+    const std::lock_guard lock{transports_mutex_};
+    transports_.swap(transports);
+  }
   // The link to ourselves joins when it is first used.
   for (const auto& each : transports_)
     if (each->traits().name != "self") add_source(&*each, poll_rate::every_turn);
@@ -25,6 +33,7 @@ void worker_actor::on_each_loss(loss_handler handler) {
 
 void worker_actor::submit_rare(request_state& request) {
   if (!closed_.ok()) return finish(request, closed_);
+  show(request);
   if (request.kind == op::withdraw) return withdraw(request);
   tasks_.insert(&request);
   request.extra->work->start(request);
@@ -33,9 +42,9 @@ void worker_actor::submit_rare(request_state& request) {
 void worker_actor::interrupt(const ticket& which, errc why) {
   if (matcher_.interrupt(which, why)) return;
   for (auto* request : tasks_)
-    if (which.names(*request)) return request->extra->work->interrupt(why);
+    if (is_ticket_of(which, *request)) return request->extra->work->interrupt(why);
   for (auto& [number, pending] : withdrawals_) {
-    if (pending.request == nullptr || !which.names(*pending.request) || why != errc::timed_out) continue;
+    if (pending.request == nullptr || !is_ticket_of(which, *pending.request) || why != errc::timed_out) continue;
     auto& request = *std::exchange(pending.request, nullptr);
     const std::string writer = pending.awaited.empty() ? "peers" : name_of(*pending.awaited.begin());
     return finish(request, interruption(request, why, "waiting for " + writer + ", which may still write the region"));
@@ -200,7 +209,7 @@ void worker_actor::release_transports() {
     remove_source(&*each);
     tell<&transport_actor::shut_down>(*each);
   }
-  transports_.clear();
+  supervise({});
 }
 
 }  // namespace comm::detail

@@ -20,8 +20,10 @@ public:
   worker_actor(caf::actor_config& config, loop_home home, detail::node* owner);
 
   [[nodiscard]] const char* name() const override { return "comm.worker"; }
-  /// Fixed once the node is constructed; any thread.
+  /// On the loop. It grows when the job is opened to other hosts.
   [[nodiscard]] const transport_list& transports() const noexcept { return transports_; }
+  /// Any thread.
+  [[nodiscard]] transport_list copy_of_transports() const;
 
   // Calls on the loop that cannot wait for a message, and touch nothing that an operation may be in the midst of
   [[nodiscard]] const region_table& regions() const noexcept { return regions_; }
@@ -40,9 +42,6 @@ public:
   // Operations: requests
   void submit(request_state& request);
   void interrupt(const ticket& which, errc why);
-  void fail_receives(const std::function<bool(const request_state&)>& selects, const status& reason) {
-    matcher_.fail_if(selects, reason);
-  }
   void discard_messages(const std::function<bool(std::uint32_t, std::uint64_t)>& selects) {
     matcher_.discard_if(selects);
   }
@@ -74,6 +73,7 @@ private:
   [[nodiscard]] bool orphaned(const request_state& request) const override;
   void run_after(duration delay, std::function<void()> action) override { perform_after(delay, std::move(action)); }
   [[nodiscard]] std::string name_of(int peer) const override;
+  [[nodiscard]] insight& view() const override { return home().view(); }
 
   void submit_rare(request_state& request);
   void watch_poster(caf::abstract_actor& poster);
@@ -86,6 +86,8 @@ private:
 
   detail::node& node_;
   matcher matcher_;
+  /// The loop takes it only to write.
+  mutable std::mutex transports_mutex_;
   transport_list transports_;
   region_table regions_;
   std::uint64_t last_region_ = 0;

@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "actors/node/node.hpp"
-#include "actors/simulation/launcher_name.hpp"
 
 namespace comm::detail {
 namespace {
@@ -17,7 +16,7 @@ struct task_list {
 
 class thread_executor final : public executor {
 public:
-  ~thread_executor() override { end(false); }
+  ~thread_executor() override { end(last_task::may_block); }
 
   void run(std::function<void()> task) override {
     {
@@ -26,7 +25,7 @@ public:
     }
     shared_->changed.notify_one();
   }
-  void retire(bool wait) override { end(wait); }
+  void retire(last_task last) override { end(last); }
 
 private:
   struct state : task_list {
@@ -46,14 +45,14 @@ private:
     }
   }
 
-  void end(bool wait) {
+  void end(last_task last) {
     if (!thread_.joinable()) return;
     {
       const std::lock_guard lock{shared_->mutex};
       shared_->retired = true;
     }
     shared_->changed.notify_one();
-    if (wait)
+    if (last == last_task::at_its_end)
       thread_.join();
     else
       thread_.detach();
@@ -73,7 +72,7 @@ public:
     shared_->tasks.push_back(std::move(task));
     wake(lock);
   }
-  void retire(bool /*wait*/) override {
+  void retire(last_task /*last*/) override {
     std::unique_lock lock{shared_->mutex};
     shared_->retired = true;
     wake(lock);
@@ -114,26 +113,22 @@ public:
     last_ = std::max(last_, now + now.time_since_epoch() % std::chrono::microseconds{20});
     turns_.run_at(last_, std::move(task));
   }
-  void retire(bool /*wait*/) override {}
+  void retire(last_task /*last*/) override {}
 
 private:
   loop& turns_;
   time_point last_;
 };
 
-bool is_simulated(const node& home) {
-  return home.where().launcher == simulated_launcher;
-}
-
 }  // namespace
 
 std::function<time_point()> task_clock(const node& home) {
-  if (is_simulated(home)) return [&turns = home.turns()] { return turns.now(); };
+  if (home.is_simulated()) return [&turns = home.turns()] { return turns.now(); };
   return [] { return std::chrono::steady_clock::now(); };
 }
 
 std::shared_ptr<executor> make_thread_executor(node& home) {
-  if (is_simulated(home)) return std::make_shared<simulated_thread>(home.turns());
+  if (home.is_simulated()) return std::make_shared<simulated_thread>(home.turns());
   return std::make_shared<thread_executor>();
 }
 

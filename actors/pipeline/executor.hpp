@@ -12,6 +12,8 @@ namespace comm::detail {
 
 class node;
 
+enum class last_task { at_its_end, may_block };
+
 /// Runs tasks in order. Called on the loop.
 class executor {
 public:
@@ -21,9 +23,8 @@ public:
   virtual ~executor() = default;
 
   virtual void run(std::function<void()> task) = 0;
-  /// No more tasks will come. With `wait`, the caller knows that the last is at its end; otherwise a task that is
-  /// blocked is left to itself.
-  virtual void retire(bool wait) = 0;
+  /// No more tasks will come. One that may block is left to itself.
+  virtual void retire(last_task last) = 0;
 };
 
 /// Throws if there can be no more threads. A simulated rank gets none: its tasks run on the loop, a little later.

@@ -17,7 +17,6 @@ enum class parcel_kind : std::uint8_t {
   // Between replicas, directors and the coordinator. Directors give their place in `sender`.
   hello,
   roster,
-  stop,
   figures,
   finished,
   trouble,
@@ -68,4 +67,4 @@ void expect_of_peer(bool condition);
 }  // namespace comm::detail
 
 // CAF's serializers never see it; libcomm's codec does, by the two functions above.
-COMM_LOCAL_MESSAGE(32, comm::detail::parcel)
+COMM_DETAIL_LOCAL_MESSAGE(32, comm::detail::parcel)

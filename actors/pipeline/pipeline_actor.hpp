@@ -33,7 +33,7 @@ public:
   }
 
 protected:
-  /// These three may throw, which calls `on_trouble`.
+  /// The next four may throw, which calls `on_trouble`.
   virtual void begin() = 0;
   virtual void on_parcel(parcel& message) = 0;
   virtual void on_rank_down(std::size_t /*place*/, const status& /*reason*/) {}
@@ -47,7 +47,7 @@ protected:
   /// Gives a call for any thread, at any time, that has this actor run `action` unless it has ended.
   [[nodiscard]] std::function<void()> deferred(std::function<void()> action) const;
   void run_after(duration delay, std::function<void()> action);
-  /// Calls `on_down(status)` when `other` has ended; at once if it is null.
+  /// Calls `on_down(status)` when `other` has ended; by mail if it is null.
   void watch(const caf::actor& other, std::function<void(const status&)> on_down);
   void guarded(const std::function<void()>& action);
   /// Quits, after which nothing that was deferred reaches the actor's system.

@@ -9,6 +9,7 @@ namespace comm {
 namespace detail {
 
 struct plan_access {
+  static plan ending_in(stage_spec sink) { return plan{std::move(sink)}; }
   static plan_layout lay_out(const plan& stages, const team& members) {
     return {stages.sinks_, stages.options_, members.size()};
   }
@@ -18,7 +19,12 @@ namespace {
 
 /// A plan for one end of a channel.
 plan on_this_rank(stage_spec last, const team& members) {
-  return plan{std::move(last)}.with({.ranks = {members.rank()}, .progress = false});
+  return plan_access::ending_in(std::move(last)).with({.ranks = {members.rank()}, .progress = false});
+}
+
+feed& checked(feed* into) {
+  if (into == nullptr) throw error{errc::invalid_argument, "this channel_writer is empty (channel::write gives one)"};
+  return *into;
 }
 
 bool has_channel(const plan_layout& laid_out) {
@@ -27,25 +33,27 @@ bool has_channel(const plan_layout& laid_out) {
   });
 }
 
-caf::behavior run_as_root(caf::event_based_actor* self, const team& members, const plan& stages, bool* failed) {
+caf::behavior run_as_root(caf::event_based_actor* self, const team& members, const plan& stages,
+                          const std::function<void(int, const status&)>& on_failure) {
   const logger& log = node_of(members).log();
   try {
     const plan_layout laid_out = plan_access::lay_out(stages, members);
     const bool is_first = laid_out.ranks[0] == members.rank();
     const bool others_may_wait = has_channel(laid_out);
     stages.start(self, members, [=, &log](const pipeline_report& report) {
-      *failed = !report.outcome.ok();
+      const bool failed = !report.outcome.ok();
+      if (failed) on_failure(members.rank(), report.outcome);
       // Only failing the rank at once frees another program that waits at a channel, or a rank that is stuck.
-      if (*failed && (others_may_wait || report.outcome.code() == errc::timed_out) && is_first)
+      if (failed && (others_may_wait || report.outcome.code() == errc::timed_out) && is_first)
         return self->quit(to_error(report.outcome));
       // Without figures from the coordinator, a rank cannot know that anybody else will speak.
-      if (*failed && (is_first || report.elapsed == duration{})) log.error(report.outcome.message());
+      if (failed && (is_first || report.elapsed == duration{})) log.error(report.outcome.message());
       if (is_first && !report.stopped_by.empty())
         log.warning("stage \"" + report.stopped_by + "\" has stopped the pipeline early");
       self->quit();
     });
   } catch (const error& problem) {
-    *failed = true;
+    on_failure(members.rank(), problem.status());
     log.error(problem.what());
     self->quit();
   }
@@ -55,13 +63,17 @@ caf::behavior run_as_root(caf::event_based_actor* self, const team& members, con
 
 }  // namespace
 
+rank_program with_plan(rank_program program, plan stages, std::function<void(int, const status&)> failed) {
+  program.spawn_root = [stages = std::move(stages), failed = std::move(failed)](caf::actor_system& system,
+                                                                                team members) {
+    return system.spawn([=](caf::event_based_actor* self) { return run_as_root(self, members, stages, failed); });
+  };
+  return program;
+}
+
 int run_plan(const run_options& options, rank_program program, const plan& stages) {
   bool failed = false;
-  program.spawn_root = [&](caf::actor_system& system, team members) {
-    return system.spawn(
-        [&, members](caf::event_based_actor* self) { return run_as_root(self, members, stages, &failed); });
-  };
-  const int code = run_rank(options, program);
+  const int code = run_rank(options, with_plan(std::move(program), stages, [&](int, const status&) { failed = true; }));
   return failed ? 1 : code;
 }
 
@@ -88,12 +100,12 @@ std::shared_ptr<feed> write_channel(caf::event_based_actor* self, const team& me
   return into;
 }
 
-bool push_item(feed& into, const std::function<void(batch&)>& deposit) {
-  return into.push(deposit);
+bool push_item(feed* into, const std::function<void(batch&)>& deposit) {
+  return checked(into).push(deposit);
 }
 
-void close_feed(feed& into) {
-  into.close();
+void close_feed(feed* into) {
+  checked(into).close();
 }
 
 }  // namespace detail

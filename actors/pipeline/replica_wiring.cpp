@@ -142,15 +142,15 @@ void replica_actor::halt(const verdict& why) {
     body_->reset();
     return depart(why.cause);
   }
-  const auto leave = [this, why](bool is_idle) {
-    executor_->retire(is_idle);
+  const auto leave = [this, why](last_task last) {
+    executor_->retire(last);
     depart(why.cause);
   };
-  executor_->run([body = body_, done = deferred([leave] { leave(true); })] {
+  executor_->run([body = body_, done = deferred([leave] { leave(last_task::at_its_end); })] {
     body->reset();
     done();
   });
-  run_after(grace, [leave] { leave(false); });
+  run_after(grace, [leave] { leave(last_task::may_block); });
 }
 
 }  // namespace comm::detail

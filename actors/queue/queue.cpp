@@ -23,6 +23,7 @@ public:
       : io_actor{config, std::move(home), owner}, queue_{std::move(*opened)} {}
 
   [[nodiscard]] const char* name() const override { return "comm.queue"; }
+  [[nodiscard]] std::string_view title() const override { return title_; }
   /// Any thread may ask it for its name and sizes.
   [[nodiscard]] const mq::named_queue& opened() const noexcept { return queue_; }
 
@@ -44,7 +45,7 @@ public:
 
   void interrupt(const ticket& which, errc why) override {
     for (auto* line : {&sends_, &receives_, &drains_}) {
-      const auto at = std::ranges::find_if(*line, [&](auto* each) { return which.names(*each); });
+      const auto at = std::ranges::find_if(*line, [&](auto* each) { return is_ticket_of(which, *each); });
       if (at == line->end()) continue;
       end(*line, at, why == errc::closed ? node_.closed_reason() : interruption(**at, why, waiting_for(*line)));
       return serve();
@@ -142,6 +143,7 @@ private:
   }
 
   mq::named_queue queue_;
+  std::string title_ = "waiting on the queue " + queue_.name();
   request_line sends_;
   request_line receives_;
   request_line drains_;

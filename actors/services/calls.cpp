@@ -35,6 +35,7 @@ public:
     tell<&services::begin>(server_, self, std::move(work_), std::move(doing_));
   }
   void interrupt(errc why) override { tell<&services::interrupt>(server_, serial_, why); }
+  [[nodiscard]] std::string_view title() const override { return doing_; }
 
 private:
   services& server_;
@@ -138,9 +139,7 @@ pending<void> unpublish(const team& members, const std::string& name) {
 // Peers
 
 peer::peer(const team& members, int rank) : home_{members} {
-  if (rank < 0 || rank >= members.size())
-    throw error{errc::invalid_argument, "there is no rank " + std::to_string(rank) + ": the team has ranks 0 to " +
-                                            std::to_string(members.size() - 1)};
+  if (rank < 0 || rank >= members.size()) detail::no_such_rank(rank, members.size()).check();
   number_ = messenger_access::scope_of(members).peer_of(rank);
 }
 
@@ -148,14 +147,10 @@ std::string peer::name() const {
   return node_of(peer_access::home_of(*this)).peers().name_of(number_);
 }
 
-caf::expected<std::uint16_t> listen(const team& members, const std::string& address, std::string_view key) {
-  try {
-    const auto entrance = std::make_shared<door>(street_address{address}, user_key(key));
-    tell<&services::open_door>(services_of(members), entrance);
-    return entrance->port;
-  } catch (const error& problem) {
-    return to_error(problem.status());
-  }
+std::uint16_t listen(const team& members, const std::string& address, std::string_view key) {
+  const auto entrance = std::make_shared<door>(street_address{address}, user_key(key));
+  tell<&services::open_door>(services_of(members), entrance);
+  return entrance->port;
 }
 
 void stop_listening(const team& members, std::uint16_t port) {
@@ -165,10 +160,11 @@ void stop_listening(const team& members, std::uint16_t port) {
 pending<peer> connect(const team& members, const std::string& address, std::string_view key) {
   const auto number = std::make_shared<int>(-1);
   auto work = [=, key = std::string{key}](services& server, const answer& reply) {
-    return server.guests().connect(street_address{address}, user_key(key), [=](const status& outcome, bytes_view body) {
-      *number = byte_reader{body}.get<int>();
-      reply(outcome, {});
-    });
+    return server.meeting_place().connect(street_address{address}, user_key(key),
+                                          [=](const status& outcome, bytes_view body) {
+                                            *number = byte_reader{body}.get<int>();
+                                            reply(outcome, {});
+                                          });
   };
   return {
       errand_for(members, "connecting to " + address, std::move(work)).timeout(node_of(members).config().start_timeout),

@@ -13,7 +13,7 @@ public:
   /// Runs an action as an operation of the actor that owns this. Any thread may call it.
   using performer = std::function<void(std::function<void()>)>;
 
-  /// `self` gives a performer that keeps the actor alive.
+  /// `self` gives a performer that does nothing once the loop has closed.
   meetings(node& home, switchboard& board, descriptor_listener& listener, std::function<performer()> self);
 
   [[nodiscard]] doorway& doors() noexcept { return doors_; }

@@ -30,7 +30,7 @@ public:
   // For errands, which run as operations
   [[nodiscard]] switchboard& board() noexcept { return board_; }
   [[nodiscard]] name_desk& names() noexcept { return names_; }
-  [[nodiscard]] meetings& guests() noexcept { return meetings_; }
+  [[nodiscard]] meetings& meeting_place() noexcept { return meetings_; }
 
   // Operations
   void start();

@@ -1,2 +1,2 @@
-comm_library(comm_simulation STATIC EXCLUDE_FROM_ALL simulated_job.cpp)
-target_link_libraries(comm_simulation PUBLIC comm_internals PRIVATE comm_self)
+target_sources(comm PRIVATE simulated_job.cpp simulation.cpp)
+target_link_libraries(comm PRIVATE comm_sim)

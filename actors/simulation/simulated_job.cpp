@@ -4,7 +4,6 @@
 
 #include "actors/job/member.hpp"
 #include "actors/node/worker_actor.hpp"
-#include "actors/simulation/launcher_name.hpp"
 #include "transports/self/self.hpp"
 
 namespace comm::detail {
@@ -56,23 +55,24 @@ struct simulated_job::parts {
     std::optional<status> outcome;
   };
 
-  explicit parts(const simulation_options& options)
+  explicit parts(const simulated_job_options& options)
       : random{options.seed},
         network{static_cast<int>(options.hosts.size()), options.network, random.fork()},
         longest_stall{options.longest_stall},
+        caf_config{options.caf != nullptr ? *options.caf : own_caf_config},
         seats(options.hosts.size()),
         remaining{seats.size()} {
     network.on_posted = std::bind_front(&parts::wake, this);
   }
 
-  node_options options_for(int rank, const simulation_options& options) {
+  node_options options_for(int rank, const simulated_job_options& options) {
     node_options setup{options.config ? options.config(rank) : settings{}};
     // Otherwise the real clock decides in which turns timers fire.
     setup.config.descriptor_interval = {};
     setup.where = {.rank = rank,
                    .size = static_cast<int>(seats.size()),
                    .local_size = options.crowded ? 2 : 1,
-                   .launcher = std::string{simulated_launcher}};
+                   .launcher = node::simulated_launcher};
     setup.host.config = &caf_config;
     if (options.program) setup.types = options.program->types;
     setup.time = &network;
@@ -100,6 +100,7 @@ struct simulated_job::parts {
   void give_turn(int rank) {
     seat& place = seats[rank];
     loop& turns = place.rank->home().turns();
+    turns.claim();
     const bool worked = network.step(rank) && turns.progress_fully() != 0;
     strike_off(place);
     if (network.was_killed(rank)) return end(place);
@@ -118,6 +119,7 @@ struct simulated_job::parts {
   /// Actors that hold each other would outlive their system, unless they are told to exit.
   void wind_down(member& rank) {
     loop& turns = rank.home().turns();
+    turns.claim();
     if (!rank.keeper().is_over()) tell<&steward::fail>(rank.keeper(), status{errc::closed, "the simulation has ended"});
     while (!rank.keeper().is_over())
       if (turns.progress_fully() == 0)
@@ -130,13 +132,14 @@ struct simulated_job::parts {
   sim_network network;
   time_point start = network.now();
   duration longest_stall;
-  caf::actor_system_config caf_config;
+  caf::actor_system_config own_caf_config;
+  caf::actor_system_config& caf_config;
   std::set<appointment> agenda;
   std::vector<seat> seats;
   std::size_t remaining;
 };
 
-simulated_job::simulated_job(const simulation_options& options) : parts_{std::make_unique<parts>(options)} {
+simulated_job::simulated_job(const simulated_job_options& options) : parts_{std::make_unique<parts>(options)} {
   if (size() == 0) throw error{errc::invalid_argument, "a simulated job needs a host's letter for each rank"};
   if (options.program) options.program->configure(parts_->caf_config);
   std::vector<bytes> records;
@@ -150,7 +153,10 @@ simulated_job::simulated_job(const simulation_options& options) : parts_{std::ma
     place.longest_turn = options.longest_turn / (1 << parts_->random.below(5));
     place.busy_until = network().now() + parts_->random.up_to(options.longest_stall);
   }
-  for (auto& place : parts_->seats) place.rank->join(records, options.program ? options.program->spawn_root : nullptr);
+  for (auto& place : parts_->seats) {
+    place.rank->announce(records);
+    place.rank->join(records, options.program ? options.program->spawn_root : nullptr);
+  }
 }
 
 simulated_job::~simulated_job() {
@@ -186,7 +192,7 @@ bool simulated_job::run_until(const std::function<bool()>& done, duration limit)
   for (int rank = 0; rank < size(); ++rank) parts_->wake(rank, network().now());
   for (const time_point deadline = detail::after(network().now(), limit); !done();) {
     if (parts_->agenda.empty() || parts_->agenda.begin()->when > deadline) {
-      network().advance_to(deadline);
+      if (deadline != time_point::max()) network().advance_to(deadline);
       return false;
     }
     network().advance_to(parts_->agenda.begin()->when);

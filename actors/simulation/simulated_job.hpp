@@ -4,11 +4,15 @@
 
 #include "transports/sim/sim.hpp"
 
+namespace caf {
+class actor_system_config;
+}
+
 namespace comm::detail {
 
 struct rank_program;
 
-struct simulation_options {
+struct simulated_job_options {
   /// A letter for each rank, which names its host.
   std::string hosts;
   /// As if the hosts had more ranks than CPUs.
@@ -18,6 +22,8 @@ struct simulation_options {
   std::shared_ptr<const rank_program> program;
   /// The default is `settings{}`; the environment has no say.
   std::function<settings(int rank)> config;
+  /// The application's CAF configuration, if it has one.
+  caf::actor_system_config* caf = nullptr;
   sim_options network;
   /// Each rank draws a pace of its own, at which its turns take up to this long.
   duration longest_turn = std::chrono::microseconds{1};
@@ -31,7 +37,7 @@ struct simulation_options {
 class simulated_job {
 public:
   /// Throws `comm::error`.
-  explicit simulated_job(const simulation_options& options);
+  explicit simulated_job(const simulated_job_options& options);
   ~simulated_job();
 
   [[nodiscard]] int size() const;

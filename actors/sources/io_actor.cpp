@@ -19,6 +19,7 @@ public:
   }
 
   void interrupt(errc why) override { tell<&io_actor::interrupt>(actor_, ticket{name_}, why); }
+  [[nodiscard]] std::string_view title() const override { return actor_.title(); }
 
 private:
   io_actor& actor_;

@@ -11,6 +11,9 @@ class io_actor : public loop_actor {
 public:
   io_actor(caf::actor_config& config, loop_home home, detail::node* owner);
 
+  /// What its requests are called by those who watch.
+  [[nodiscard]] virtual std::string_view title() const { return "removing a source"; }
+
   // Operations
   /// One of its requests is cancelled or out of time.
   virtual void interrupt(const ticket& /*which*/, errc /*why*/) {}

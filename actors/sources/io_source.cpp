@@ -66,6 +66,9 @@ private:
     } catch (const std::exception& problem) {
       node_.log().error(std::string{"a source is removed, because it failed: "} + problem.what());
       stop();
+    } catch (...) {
+      node_.log().error("a source is removed, because it threw an exception of an unknown type");
+      stop();
     }
   }
 

@@ -1,5 +1,5 @@
-comm_app(bench actor_tests.cpp mail_exercises.cpp main.cpp plan.cpp tag_exercises.cpp worker_tests.cpp)
-target_sources(comm-bench PRIVATE pipeline_test.cpp surveys.cpp)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+comm_app(bench SOURCES actor_tests.cpp mail_exercises.cpp main.cpp pipeline_test.cpp plan.cpp surveys.cpp
+                       tag_exercises.cpp worker_tests.cpp)
+comm_skip_optimiser(main.cpp)
 
 add_subdirectory(peers)

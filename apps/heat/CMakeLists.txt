@@ -1,4 +1,4 @@
 find_package(PNG REQUIRED)
 
-comm_app(heat main.cpp)
+comm_app(heat SOURCES main.cpp)
 target_link_libraries(comm-heat PRIVATE PNG::PNG)

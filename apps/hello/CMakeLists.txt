@@ -1,1 +1,1 @@
-comm_app(hello main.cpp)
+comm_app(hello SOURCES main.cpp)

@@ -1,1 +1,2 @@
-comm_app(info main.cpp report.cpp)
+comm_app(info SOURCES main.cpp report.cpp)
+comm_skip_optimiser(main.cpp)

@@ -81,7 +81,9 @@ int main(int argc, char** argv) {
       const app::report all{team.size(), survey_transports(team), comm::queue_limits::of_system(),
                             survey_settings(team.config()), std::move(routes)};
       (as_json ? app::print_json : app::print_text)(std::cout, all);
-      if (!std::cout.flush()) throw comm::error{comm::errc::system, "cannot write to standard output"};
+      if (!std::cout.flush())
+        throw comm::error{comm::errc::system,
+                          "cannot write to standard output: " + std::generic_category().message(errno)};
     }
     return job.finish().ok() ? 0 : 1;
   } catch (const comm::error& problem) {

@@ -1,1 +1,1 @@
-comm_app(kv main.cpp)
+comm_app(kv SOURCES main.cpp)

@@ -51,7 +51,7 @@ class store {
 public:
   store(caf::blocking_actor* self, const comm::team& team) : self_{self} {
     for (int rank = 0; rank < team.size(); ++rank) {
-      if (auto made = comm::spawn_on<shard>(team, rank, "shard").wait())
+      if (auto made = comm::spawn_on<shard>(team, rank, "shard").result())
         shards_.push_back(*made);
       else
         std::cerr << "comm-kv: " << comm::to_status(made.error()).message() << '\n';

@@ -1,4 +1,4 @@
 find_package(PNG REQUIRED)
 
-comm_app(mandelbrot main.cpp)
+comm_app(mandelbrot SOURCES main.cpp)
 target_link_libraries(comm-mandelbrot PRIVATE PNG::PNG)

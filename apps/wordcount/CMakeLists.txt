@@ -1,1 +1,1 @@
-comm_app(wordcount main.cpp)
+comm_app(wordcount SOURCES main.cpp)

@@ -1,5 +1,4 @@
 target_sources(comm_core PRIVATE
-  ../os/plugin.cpp
   bootstrap.cpp
   caller.cpp
   channel.cpp
@@ -14,8 +13,6 @@ target_sources(comm_core PRIVATE
   rendezvous.cpp
   rendezvous_guest.cpp
   rendezvous_host.cpp)
-set_source_files_properties(../os/plugin.cpp TARGET_DIRECTORY comm_core PROPERTIES
-  COMPILE_DEFINITIONS COMM_BUILD_PLUGIN_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
 
 option(COMM_WITH_PMIX "Build the PMIx plug-in if PMIx is found" ON)
 if(COMM_WITH_PMIX)
@@ -26,5 +23,6 @@ if(COMM_WITH_PMIX AND pmix_FOUND)
   target_include_directories(comm-pmix PRIVATE ../include)
   target_link_libraries(comm-pmix PRIVATE PkgConfig::pmix Threads::Threads)
   target_link_options(comm-pmix PRIVATE LINKER:--as-needed)
+  comm_install_plugin(comm-pmix)
   add_dependencies(comm_core comm-pmix)
 endif()

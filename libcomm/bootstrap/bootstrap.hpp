@@ -22,7 +22,7 @@ struct placement {
   /// The CPUs that this host's ranks have between them.
   int local_cpus = 1;
   secret_key job_key{};
-  /// For people: "none", "comm-run", "pmix", "pmi-1", "rendezvous" or "caller".
+  /// "none", "comm-run", "pmix", "pmi-1", "rendezvous", "caller", or "simulation", on which code depends.
   std::string launcher = "none";
 };
 
@@ -46,7 +46,7 @@ public:
 /// Picks the way that the environment shows; without any, the process is a job of one rank.
 std::unique_ptr<bootstrap> make_bootstrap(const settings& config);
 
-/// Uses the caller's own means, such as MPI.
-std::unique_ptr<bootstrap> make_bootstrap(const settings& config, const startup& means);
+/// Uses the caller's own means, such as MPI, with no time limit.
+std::unique_ptr<bootstrap> make_bootstrap(const startup& means);
 
 }  // namespace comm::detail

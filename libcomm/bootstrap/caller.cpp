@@ -38,7 +38,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<bootstrap> make_bootstrap(const settings& /*config*/, const startup& means) {
+std::unique_ptr<bootstrap> make_bootstrap(const startup& means) {
   if (means.size > max_job_size || means.rank < 0 || means.rank >= means.size)
     throw error{errc::invalid_argument, "comm::startup: there is no rank " + std::to_string(means.rank) +
                                             " in a job of size " + std::to_string(means.size)};

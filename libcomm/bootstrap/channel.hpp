@@ -28,8 +28,8 @@ inline constexpr std::chrono::seconds explanation_time{5};
 
 /// "Up" is towards comm-run, or towards rank 0 of a rendezvous.
 enum class channel_topic : std::uint32_t {
-  welcome = 1,  ///< down: the sender is admitted
-  outsider,     ///< down: the sender is only a child of the rank
+  welcome = 1,  ///< down: the receiver is admitted
+  outsider,     ///< down: the receiver is only a child of the rank or, in a rendezvous, has another key
   record,       ///< up: one rank's share of an exchange
   table,        ///< down: all the records
   overdue,      ///< up: the sender's time limit, as text, has passed

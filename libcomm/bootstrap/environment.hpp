@@ -1,7 +1,6 @@
 // Reading what launchers put in the environment, and naming ranks in errors.
 #pragma once
 
-#include <charconv>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,20 +8,14 @@
 
 #include <comm/detail/bytes.hpp>
 
+#include "libcomm/units.hpp"
+
 namespace comm::detail {
 
 inline constexpr int max_job_size = 1 << 20;
 
 /// Nothing if it is unset or blank.
 std::optional<std::string> variable(const char* name);
-
-template <class Number>
-std::optional<Number> parse_number(std::string_view text, int base = 10) {
-  Number value{};
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), value, base);
-  if (failure != std::errc{} || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
 
 /// Throws `comm::error` unless the variable holds a number from `low` to `high`.
 int number_variable(const char* name, int low, int high);

@@ -9,6 +9,7 @@
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/key.hpp"
 #include "libcomm/os/descriptor.hpp"
+#include "libcomm/os/host.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -31,9 +32,8 @@ std::string line_with(const std::string& process, const char* file, std::string_
 
 /// "0" if it has none.
 std::string parent_of(const std::string& process) {
-  constexpr std::string_view label = "PPid:\t";
-  const auto line = line_with(process, "status", label);
-  return line.starts_with(label) ? trimmed(line.substr(label.size())) : "0";
+  const auto parent = process_status(process, "PPid");
+  return parent.empty() ? "0" : parent;
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace {
 pmix_connector* load_plugin() try {
   return reinterpret_cast<pmix_connector*>(plugin_symbol("pmix", pmix_connector_name));
 } catch (const error& failure) {
-  throw error{failure.code(), "the launcher speaks PMIx, but libcomm " + std::string{failure.what()}};
+  throw error{failure.code(), "the launcher speaks PMIx, which needs a plug-in: " + std::string{failure.what()}};
 }
 
 /// The connection ends with the exchange. That removes PMIx's thread and socket, and Slurm would kill the whole job

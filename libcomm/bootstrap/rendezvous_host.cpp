@@ -147,7 +147,8 @@ private:
 
   [[noreturn]] void time_out(const std::string& limit) {
     fail({errc::timed_out,
-          late_ranks_text(missing_ranks(), limit) + (saw_another_key_ ? "; a process with another key tried to" : "")});
+          late_ranks_text(missing_ranks(), limit) +
+              (saw_another_key_ ? "; a process with another key was turned away (check COMM_KEY)" : "")});
   }
 
   [[noreturn]] void fail(const status& why) {

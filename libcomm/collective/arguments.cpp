@@ -134,8 +134,12 @@ std::uint64_t tag_of(const collective_call& call, std::uint64_t sequence) noexce
   return hash;
 }
 
+std::string_view name_of(collective kind) {
+  return collective_names.at(static_cast<std::size_t>(kind));
+}
+
 std::string describe(const collective_call& call) {
-  std::string text = name_in(collective_names, call.kind);
+  std::string text{name_of(call.kind)};
   if (call.kind == collective::barrier || call.kind == collective::dup || call.kind == collective::split) return text;
   text += " of ";
   const auto counts = agreed_counts(call);

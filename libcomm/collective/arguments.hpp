@@ -13,6 +13,8 @@ status check_arguments(const collective_call& call, int rank, int size);
 /// rank never takes data from a call that differs from its own.
 std::uint64_t tag_of(const collective_call& call, std::uint64_t sequence) noexcept;
 
+std::string_view name_of(collective kind);
+
 /// What ranks must agree on, for people: "reduce of 4 float64 with sum, root 2".
 std::string describe(const collective_call& call);
 

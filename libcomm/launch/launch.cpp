@@ -44,7 +44,10 @@ public:
   }
 
   int run() {
-    if (plan_.timeout) events_.after(*plan_.timeout, [this] { on_timeout(); });
+    if (plan_.timeout && parse_number<int>(folded(variable("COMM_HOLD").value_or(""))))
+      say("the timeout is suspended, because COMM_HOLD is set");
+    else if (plan_.timeout)
+      events_.after(*plan_.timeout, [this] { on_timeout(); });
     start_ranks();
     while (running_ != 0) events_.turn();
     finish_output();

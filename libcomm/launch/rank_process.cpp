@@ -36,8 +36,7 @@ bool rank_process::wrapped_running() const noexcept {
   if (!wrapped_) return false;
   // Without a pidfd its end gives no event, so it counts only as long as its wrapper does.
   if (!wrapped_->exit_notice) return child_running() && ::kill(wrapped_->pid, 0) == 0;
-  pollfd ended{wrapped_->exit_notice.get(), POLLIN, 0};
-  return ::poll(&ended, 1, 0) == 0;
+  return !has_ended(wrapped_->exit_notice);
 }
 
 void rank_process::signal(int number) const noexcept {

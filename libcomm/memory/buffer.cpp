@@ -145,7 +145,7 @@ buffer allocate(std::size_t size, memory_kind kind) {
 
 void detail::storage::drop() noexcept {
   if (holders_.load(std::memory_order_acquire) == 1 || holders_.fetch_sub(1, std::memory_order_acq_rel) == 1)
-    delete this;
+    delete this;  // [let go]
 }
 
 buffer::buffer(std::size_t size) : buffer{allocate(size, memory_kind::heap)} {}

@@ -20,13 +20,22 @@ std::uint64_t inode_of(const char* path) {
 
 }  // namespace
 
+std::string host_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::string process_status(const std::string& pid, const std::string& name) {
+  std::ifstream file{"/proc/" + pid + "/status"};
+  for (std::string line; std::getline(file, line);)
+    if (line.starts_with(name + ":\t")) return line.substr(name.size() + 2);
+  return {};
+}
+
 std::uint64_t host_id() {
   std::string text;
-  if (!(std::ifstream{"/proc/sys/kernel/random/boot_id"} >> text)) {
-    std::array<char, 256> name{};
-    ::gethostname(name.data(), name.size() - 1);
-    text = name.data();
-  }
+  if (!(std::ifstream{"/proc/sys/kernel/random/boot_id"} >> text)) text = host_name();
   text += std::to_string(inode_of("/proc/self/ns/net"));
   // FNV-1a, because std::hash may differ between the programs of one job.
   std::uint64_t hash = 0xcbf29ce484222325;

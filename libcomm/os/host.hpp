@@ -2,10 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "libcomm/os/descriptor.hpp"
 
 namespace comm::detail {
+
+std::string host_name();
 
 /// Equal for processes that share a kernel and a network namespace, and so can meet on a Unix socket.
 std::uint64_t host_id();
@@ -18,6 +21,9 @@ int usable_cpus();
 
 /// The CPUs that the cgroup's quota pays for, or the machine's count when there is none.
 int cpu_quota();
+
+/// The value of one line of /proc/PID/status; empty if there is none.
+std::string process_status(const std::string& pid, const std::string& name);
 
 /// Turns readable when the process ends. Empty where the kernel refuses.
 descriptor open_pidfd(int pid);

@@ -3,46 +3,17 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <array>
-#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <mutex>
-#include <optional>
 
+#include "libcomm/os/handler_guard.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Puts back the handlers that changed during its life. Libraries under libfabric install theirs as they load.
-class handler_guard {
-public:
-  handler_guard() noexcept {
-    for (int number = 1; number < NSIG; ++number) saved_[number] = action_for(number);
-  }
-  handler_guard(const handler_guard&) = delete;
-  handler_guard& operator=(const handler_guard&) = delete;
-  ~handler_guard() {
-    for (int number = 1; number < NSIG; ++number) {
-      const auto now = action_for(number);
-      const auto& before = saved_[number];
-      if (now && before && (now->sa_handler != before->sa_handler || now->sa_flags != before->sa_flags))
-        ::sigaction(number, &*before, nullptr);
-    }
-  }
-
-private:
-  static std::optional<struct sigaction> action_for(int number) noexcept {
-    struct sigaction action {};
-    if (::sigaction(number, nullptr, &action) != 0) return std::nullopt;
-    return action;
-  }
-
-  std::array<std::optional<struct sigaction>, NSIG> saved_;
-};
 
 /// The folder of the program or shared library that this code is linked into.
 fs::path own_folder() {
@@ -58,9 +29,10 @@ fs::path own_folder() {
 std::vector<std::string> plugin_folders() {
   if (const char* chosen = ::secure_getenv("COMM_PLUGIN_DIR"); chosen != nullptr && *chosen != '\0') return {chosen};
   std::vector<std::string> folders;
-  if (const auto own = own_folder(); !own.empty())
-    folders = {own.parent_path() / "lib", own.parent_path() / "lib/libcomm", own / "libcomm", own / "lib"};
+  if (const auto own = own_folder(); !own.empty()) folders = {own / "libcomm", own};
+#ifdef COMM_BUILD_PLUGIN_DIR
   folders.emplace_back(COMM_BUILD_PLUGIN_DIR);
+#endif
   return folders;
 }
 

@@ -6,9 +6,9 @@
 namespace comm::detail {
 
 /// Loads libcomm-PLUGIN.so for good and gives the address of `symbol`, which is never null. The file is taken from
-/// `COMM_PLUGIN_DIR` if that is set; otherwise from lib/ or lib/libcomm/ beside or above the running code, or from
-/// the build's own lib/. Signal handlers that the load replaces are put back.
-/// Throws `comm::error`, with `errc::not_found` when there is no such file.
+/// `COMM_PLUGIN_DIR` if that is set; otherwise from libcomm/ in the folder of the running library or program, from
+/// that folder itself, or, in a static build, from the build's lib/. Signal handlers that the load replaces are put
+/// back. Throws `comm::error`, with `errc::not_found` when there is no such file.
 void* plugin_symbol(std::string_view plugin, const char* symbol);
 
 }  // namespace comm::detail

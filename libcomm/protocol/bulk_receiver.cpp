@@ -149,9 +149,9 @@ void bulk_receiver::on_chunk(const chunk_head& head, bytes_view data) {
   settle(at);
 }
 
-void bulk_receiver::on_helped(fetching& entry, bool written) {
+void bulk_receiver::on_helped(fetching& entry, errc outcome) {
   port_.release(*std::exchange(entry.lent, std::nullopt));
-  if (written)
+  if (outcome == errc::ok)
     entry.missing -= entry.into.size() - entry.lent_from;
   else if (entry.failure.ok())
     read(entry, entry.lent_from, entry.into.size());
@@ -163,7 +163,7 @@ void bulk_receiver::on_frame(const control_head& head) {
   if (head.kind == frame_kind::revoked)
     return abort(at, {errc::withdrawn, port_.peer_name() + " gave up sending the message"});
   sender_worked_ = true;
-  if (at->second.lent) on_helped(at->second, head.code == errc::ok);
+  if (at->second.lent) on_helped(at->second, head.code);
   settle(at);
 }
 
@@ -175,7 +175,7 @@ void bulk_receiver::abort(fetch_map::iterator at, const status& reason) {
   entry.stream_to = entry.stream_from;
   // Only a split has an earlier get, and that ends without the sender.
   if (entry.reading != 0) port_.give_up(entry.last_read);
-  if (entry.lent && (port_.reclaim(*entry.lent) || reason.code() == errc::peer_lost)) on_helped(entry, false);
+  if (entry.lent && (port_.reclaim(*entry.lent) || reason.code() == errc::peer_lost)) on_helped(entry, errc::withdrawn);
   if (entry.lent) watch_sender();
   settle(at);
 }
@@ -187,7 +187,7 @@ void bulk_receiver::settle(fetch_map::iterator at) {
   dismiss(entry.ref.id);
   if (const std::size_t size = entry.into.size(); entry.method != bulk_method::automatic) {
     const time_point now = port_.now();
-    chooser_.record(entry.method, size, now - std::max(entry.started, last_end_));
+    if (entry.failure.ok()) chooser_.record(entry.method, size, now - std::max(entry.started, last_end_));
     last_end_ = now;
     if (size <= largest_in_window) {
       --active_;
@@ -223,7 +223,7 @@ void bulk_receiver::take_back_work() {
   std::vector<std::uint64_t> ended;
   for (auto& [id, entry] : fetches_) {
     if (entry.lent && port_.reclaim(*entry.lent)) {
-      on_helped(entry, false);
+      on_helped(entry, errc::withdrawn);
       ended.push_back(id);
     } else if (entry.stream_from != entry.stream_to && can_take_back(entry)) {
       read(entry, entry.stream_from, std::exchange(entry.stream_to, entry.stream_from));
@@ -235,7 +235,7 @@ void bulk_receiver::take_back_work() {
 
 bool bulk_receiver::interrupt(const ticket& which, errc why) {
   const auto at = std::find_if(fetches_.begin(), fetches_.end(), [&](const auto& entry) {
-    return entry.second.request != nullptr && which.names(*entry.second.request);
+    return entry.second.request != nullptr && is_ticket_of(which, *entry.second.request);
   });
   if (at == fetches_.end()) return false;
   if (why != errc::cancelled) abort(at, interruption(*at->second.request, why, "receiving from " + port_.peer_name()));

@@ -62,7 +62,7 @@ private:
   void start(fetching& entry);
   void read(fetching& entry, std::size_t from, std::size_t to);
   void ask(fetching& entry, std::size_t from, std::size_t to);
-  void on_helped(fetching& entry, bool written);
+  void on_helped(fetching& entry, errc outcome);
   void abort(fetch_map::iterator at, const status& reason);
   void settle(fetch_map::iterator at);
   void watch_sender();

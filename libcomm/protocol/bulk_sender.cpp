@@ -120,7 +120,7 @@ void bulk_sender::settle(offer_map::iterator at) {
 
 bool bulk_sender::interrupt(const ticket& which, errc why) {
   const auto at = std::find_if(offers_.begin(), offers_.end(), [&](const auto& entry) {
-    return entry.second.request != nullptr && which.names(*entry.second.request);
+    return entry.second.request != nullptr && is_ticket_of(which, *entry.second.request);
   });
   if (at == offers_.end()) return false;
   // Only the peer knows whether a receive has matched, so cancelling asks it; a timeout cannot wait for that.

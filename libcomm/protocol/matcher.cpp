@@ -11,6 +11,16 @@ bool is_probe(const request_state& request) noexcept {
   return request.kind == op::probe || request.kind == op::matched_probe;
 }
 
+/// A wildcard now waits for one sender.
+void show_fetching(request_state& request, int sender) {
+  show(request);
+  if (request.shown == nullptr) return;
+  request.shown->peer = sender;
+  request.shown->tag = request.result.tag;
+  request.shown->mask = ~std::uint64_t{0};
+  request.shown->size = request.result.size;
+}
+
 /// Gives a receive that has no memory a buffer, or fails it.
 bool allocate(request_state& request) {
   try {
@@ -30,8 +40,8 @@ matcher::~matcher() {
 }
 
 void matcher::add_sources(int last) {
-  while (sources_.size() <= static_cast<std::size_t>(last))
-    sources_.push_back(std::make_unique<source>(static_cast<int>(sources_.size())));
+  for (int peer = static_cast<int>(sources_.size()); peer <= last; ++peer)
+    sources_.push_back(std::make_unique<source>(peer, port_.view().meter_for(peer)));
 }
 
 // Credit
@@ -81,7 +91,16 @@ void matcher::truncate(request_state& request, int peer) {
 }
 
 void matcher::arrive_eager(int peer, const tag_head& head, bytes_view payload, request_state* first) {
-  arrive({peer, head.context, head.tag, payload.size(), tag_cost(payload.size()), buffer::copy_of(payload), {}, true},
+  const std::uint64_t number = sources_[peer]->meter.arrived_tag(payload.size());
+  arrive({peer,
+          head.context,
+          head.tag,
+          payload.size(),
+          tag_cost(payload.size()),
+          buffer::copy_of(payload),
+          {},
+          true,
+          number},
          first);
 }
 
@@ -92,7 +111,16 @@ void matcher::dismiss_orphan(request_state& request) {
 bool matcher::on_offer(int peer, const tag_head& head, const bulk_ref& ref, buffer shared) {
   if (!charge(source_of(peer), head.context, tag_cost(0))) return false;
   const bool whole = shared.size() == ref.size;
-  arrive({peer, head.context, head.tag, ref.size, tag_cost(0), std::move(shared), ref, whole},
+  const std::uint64_t number = sources_[peer]->meter.arrived_tag(ref.size);
+  arrive({.peer = peer,
+          .context = head.context,
+          .tag = head.tag,
+          .size = ref.size,
+          .cost = tag_cost(0),
+          .data = std::move(shared),
+          .ref = ref,
+          .whole = whole,
+          .trace_number = number},
          take_posted(*sources_[peer], head.context, head.tag));
   return true;
 }
@@ -107,10 +135,12 @@ void matcher::arrive(message arrival, request_state* first) {
   auto* waiting = new message{std::move(arrival)};
   unexpected_.push_back(*waiting);
   sources_[waiting->peer]->unexpected.push_back(*waiting);
+  sources_[waiting->peer]->meter.row().unexpected.add(waiting->size);
   if (first != nullptr) satisfy(*first, *waiting);
 }
 
 void matcher::deliver(request_state& request, message& arrival) {
+  sources_[arrival.peer]->meter.matched_tag(arrival.trace_number, arrival.context, arrival.tag, arrival.size);
   refund(*sources_[arrival.peer], arrival.context, arrival.cost);
   if (accept(request, arrival.peer, arrival.tag, arrival.size)) {
     if (!arrival.lost.ok()) return finish(request, arrival.lost);
@@ -121,6 +151,7 @@ void matcher::deliver(request_state& request, message& arrival) {
         copy_bytes(request.memory.data(), arrival.data.data(), arrival.size);
       finish(request);
     } else if (!request.allocates || allocate(request)) {
+      show_fetching(request, arrival.peer);
       return port_.fetch(arrival.peer, arrival.ref, request);
     }
   }
@@ -131,6 +162,7 @@ void matcher::deliver(request_state& request, message& arrival) {
 void matcher::unlink(message& waiting) {
   auto& own = sources_[waiting.peer]->unexpected;
   own.erase(own.iterator_to(waiting));
+  sources_[waiting.peer]->meter.row().unexpected.remove(waiting.size);
   unexpected_.erase(unexpected_.iterator_to(waiting));
 }
 
@@ -167,6 +199,22 @@ matcher::message* matcher::find_unexpected(const request_state& request) {
     return nullptr;
   };
   return request.peer == any_source ? first_in(unexpected_) : first_in(source_of(request.peer).unexpected);
+}
+
+void matcher::show_posted(request_state& request, std::size_t& burst) {
+  // A trace needs the true start of every wait.
+  if (burst++ < shown_at_once || port_.view().trace() != nullptr) return show(request);
+  shows_later_ = true;
+  // Nobody can look, so the flag stays set for good.
+  if (!port_.view().is_published()) return;
+  port_.run_after(std::chrono::milliseconds{10}, [this, oldest = request.order] {
+    shows_later_ = false;
+    const auto show_newest = [&](request_list& posted) {
+      for (auto at = posted.rbegin(); at != posted.rend() && at->order >= oldest; ++at) show(*at);
+    };
+    show_newest(any_posted_);
+    for (auto& each : sources_) show_newest(each->posted);
+  });
 }
 
 void matcher::satisfy(request_state& request, message& waiting) {
@@ -215,7 +263,7 @@ void matcher::fail_if(const std::function<bool(const request_state&)>& selects, 
 
 bool matcher::interrupt(const ticket& which, errc why) {
   const auto search = [&](request_list& list) {
-    const auto at = std::find_if(list.begin(), list.end(), [&](auto& each) { return which.names(each); });
+    const auto at = std::find_if(list.begin(), list.end(), [&](auto& each) { return is_ticket_of(which, each); });
     if (at == list.end()) return false;
     request_state& request = *at;
     list.erase(at);

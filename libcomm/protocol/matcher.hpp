@@ -21,6 +21,7 @@ public:
   [[nodiscard]] virtual bool orphaned(const request_state& request) const = 0;
   virtual void run_after(duration delay, std::function<void()> action) = 0;
   [[nodiscard]] virtual std::string name_of(int peer) const = 0;
+  [[nodiscard]] virtual insight& view() const = 0;
 
 protected:
   ~match_port() = default;
@@ -53,6 +54,9 @@ public:
   void discard_if(const std::function<bool(std::uint32_t, std::uint64_t)>& selects);
 
 private:
+  /// Receives of a burst that are shown as they are posted. The rest are shown 10 ms later, if they still wait.
+  static constexpr std::size_t shown_at_once = 4;
+
   struct message {
     int peer;
     std::uint32_t context;
@@ -63,6 +67,8 @@ private:
     buffer data;
     bulk_ref ref;
     bool whole;
+    /// See `peer_meter::arrived_tag`.
+    std::uint64_t trace_number;
     status lost;
     list_hook in_all;
     list_hook in_source;
@@ -78,10 +84,13 @@ private:
   };
 
   struct source {
-    explicit source(int number) noexcept : peer{number} {}
+    source(int number, const peer_meter& counts) noexcept : peer{number}, meter{counts} {}
 
     int peer;
+    peer_meter meter;
     request_list posted;
+    /// Receives shown since there was none.
+    std::size_t burst = 0;
     list_of<message, &message::in_source> unexpected;
     std::array<pool, tag_pools> pools;
     bool watched = false;
@@ -105,6 +114,8 @@ private:
   static void describe(request_state& request, int peer, std::uint64_t tag, std::size_t size);
   request_state* take_posted(source& from, std::uint32_t context, std::uint64_t tag);
   [[gnu::cold]] static void dismiss_orphan(request_state& request);
+  void append(request_state& request, request_list& posted, std::size_t& burst);
+  void show_posted(request_state& request, std::size_t& burst);
   bool ends_at_once(request_state& request);
   void arrive_eager(int peer, const tag_head& head, bytes_view payload, request_state* first);
   message* find_unexpected(const request_state& request);
@@ -121,6 +132,8 @@ private:
   const settings& config_;
   std::vector<std::unique_ptr<source>> sources_;
   request_list any_posted_;
+  std::size_t any_burst_ = 0;
+  bool shows_later_ = false;
   list_of<message, &message::in_all> unexpected_;
   std::unordered_map<std::uint64_t, std::unique_ptr<message>> claimed_;
   std::vector<int> lost_peers_;
@@ -129,13 +142,20 @@ private:
 
 // What a small message and its receive pass through is here, to be inlined into the worker.
 
+inline void matcher::append(request_state& request, request_list& posted, std::size_t& burst) {
+  // Showing every receive of a long burst would cost a tenth of the message rate, and most end within microseconds.
+  if (posted.empty()) burst = 0;
+  posted.push_back(request);
+  if (burst < shown_at_once || !shows_later_) show_posted(request, burst);
+}
+
 inline void matcher::post(request_state& request) {
   const bool may_end = !unexpected_.empty() || !lost_peers_.empty() || request.kind == op::recv_claimed;
   if (may_end && ends_at_once(request)) return;
   request.order = ++last_order_;
-  if (request.peer == any_source) return any_posted_.push_back(request);
+  if (request.peer == any_source) return append(request, any_posted_, any_burst_);
   source& from = source_of(request.peer);
-  from.posted.push_back(request);
+  append(request, from.posted, from.burst);
   if (from.watched) return;
   from.watched = true;
   port_.watch(from.peer);
@@ -188,10 +208,12 @@ inline bool matcher::on_eager(int peer, const tag_head& head, bytes_view payload
   const std::size_t cost = tag_cost(payload.size());
   if (!charge(from, head.context, cost)) return false;
   auto* request = take_posted(from, head.context, head.tag);
-  if (request == nullptr || request->kind != op::recv || (request->allocates && !payload.empty())) {
+  if (request == nullptr || request->kind != op::recv || (request->allocates && !payload.empty()) ||
+      from.meter.is_tracing()) {
     arrive_eager(peer, head, payload, request);
     return true;
   }
+  from.meter.row().received.add(payload.size());
   if (accept(*request, peer, head.tag, payload.size())) {
     copy_bytes(request->memory.data(), payload.data(), payload.size());
     finish(*request);

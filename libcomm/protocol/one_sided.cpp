@@ -13,7 +13,7 @@ status refusal(errc code, const std::string& owner) {
   if (code == errc::ok) return {};
   if (code == errc::withdrawn) return {code, owner + " has withdrawn the region"};
   if (code == errc::out_of_bounds) return {code, "the access is outside the region of " + owner};
-  return {errc::refused, "the region of " + owner + " is read-only"};
+  return {errc::refused, "the region of " + owner + " is read-only (expose it with permission::writable)"};
 }
 
 }  // namespace
@@ -21,8 +21,8 @@ status refusal(errc code, const std::string& owner) {
 void access_initiator::submit(request_state& request) {
   const std::size_t limit = port_.config().backlog_limit / sizeof(request_state);
   if (waiting_.size() >= limit && request.kind != op::fence)
-    return finish(request,
-                  {errc::overloaded, std::to_string(limit) + " accesses already wait for " + port_.peer_name()});
+    return finish(request, {errc::overloaded, std::to_string(limit) + " accesses already wait for " +
+                                                  port_.peer_name() + " (wait for them, or raise COMM_BACKLOG_LIMIT)"});
   waiting_.push_back(&request);
   advance();
 }
@@ -126,16 +126,16 @@ bool access_initiator::interrupt(const ticket& which, errc why) {
     return interruption(request, why, "accessing the memory of " + port_.peer_name());
   };
   request_state* unstarted = nullptr;
-  std::erase_if(waiting_, [&](auto* each) { return which.names(*each) && (unstarted = each) != nullptr; });
+  std::erase_if(waiting_, [&](auto* each) { return is_ticket_of(which, *each) && (unstarted = each) != nullptr; });
   std::erase_if(flushes_,
-                [&](auto& each) { return which.names(*each.second) && (unstarted = each.second) != nullptr; });
+                [&](auto& each) { return is_ticket_of(which, *each.second) && (unstarted = each.second) != nullptr; });
   if (unstarted != nullptr) {
     finish(*unstarted, reason(*unstarted));
     advance();
     return true;
   }
   const auto at =
-      std::find_if(running_.begin(), running_.end(), [&](auto& e) { return which.names(*e.second.request); });
+      std::find_if(running_.begin(), running_.end(), [&](auto& e) { return is_ticket_of(which, *e.second.request); });
   if (at == running_.end()) return false;
   if (why == errc::cancelled) return true;
   at->second.failure = reason(*at->second.request);

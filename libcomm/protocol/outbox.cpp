@@ -12,15 +12,22 @@ constexpr std::size_t stream_quantum = std::size_t{16} << 20;
 
 }  // namespace
 
-outbox::outbox(driver& carrier, std::size_t max_frame, int peer)
-    : link_{*carrier.as_link()}, descriptors_{carrier.as_descriptor_link()}, max_frame_{max_frame}, peer_{peer} {}
+outbox::outbox(driver& carrier, std::size_t max_frame, int peer, traffic& backlog)
+    : link_{*carrier.as_link()},
+      descriptors_{carrier.as_descriptor_link()},
+      max_frame_{max_frame},
+      peer_{peer},
+      backlog_{backlog} {}
 
 void outbox::queue(bytes_view head, bytes_view body, request_state* request, descriptor fd) {
   auto& waiting = frames_.emplace_back(frame{{head.begin(), head.end()}, {}, request, std::move(fd)});
-  if (request != nullptr)
+  backlog_.add(head.size() + body.size());
+  if (request != nullptr) {
     waiting.lent = body;
-  else
+    show(*request);
+  } else {
     waiting.own.insert(waiting.own.end(), body.begin(), body.end());
+  }
   while (!blocked_ && !frames_.empty()) blocked_ = !pump_frame();
 }
 
@@ -43,7 +50,9 @@ bool outbox::pump_frame() {
   next.done += taken;
   const bool whole = next.done == size;
   accepted(result, whole ? next.request : nullptr);
-  if (whole) frames_.pop_front();
+  if (!whole) return true;
+  frames_.pop_front();
+  backlog_.remove(size);
   return true;
 }
 
@@ -82,12 +91,12 @@ void outbox::on_drained() {
 void outbox::expire(const ticket& which, const std::string& peer_name) {
   request_state* found = nullptr;
   for (auto& waiting : frames_) {
-    if (waiting.request == nullptr || !which.names(*waiting.request)) continue;
+    if (waiting.request == nullptr || !is_ticket_of(which, *waiting.request)) continue;
     waiting.own.insert(waiting.own.end(), waiting.lent.begin(), waiting.lent.end());
     waiting.lent = {};
     found = std::exchange(waiting.request, nullptr);
   }
-  held_.remove_and_dispose_if([&](const request_state& held) { return which.names(held); },
+  held_.remove_and_dispose_if([&](const request_state& held) { return is_ticket_of(which, held); },
                               [&](request_state* held) { found = held; });
   if (found != nullptr) finish(*found, interruption(*found, errc::timed_out, "sending to " + peer_name));
 }
@@ -97,17 +106,7 @@ void outbox::fail(const status& reason) {
   for (auto& waiting : std::exchange(frames_, {}))
     if (waiting.request != nullptr) finish(*waiting.request, reason);
   streams_.clear();
-}
-
-std::optional<bytes> reassembly::add(bytes_view fragment, std::size_t limit) {
-  byte_reader in{fragment};
-  const auto size = read_head<fragment_head>(in).size;
-  if (size > limit) malformed("a frame of " + std::to_string(size) + " bytes; the limit is " + std::to_string(limit));
-  if (in.rest().empty() || frame_.size() + in.rest().size() > size) malformed("a fragment that fits no frame");
-  frame_.reserve(size);
-  frame_.insert(frame_.end(), in.rest().begin(), in.rest().end());
-  if (frame_.size() < size) return std::nullopt;
-  return std::exchange(frame_, {});
+  backlog_ = {};
 }
 
 }  // namespace comm::detail

@@ -9,7 +9,7 @@ namespace comm::detail {
 /// What a link has not yet taken for one peer. Frames keep their order, and pass streams. Credit bounds it.
 class outbox {
 public:
-  outbox(driver& carrier, std::size_t max_frame, int peer);
+  outbox(driver& carrier, std::size_t max_frame, int peer, traffic& backlog);
 
   /// A `request` lends `body` and is finished when it has left; otherwise what must wait is copied.
   void send(bytes_view head, bytes_view body, request_state* request) {
@@ -61,22 +61,13 @@ private:
   descriptor_link* descriptors_;
   std::size_t max_frame_;
   int peer_;
+  traffic& backlog_;
   bool blocked_ = false;
   bool holding_ = false;
   std::deque<frame> frames_;
   std::deque<stream> streams_;
   std::size_t streamed_in_turn_ = 0;
   request_list held_;
-};
-
-/// Puts the fragments of a frame together again.
-class reassembly {
-public:
-  /// Gives the frame with its last piece.
-  std::optional<bytes> add(bytes_view fragment, std::size_t limit);
-
-private:
-  bytes frame_;
 };
 
 }  // namespace comm::detail

@@ -15,14 +15,14 @@ std::size_t backlog_cost(const request_state& request) noexcept {
 }  // namespace
 
 void tag_sender::open(std::size_t budget) {
-  budget_ = budget;
+  meter_.row().tag_budget = budget_ = budget;
   eager_below_ = std::min(port_.config().rendezvous_threshold, budget - tag_cost(0));
   for (std::size_t index = 0; index < tag_pools; ++index) drain(index);
 }
 
-bool tag_sender::try_transmit(pool& credit, request_state& request) {
+bool tag_sender::try_transmit(request_state& request) {
   const bool eager = is_eager(request);
-  if (!charge(credit, eager ? request.memory.size() : 0)) return false;
+  if (!charge(request, eager ? request.memory.size() : 0)) return false;
   if (eager) {
     port_.send_request(eager_head(request.context, request.result.tag), request);
   } else {
@@ -36,13 +36,15 @@ bool tag_sender::try_transmit(pool& credit, request_state& request) {
 void tag_sender::send(request_state& request) {
   const std::size_t index = pool_of(request.context);
   auto& credit = pools_[index];
-  if (credit.backlog.empty() && try_transmit(credit, request)) return;
+  show(request);
+  if (credit.backlog.empty() && try_transmit(request)) return;
   const std::size_t limit = port_.config().backlog_limit;
   if (!credit.backlog.empty() && credit.backlog_bytes + backlog_cost(request) > limit)
     return finish(request, {errc::overloaded, "sends of " + format_size(limit) + " already wait for " +
                                                   port_.peer_name() + " (wait for them, or raise COMM_BACKLOG_LIMIT)"});
   credit.backlog.push_back(&request);
   credit.backlog_bytes += backlog_cost(request);
+  meter_.row().tag_backlog.add(request.memory.size());
   drain(index);
 }
 
@@ -50,7 +52,9 @@ void tag_sender::drain(std::size_t index) {
   auto& credit = pools_[index];
   while (!credit.backlog.empty()) {
     const std::size_t cost = backlog_cost(*credit.backlog.front());
-    if (!try_transmit(credit, *credit.backlog.front())) break;
+    const std::size_t size = credit.backlog.front()->memory.size();
+    if (!try_transmit(*credit.backlog.front())) break;
+    meter_.row().tag_backlog.remove(size);
     credit.backlog_bytes -= cost;
     credit.backlog.pop_front();
   }
@@ -60,7 +64,7 @@ void tag_sender::drain(std::size_t index) {
 
 void tag_sender::on_credit(const control_head& head) {
   if (head.small >= tag_pools || head.size > pools_[head.small].in_flight) malformed("credit that it did not owe");
-  pools_[head.small].in_flight -= head.size;
+  meter_.row().tag_credit_used[head.small] = pools_[head.small].in_flight -= head.size;
   pools_[head.small].said_starved = false;
   drain(head.small);
 }
@@ -68,10 +72,12 @@ void tag_sender::on_credit(const control_head& head) {
 bool tag_sender::interrupt(const ticket& which, errc why) {
   for (std::size_t index = 0; index < tag_pools; ++index) {
     auto& backlog = pools_[index].backlog;
-    const auto at = std::find_if(backlog.begin(), backlog.end(), [&](auto* each) { return which.names(*each); });
+    const auto at =
+        std::find_if(backlog.begin(), backlog.end(), [&](auto* each) { return is_ticket_of(which, *each); });
     if (at == backlog.end()) continue;
     request_state& request = **at;
     pools_[index].backlog_bytes -= backlog_cost(request);
+    meter_.row().tag_backlog.remove(request.memory.size());
     backlog.erase(at);
     finish(request, interruption(request, why, "waiting for credit from " + port_.peer_name()));
     drain(index);
@@ -81,6 +87,7 @@ bool tag_sender::interrupt(const ticket& which, errc why) {
 }
 
 void tag_sender::fail(const status& reason) {
+  meter_.row().tag_backlog = {};
   for (auto& credit : pools_)
     for (auto* request : std::exchange(credit.backlog, {})) finish(*request, reason);
 }

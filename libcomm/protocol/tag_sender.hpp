@@ -21,14 +21,14 @@ constexpr std::size_t tag_cost(std::size_t eager_bytes) noexcept {
 /// Tagged sends to one peer, in order and against credit.
 class tag_sender {
 public:
-  tag_sender(peer_port& port, bulk_sender& bulk) : port_{port}, bulk_{bulk} {}
+  tag_sender(peer_port& port, bulk_sender& bulk, const peer_meter& meter) : port_{port}, bulk_{bulk}, meter_{meter} {}
 
   /// Sends wait until the peer's budget is known.
   void open(std::size_t budget);
   /// True if the message has its credit now, and the caller is to send it whole.
   [[nodiscard]] bool admits_at_once(const request_state& request) noexcept {
     auto& credit = pools_[pool_of(request.context)];
-    return credit.backlog.empty() && is_eager(request) && charge(credit, request.memory.size());
+    return credit.backlog.empty() && is_eager(request) && charge(request, request.memory.size());
   }
   void send(request_state& request);
   void on_credit(const control_head& head);
@@ -52,16 +52,21 @@ private:
       return false;
     return request.result.data.kind() != memory_kind::shared;
   }
-  bool charge(pool& credit, std::size_t eager_bytes) const noexcept {
+  /// True if the message has its credit, and counts as sent.
+  bool charge(const request_state& request, std::size_t eager_bytes) noexcept {
+    const std::size_t index = pool_of(request.context);
+    auto& credit = pools_[index];
     if (credit.in_flight + tag_cost(eager_bytes) > budget_) return false;
-    credit.in_flight += tag_cost(eager_bytes);
+    meter_.row().tag_credit_used[index] = credit.in_flight += tag_cost(eager_bytes);
+    meter_.sent_tag(request.context, request.result.tag, request.memory.size());
     return true;
   }
-  bool try_transmit(pool& credit, request_state& request);
+  bool try_transmit(request_state& request);
   void drain(std::size_t index);
 
   peer_port& port_;
   bulk_sender& bulk_;
+  peer_meter meter_;
   std::size_t budget_ = 0;
   std::size_t eager_below_ = 0;
   std::array<pool, tag_pools> pools_;

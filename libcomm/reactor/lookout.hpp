@@ -14,7 +14,7 @@ public:
   /// False if there is no room. The word may have changed already; the caller looks for work afterwards.
   [[nodiscard]] bool watch(const std::atomic<std::uint64_t>& word) noexcept {
     if (count_ == words_.size()) return false;
-    words_[count_++] = {&word, word.load(std::memory_order_acquire)};
+    words_[count_++] = {&word, word.load(std::memory_order_acquire)};  // [filled], of the ring that has the word
     return true;
   }
 

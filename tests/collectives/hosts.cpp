@@ -55,7 +55,7 @@ struct store {
   std::deque<buffer> held;
 };
 
-void match_reference(detail::simulation_options shape) {
+void match_reference(detail::simulated_job_options shape) {
   INFO("hosts ", shape.hosts, shape.crowded ? ", crowded" : "");
   shape.network = {.max_frame = 1 << 16, .capacity = 1 << 18};
   simulated_job job{shape};

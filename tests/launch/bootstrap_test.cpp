@@ -109,7 +109,7 @@ TEST_CASE("a job starts between MPI_Init and MPI_Finalize") {
 TEST_CASE("the caller's means are checked") {
   const auto failure_of = [](const startup& means) {
     try {
-      detail::make_bootstrap(settings{}, means);
+      detail::make_bootstrap(means);
     } catch (const error& failure) {
       return failure.code();
     }

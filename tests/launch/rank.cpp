@@ -51,7 +51,7 @@ public:
         {"join", [&] { job_ = make_bootstrap(settings::from_environment()); }},
 #ifdef WITH_MPI
         {"mpi-init", [&] { MPI_Init(nullptr, nullptr); }},
-        {"mpi-join", [&] { job_ = make_bootstrap(settings{}, mpi_means()); }},
+        {"mpi-join", [&] { job_ = make_bootstrap(mpi_means()); }},
         {"mpi-finalize", [&] { MPI_Finalize(); }},
 #endif
         {"exchange", [&] { exchange(number == 0 ? 3 : number); }},

@@ -56,15 +56,21 @@ std::string meeting_place() {
   return std::getenv("LIBCOMM_TEST_ADDRESS");
 }
 
+std::string refusal_to_listen(const team& ranks, const std::string& address, std::string_view secret) try {
+  return "listens on " + std::to_string(listen(ranks, address, secret));
+} catch (const error& problem) {
+  return std::string{name_of(problem.code())} + ": " + problem.what();
+}
+
 peer meet(const stage& on) {
-  return value_of(connect(on.ranks, meeting_place(), key).wait());
+  return value_of(connect(on.ranks, meeting_place(), key).result());
 }
 
 /// Rank 0 listens until its input ends. Each rank publishes a servant.
 void host_guests(const stage& on) {
-  value_of(publish(on.ranks, "servant " + std::to_string(on.ranks.rank()), on.self->spawn(servant)).wait());
+  value_of(publish(on.ranks, "servant " + std::to_string(on.ranks.rank()), on.self->spawn(servant)).result());
   if (on.ranks.rank() != 0) return;
-  say("port " + std::to_string(value_of(listen(on.ranks, meeting_place(), key))));
+  say("port " + std::to_string(listen(on.ranks, meeting_place(), key)));
   await_cue();
 }
 
@@ -82,8 +88,8 @@ std::string port_of(process& listener) {
 void visit_all_ranks(const stage& on) {
   if (on.ranks.rank() != 0) return;
   const peer host = meet(on);
-  const auto near = value_of(wait_for_name(host, "servant 0").wait());
-  const auto far = value_of(wait_for_name(host, "servant 1").wait());
+  const auto near = value_of(wait_for_name(host, "servant 0").result());
+  const auto far = value_of(wait_for_name(host, "servant 1").result());
   CHECK(value_of(on.ask<int>(near, order::pass_on_v, far, 1, 2)) == 3);
   CHECK(value_of(on.ask<int>(far, order::use_v, on.hire(1), 3, 4)) == 7);
   CHECK(value_of(on.ask<int>(on.hire(1), order::use_v, near, 5, 6)) == 11);
@@ -119,15 +125,15 @@ TEST_CASE("processes on one host meet, move to shared memory, and come, go and r
   const auto guest = [](const stage& on) {
     for (int visit = 0; visit < 3; ++visit) {
       const peer host = meet(on);
-      const auto found = value_of(lookup(host, "servant 0").wait());
+      const auto found = value_of(lookup(host, "servant 0").result());
       CHECK(value_of(on.ask<int>(found, order::use_v, on.hire(0), visit, 1)) == visit + 1);
       CHECK(count_tcp_sockets() == 0);
       on.watch(host);
       on.watch(on.hire(host));
-      value_of(disconnect(host).wait());
+      value_of(disconnect(host).result());
       for (int watcher = 0; watcher < 2; ++watcher) CHECK_SAYS(on.next<std::string>(), "closed");
       CHECK(!on.ask<int>(found, order::add_v, 1, 1));
-      CHECK(!lookup(host, "servant 0").wait());
+      CHECK(!lookup(host, "servant 0").result());
     }
   };
   const auto mortal = [](const stage& on) {
@@ -164,19 +170,19 @@ TEST_CASE("processes on one host meet, move to shared memory, and come, go and r
 
 TEST_CASE("a wrong key, a bad address, a port in use and a closed port each have their error") {
   const auto both = [](const stage& on) {
-    const std::uint16_t port = value_of(listen(on.ranks, "127.0.0.1:0", key));
+    const std::uint16_t port = listen(on.ranks, "127.0.0.1:0", key);
     const std::string address = "127.0.0.1:" + std::to_string(port);
-    CHECK(failure_of(connect(on.ranks, address, "guess").wait()) ==
+    CHECK(failure_of(connect(on.ranks, address, "guess").result()) ==
           "refused: cannot connect to " + address + ": it has another key");
-    CHECK(value_of(connect(on.ranks, address, key).wait()).name() == "rank 0");
-    CHECK_SAYS(failure_of(listen(on.ranks, address, key)), "already_exists");
-    CHECK_SAYS(failure_of(listen(on.ranks, "127.0.0.1:0", "")), "invalid_argument: the key is empty");
+    CHECK(value_of(connect(on.ranks, address, key).result()).name() == "rank 0");
+    CHECK_SAYS(refusal_to_listen(on.ranks, address, key), "already_exists");
+    CHECK_SAYS(refusal_to_listen(on.ranks, "127.0.0.1:0", ""), "invalid_argument: the key is empty");
     for (const char* bad : {"", "127.0.0.1", ":80", "127.0.0.1:65536", "::1:80"}) {
-      CHECK_SAYS(failure_of(listen(on.ranks, bad, key)), "invalid_argument");
-      CHECK_SAYS(failure_of(connect(on.ranks, bad, key).wait()), "invalid_argument");
+      CHECK_SAYS(refusal_to_listen(on.ranks, bad, key), "invalid_argument");
+      CHECK_SAYS(failure_of(connect(on.ranks, bad, key).result()), "invalid_argument");
     }
     stop_listening(on.ranks, port);
-    CHECK_SAYS(failure_of(connect(on.ranks, address, key).wait()), "unreachable: cannot connect to " + address);
+    CHECK_SAYS(failure_of(connect(on.ranks, address, key).result()), "unreachable: cannot connect to " + address);
   };
   if (plays_one_of({{"both", both}})) return;
   auto player = cast_as("both");
@@ -195,14 +201,14 @@ TEST_CASE("handles work among all the ranks of two jobs that have met") {
 
 TEST_CASE("a handle passes from one guest to another through a listener, and outlives the listener") {
   const auto first = [](const stage& on) {
-    const auto relay = value_of(wait_for_name(meet(on), "servant 0").wait());
+    const auto relay = value_of(wait_for_name(meet(on), "servant 0").result());
     value_of(on.ask<bool>(relay, order::publish_v, std::string{"first guest"}, on.hire(0)));
     say("published");
     await_cue();
   };
   const auto second = [](const stage& on) {
     const peer host = meet(on);
-    const auto other = value_of(lookup(host, "first guest").wait());
+    const auto other = value_of(lookup(host, "first guest").result());
     const int pid = value_of(on.ask<int>(other, order::pid_v));
     on.watch(host);
     say("met " + std::to_string(pid));
@@ -228,7 +234,7 @@ TEST_CASE("a handle passes from one guest to another through a listener, and out
 
 TEST_CASE("a process of another user is refused without the key, and with it is served over TCP") {
   const auto guest = [](const stage& on) {
-    CHECK_SAYS(failure_of(connect(on.ranks, meeting_place(), "guess").wait()), "refused");
+    CHECK_SAYS(failure_of(connect(on.ranks, meeting_place(), "guess").result()), "refused");
     CHECK(value_of(on.ask<int>(on.hire(meet(on)), order::use_v, on.hire(0), 1, 2)) == 3);
     CHECK(count_tcp_sockets() > 0);
   };

@@ -124,7 +124,7 @@ caf::behavior servant(caf::event_based_actor* self) {
 }
 
 caf::actor stage::hire(const peer& where) const {
-  return value_of(spawn_on(where, "servant").timeout(patience).wait());
+  return value_of(spawn_on(where, "servant").timeout(patience).result());
 }
 
 void stage::watch(const caf::actor& actor) const {

@@ -24,7 +24,7 @@ void show_measurements(const outcome& job) {
 }
 
 void check_requests(const stage& on) {
-  const auto typed = value_of(spawn_on<calculator>(on.ranks, 1, "calculator", 100).wait());
+  const auto typed = value_of(spawn_on<calculator>(on.ranks, 1, "calculator", 100).result());
   CHECK(value_of(on.ask<int>(typed, order::add_v, 1, 2)) == 103);
   CHECK(value_of(on.ask<int>(typed, order::negate_v, 7)) == -7);
 
@@ -149,7 +149,7 @@ TEST_CASE("a killed rank fires monitors and links, fails requests and transfers 
     CHECK_SAYS(receive.result().outcome.message(), "rank 2");
     CHECK_SAYS(transfer.result().outcome.message(), "rank 2");
     CHECK_SAYS(failure_of(on.ask<int>(victim, order::add_v, 1, 1)), "peer_lost: rank 2");
-    CHECK_SAYS(failure_of(spawn_on(on.ranks, 2, "servant").wait()), "peer_lost: rank 2");
+    CHECK_SAYS(failure_of(spawn_on(on.ranks, 2, "servant").result()), "peer_lost: rank 2");
     CHECK(value_of(on.ask<int>(bystander, order::use_v, on.hire(3), 2, 2)) == 4);
   });
   if (!result) return;

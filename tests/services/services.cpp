@@ -47,25 +47,25 @@ void await_exit(const stage& on) {
 
 TEST_CASE("a name is found from any rank, with its type checked, and can be waited for") {
   const auto body = [](const stage& on) {
-    CHECK(failure_of(lookup(on.ranks, "late").wait()) == "not_found: no actor is published as \"late\"");
-    CHECK_SAYS(failure_of(wait_for_name(on.ranks, "late").timeout(20ms).wait()), "timed_out");
+    CHECK(failure_of(lookup(on.ranks, "late").result()) == "not_found: no actor is published as \"late\"");
+    CHECK_SAYS(failure_of(wait_for_name(on.ranks, "late").timeout(20ms).result()), "timed_out");
     await_name(on, "late");
     const auto two = on.hire(2);
     publish_as(on, two, "late");
     CHECK(on.next<caf::actor>() == two);
-    CHECK(value_of(lookup(peer{on.ranks, 0}, "late").wait()) == two);
-    CHECK_SAYS(failure_of(lookup<adder>(on.ranks, "late").wait()), "mismatch");
+    CHECK(value_of(lookup(peer{on.ranks, 0}, "late").result()) == two);
+    CHECK_SAYS(failure_of(lookup<adder>(on.ranks, "late").result()), "mismatch");
 
     const auto typed = on.self->spawn(calculate, 0);
-    value_of(publish(on.ranks, "both", typed).wait());
-    value_of(publish(on.ranks, "adds", adder{typed}).wait());
-    CHECK(value_of(on.ask<int>(value_of(lookup<adder>(on.ranks, "both").wait()), order::add_v, 2, 3)) == 5);
-    CHECK_SAYS(failure_of(lookup<calculator>(on.ranks, "adds").wait()),
+    value_of(publish(on.ranks, "both", typed).result());
+    value_of(publish(on.ranks, "adds", adder{typed}).result());
+    CHECK(value_of(on.ask<int>(value_of(lookup<adder>(on.ranks, "both").result()), order::add_v, 2, 3)) == 5);
+    CHECK_SAYS(failure_of(lookup<calculator>(on.ranks, "adds").result()),
                "mismatch: the actor published as \"adds\" lacks");
-    CHECK_SAYS(failure_of(lookup(on.ranks, "both").wait()), "mismatch");
+    CHECK_SAYS(failure_of(lookup(on.ranks, "both").result()), "mismatch");
 
-    CHECK_SAYS(failure_of(publish(on.ranks, "", typed).wait()), "invalid_argument");
-    CHECK_SAYS(failure_of(publish(on.ranks, "null", caf::actor{}).wait()), "invalid_argument");
+    CHECK_SAYS(failure_of(publish(on.ranks, "", typed).result()), "invalid_argument");
+    CHECK_SAYS(failure_of(publish(on.ranks, "null", caf::actor{}).result()), "invalid_argument");
   };
   on_stage({.ranks = 3}, body, 1);
 }
@@ -77,11 +77,11 @@ TEST_CASE("a name has one holder, and is free as soon as that has ended or is un
       publish_as(on, holder, "post");
       CHECK_SAYS(failure_of(on.ask<bool>(on.hire(round % 3), order::publish_v, std::string{"post"})), "already_exists");
       on.dismiss(holder);
-      if (round % 4 == 0) CHECK_SAYS(failure_of(lookup(on.ranks, "post").wait()), "not_found");
+      if (round % 4 == 0) CHECK_SAYS(failure_of(lookup(on.ranks, "post").result()), "not_found");
     }
-    value_of(publish(on.ranks, "post", on.hire(1)).wait());
-    value_of(unpublish(on.ranks, "post").wait());
-    CHECK_SAYS(failure_of(unpublish(on.ranks, "post").wait()), "not_found");
+    value_of(publish(on.ranks, "post", on.hire(1)).result());
+    value_of(unpublish(on.ranks, "post").result());
+    CHECK_SAYS(failure_of(unpublish(on.ranks, "post").result()), "not_found");
     publish_as(on, on.hire(2), "post");
   });
 }
@@ -95,8 +95,8 @@ TEST_CASE("names and waits for them survive the deaths of other ranks, the lowes
     await_name(on, "late");
     for (const int victim : {0, 1}) {
       kill_rank(on, victim);
-      CHECK(value_of(lookup(on.ranks, "lasting").wait()) == lasting);
-      CHECK_SAYS(failure_of(lookup(on.ranks, "mortal").wait()), "not_found");
+      CHECK(value_of(lookup(on.ranks, "lasting").result()) == lasting);
+      CHECK_SAYS(failure_of(lookup(on.ranks, "mortal").result()), "not_found");
       publish_as(on, on.hire(victim + 1), "mortal");
     }
     publish_as(on, lasting, "late");
@@ -107,12 +107,12 @@ TEST_CASE("names and waits for them survive the deaths of other ranks, the lowes
 
 TEST_CASE("spawning says what is wrong with the type, the arguments or the handle") {
   on_stage({}, [](const stage& on) {
-    CHECK_SAYS(failure_of(spawn_on(on.ranks, 1, "nobody").wait()), "not_found: rank 1 cannot spawn \"nobody\"");
-    CHECK_SAYS(failure_of(spawn_on<calculator>(on.ranks, 1, "calculator", 1.5).wait()), "invalid_argument");
-    CHECK_SAYS(failure_of(spawn_on<calculator>(on.ranks, 1, "servant").wait()), "mismatch");
-    CHECK_SAYS(failure_of(spawn_on(on.ranks, 1, "servant", std::string(1 << 20, 'x')).wait()), "more than 512");
+    CHECK_SAYS(failure_of(spawn_on(on.ranks, 1, "nobody").result()), "not_found: rank 1 cannot spawn \"nobody\"");
+    CHECK_SAYS(failure_of(spawn_on<calculator>(on.ranks, 1, "calculator", 1.5).result()), "invalid_argument");
+    CHECK_SAYS(failure_of(spawn_on<calculator>(on.ranks, 1, "servant").result()), "mismatch");
+    CHECK_SAYS(failure_of(spawn_on(on.ranks, 1, "servant", std::string(1 << 20, 'x')).result()), "more than 512");
     CHECK_THROWS_AS(peer(on.ranks, 2), comm::error);
-    CHECK(value_of(on.ask<int>(value_of(spawn_on<adder>(on.ranks, 1, "calculator", 1).wait()), order::add_v, 1, 1)) ==
+    CHECK(value_of(on.ask<int>(value_of(spawn_on<adder>(on.ranks, 1, "calculator", 1).result()), order::add_v, 1, 1)) ==
           3);
   });
 }
@@ -191,7 +191,7 @@ TEST_CASE("a root that ignores a stop is named at the deadline") {
   });
   CHECK(result->status == 1);
   CHECK_SAYS(result->err,
-             "rank 1: the job did not end within 2s: the root did not end on comm::stop_requested, 1 actors");
+             "rank 1: the job did not end within 2s: the root did not end on comm::stop_requested, 1 actor ");
 }
 
 TEST_CASE("the end has a deadline, names the actors that stay and counts the mail that does not arrive") {
@@ -203,7 +203,7 @@ TEST_CASE("the end has a deadline, names the actors that stay and counts the mai
   });
   CHECK(result->status == 1);
   CHECK_SAYS(result->err, "an actor of rank 1 that takes no mail, and 1501 messages may not have been delivered");
-  CHECK_SAYS(result->err, "rank 1: the job did not end within 1s: 1 actors did not exit (");
+  CHECK_SAYS(result->err, "rank 1: the job did not end within 1s: 1 actor did not exit (");
 }
 
 TEST_CASE("actors in a program's own actor system reach libcomm from it") {
@@ -220,10 +220,10 @@ TEST_CASE("actors in a program's own actor system reach libcomm from it") {
       const auto hired = on.hire(on.ranks.next());
       const std::string name = "hired by " + std::to_string(on.ranks.rank());
       publish_as(on, hired, name);
-      CHECK(value_of(lookup(on.ranks, name).wait()) == hired);
+      CHECK(value_of(lookup(on.ranks, name).result()) == hired);
       on.dismiss(hired);
       CHECK(rank.finish().message() == "");
-      CHECK_SAYS(failure_of(lookup(on.ranks, name).wait()), "closed");
+      CHECK_SAYS(failure_of(lookup(on.ranks, name).result()), "closed");
     }
     CHECK_THROWS_AS(team_of(system), comm::error);
   });

@@ -16,7 +16,7 @@ constexpr unsigned seeds_per_replay = 32;
 
 struct scenario {
   setup shape;
-  detail::simulation_options job;
+  detail::simulated_job_options job;
   std::vector<std::pair<std::string, maker>> programs;
   dice random{0};
 };

@@ -26,7 +26,7 @@ std::uint64_t hash_of(std::initializer_list<std::uint64_t> words) {
 scene::scene(setup shape, dice random, bool traces)
     : shape_{std::move(shape)}, random_{random}, traces_{traces}, ranks_(shape_.size()) {}
 
-void scene::open(const detail::simulation_options& options) {
+void scene::open(const detail::simulated_job_options& options) {
   job_.emplace(options);
   job_->network().on_delivery = std::bind_front(&scene::on_frame, this);
   for (int rank = 0; rank < size(); ++rank) {

@@ -46,7 +46,7 @@ public:
   scene(setup shape, dice random, bool traces);
 
   /// Makes the job. Ranks finish once nothing holds them.
-  void open(const detail::simulation_options& options);
+  void open(const detail::simulated_job_options& options);
   /// Runs the job to its end, and checks what holds for any program.
   void run();
   /// Ends the job, whose last completions count for nothing.

@@ -6,8 +6,9 @@
 //           So data that is followed by the guard's number is unchanged.
 // [reclaim] a writer announces the guard's number, fences, and reads the guard before each piece; the owner clears the
 //           guard, fences, and reads the announcement. So either the writer stays out or the owner sees it.
-// [left]    a writer releases its announcement behind its data; the owner fences between seeing that and using the
-// data.
+// [left]    a writer releases its announcement behind its data; the owner fences between seeing that and using
+//           the data.
+// [exposed] the owner releases the guard's number behind the data.
 #include "transports/cma/cma.hpp"
 
 #include <sys/prctl.h>
@@ -95,7 +96,11 @@ public:
   }
 
   [[nodiscard]] driver_traits describe() const override {
-    return {"cma", 0, std::chrono::microseconds{1}, 10e9, true, "process_vm_readv and process_vm_writev"};
+    return {.name = "cma",
+            .latency = std::chrono::microseconds{1},
+            .bytes_per_second = 10e9,
+            .copies_by_cpu = true,
+            .details = "process_vm_readv and process_vm_writev"};
   }
 
   [[nodiscard]] bytes address() const override {
@@ -181,7 +186,7 @@ private:
     if (free_guards_.empty()) free_guards_.push_back(&guards_.emplace_back());
     word* guard = free_guards_.back();
     free_guards_.pop_back();
-    guard->store(++last_number_, std::memory_order_release);
+    guard->store(++last_number_, std::memory_order_release);  // [exposed]
     return std::bit_cast<remote_key>(exposure{address_of(memory.data()), address_of(guard), last_number_, 0});
   }
 
@@ -216,8 +221,8 @@ private:
     return seen[0] != at.cookie || seen[1] != std::bit_cast<exposure>(key).number;
   }
 
-  void get(const transfer& work) override { queue_.push_back({work, false}); }
-  void put(const transfer& work) override { queue_.push_back({work, true}); }
+  void get(const transfer& work) override { queue_.push_back({.work = work, .writes = false}); }
+  void put(const transfer& work) override { queue_.push_back({.work = work, .writes = true}); }
 
   void give_up(std::uint64_t id) override {
     for (auto& each : queue_) each.given_up |= each.work.id == id;

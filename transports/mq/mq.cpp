@@ -28,8 +28,8 @@ std::string checked_name(std::string_view given) {
   if (rest.empty() || rest.size() > NAME_MAX || rest == "." || rest == ".." ||
       rest.find_first_of(std::string_view{"/\0", 2}) != std::string::npos)
     throw error{errc::invalid_argument, "\"" + std::string{given} +
-                                            "\" is no name for a message queue: expected a slash, then 1 to 255 "
-                                            "characters that are none"};
+                                            "\" is no name for a message queue: expected 1 to 255 characters, "
+                                            "with no slash but an optional first one"};
   return "/" + rest;
 }
 

@@ -144,7 +144,7 @@ block fabric::allocate(std::size_t size, std::uint64_t access, lane which) {
   return {memory, kept.local, kept.remote};
 }
 
-std::span<completion> fabric::read(std::span<completion> room) {
+std::span<queue_entry> fabric::read(std::span<queue_entry> room) {
   std::array<fi_cq_msg_entry, 16> entries;
   const auto result = ::fi_cq_read(queue_.get(), entries.data(), std::min(entries.size(), room.size()));
   if (result == -FI_EAVAIL) {

@@ -46,7 +46,7 @@ struct block {
 /// A peer's endpoint. It leaves the address vector once no session and no operation holds it.
 using destination = std::shared_ptr<const fi_addr_t>;
 
-struct completion {
+struct queue_entry {
   void* context = nullptr;
   std::size_t size = 0;
   /// A positive libfabric error, or 0.
@@ -83,7 +83,7 @@ public:
   block allocate(std::size_t size, std::uint64_t access, lane which);
 
   /// Makes progress, and gives the completions that it has put at the front of `room`.
-  std::span<completion> read(std::span<completion> room);
+  std::span<queue_entry> read(std::span<queue_entry> room);
   /// -1 if the provider has none.
   [[nodiscard]] int wait_fd() const noexcept { return wait_fd_; }
   /// True if `wait_fd` will show any new work.

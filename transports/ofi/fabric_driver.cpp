@@ -121,9 +121,9 @@ private:
   }
 
   std::size_t move_frames() {
-    std::span<completion> results;
+    std::span<queue_entry> results;
     if (!fabric_.is_armed()) results = fabric_.read(completions_);
-    for (const completion& result : results) {
+    for (const queue_entry& result : results) {
       auto* used = static_cast<fragment*>(result.context);
       if (used == nullptr) {
         context_.log.info("ofi: " + fabric_failure("complete an operation", result.failure).message());
@@ -155,7 +155,7 @@ private:
   exposures exposures_;
   transfer_engine transfers_;
   sessions sessions_;
-  std::array<completion, 16> completions_;
+  std::array<queue_entry, 16> completions_;
   int idle_polls_ = 0;
   duration nap_ = shortest_nap;
 };

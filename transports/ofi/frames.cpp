@@ -48,7 +48,7 @@ frame_exchange::stream& frame_exchange::stream_of(int peer) {
   return entry->second;
 }
 
-void frame_exchange::open(int peer, destination to, const ticket& held) {
+void frame_exchange::open(int peer, destination to, const stream_pass& held) {
   stream& out = stream_of(peer);
   out.to = std::move(to);
   out.held = held;
@@ -129,7 +129,7 @@ std::size_t frame_exchange::retry() {
   return posted;
 }
 
-void frame_exchange::on_completion(fragment& used, const completion& result) {
+void frame_exchange::on_completion(fragment& used, const queue_entry& result) {
   if (used.use == fragment_use::send) return on_sent(used, result.failure);
   if (result.failure == 0) on_received(used.memory.first(std::min(result.size, used.memory.size())));
   unposted_receives_.push_back(&used);
@@ -158,7 +158,7 @@ void frame_exchange::on_received(bytes_view data) {
   if (start.number != in.received) {
     if (start.number - in.received > most_early ||
         !in.early.try_emplace(start.number, reader.rest().begin(), reader.rest().end()).second)
-      fail(in, {errc::protocol_error, "the fabric has lost or repeated a frame of its"});
+      fail(in, {errc::protocol_error, "the fabric has lost or repeated one of its frames"});
     return;
   }
   deliver(in, reader.rest());

@@ -8,7 +8,7 @@
 namespace comm::detail::ofi {
 
 /// Given to a peer once it has proved its key. A fragment that does not start with one is dropped unread.
-struct ticket {
+struct stream_pass {
   std::uint64_t secret = 0;
   std::int32_t peer = 0;
 };
@@ -18,8 +18,8 @@ struct ticket {
 class frame_exchange {
 public:
   struct stream {
-    ticket given;
-    ticket held;
+    stream_pass given;
+    stream_pass held;
     destination to;
     /// Accepted, but refused by the provider for now. They leave in order.
     std::deque<fragment*> unposted;
@@ -40,11 +40,11 @@ public:
   [[nodiscard]] std::size_t max_frame() const noexcept;
   /// Makes the peer's stream if it has none.
   stream& stream_of(int peer);
-  void open(int peer, destination to, const ticket& held);
+  void open(int peer, destination to, const stream_pass& held);
   void forget(int peer);
 
   send_result try_send(int peer, bytes_view head, bytes_view body);
-  void on_completion(fragment& used, const completion& result);
+  void on_completion(fragment& used, const queue_entry& result);
   /// Offers the provider again what it had refused. Gives the number that it took.
   std::size_t retry();
   /// Whether anything waits for the provider.

@@ -114,7 +114,7 @@ void sessions::on_frame(int peer, bytes_view frame) {
 
 void sessions::on_hello(int peer, session& with, byte_reader& in) {
   const std::string dialect = in.get_text();
-  const ticket held{in.get<std::uint64_t>(), in.get<std::int32_t>()};
+  const stream_pass held{in.get<std::uint64_t>(), in.get<std::int32_t>()};
   const auto guards = in.get<remote_place>();
   const bytes_view frames_name = in.get_block();
   const bytes_view memory_name = in.get_block();

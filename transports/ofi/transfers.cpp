@@ -139,7 +139,7 @@ ssize_t transfer_engine::post(const job& which, const target& peer, fragment& pi
   return ::fi_writemsg(fabric_.use(lane::memory), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
-void transfer_engine::on_completion(fragment& used, const completion& result) {
+void transfer_engine::on_completion(fragment& used, const queue_entry& result) {
   finish_piece(used, result.failure);
 }
 

@@ -27,7 +27,7 @@ public:
   void give_up(std::uint64_t id);
   void reject(const remote_memory::transfer& work, status reason);
 
-  void on_completion(fragment& used, const completion& result);
+  void on_completion(fragment& used, const queue_entry& result);
   /// Posts what can be posted, and reports what has ended. Gives the number of things done.
   std::size_t advance();
   [[nodiscard]] bool is_busy() const noexcept { return !jobs_.empty(); }

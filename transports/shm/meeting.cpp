@@ -109,7 +109,7 @@ void meeting::try_dial(connection& link) {
     if (!link.socket) return retry_after(5ms);
     if (const int pid = own_user_pid(link.socket.get()).value_or(0); pid != 0)
       hold(link, link.process, open_pidfd(pid));
-    greet(link, false);
+    greet(link, hello_role::call);
   } catch (const error& problem) {
     fail(link, problem.status());
   }
@@ -128,9 +128,9 @@ void meeting::retry() {
     if (link && !link->socket) try_dial(*link);
 }
 
-void meeting::greet(connection& link, bool is_reply) {
+void meeting::greet(connection& link, hello_role role) {
   if (!link.out) return;
-  hello greeting{.from = context_.self.id, .to = link.id, .kind = link.kind, .is_reply = is_reply};
+  hello greeting{.from = context_.self.id, .to = link.id, .kind = link.kind, .is_reply = role == hello_role::reply};
   greeting.signature = greeting.expected_signature(link.key);
   const int problem = send_message(link.socket.get(), bytes_of(greeting), {link.out.fd(), own_process_.get()});
   link.out.close_descriptor();
@@ -260,7 +260,7 @@ void meeting::welcome(descriptor socket, const hello& greeting, socket_message& 
   if (!both_dialled) {
     link.kind = greeting.kind;
     link.key = context_.self.key_to_accept(greeting.kind);
-    greet(link, true);
+    greet(link, hello_role::reply);
   }
   try {
     take_hello(link, message);

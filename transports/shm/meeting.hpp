@@ -42,10 +42,12 @@ public:
   void retry();
 
 private:
+  enum class hello_role { call, reply };
+
   connection& add(int peer, worker_id id, key_kind kind, const secret_key& key);
   void try_dial(connection& link);
   void retry_after(duration delay);
-  void greet(connection& link, bool is_reply);
+  void greet(connection& link, hello_role role);
   void take_hello(connection& link, socket_message& message);
   void read_socket(connection& link, descriptor& socket);
   void read_stranger(int fd);

@@ -25,7 +25,11 @@ public:
       : context_{context}, capacity_{std::bit_ceil(context.config.ring_size)}, meeting_{context, *this, capacity_} {}
 
   [[nodiscard]] driver_traits describe() const override {
-    return {"shm", ring::max_frame(capacity_), 200ns, 8e9, false, "rings of " + format_size(capacity_)};
+    return {.name = "shm",
+            .max_frame = ring::max_frame(capacity_),
+            .latency = 200ns,
+            .bytes_per_second = 8e9,
+            .details = "rings of " + format_size(capacity_)};
   }
   [[nodiscard]] bytes address() const override { return {}; }
   [[nodiscard]] status reach(const worker_address& peer) const override {

@@ -124,8 +124,8 @@ private:
     return own_.gone || !own_.exposures.at(key[0]).writers.contains(found->second.station);
   }
 
-  void get(const transfer& work) override { queue_.push_back({work, false}); }
-  void put(const transfer& work) override { queue_.push_back({work, true}); }
+  void get(const transfer& work) override { queue_.push_back({.work = work, .writes = false}); }
+  void put(const transfer& work) override { queue_.push_back({.work = work, .writes = true}); }
 
   void give_up(std::uint64_t id) override {
     for (auto& each : queue_) each.given_up |= each.work.id == id;

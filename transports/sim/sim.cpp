@@ -30,7 +30,7 @@ void sim_network::post(int from, int to, packet item) {
 
 bool sim_network::step(int at) {
   station& own = stations_[at];
-  if (own.steps == own.last_step) kill(at);
+  if (own.steps >= own.last_step) kill(at);
   if (own.gone) return false;
   ++own.steps;
   finish_write(at);

@@ -15,6 +15,7 @@ caf::error to_error(const status& outcome) {
 status to_status(const caf::error& reason) {
   if (!reason) return {};
   detail::compat::announce_own_types();
+  if (reason == caf::sec::request_timeout) return {errc::timed_out, to_string(reason)};
   if (reason.category() != caf::type_id_v<errc>) return {errc::aborted, to_string(reason)};
   const auto code = static_cast<errc>(reason.code());
   const bool has_text = reason.context().match_elements<std::string>();

@@ -94,7 +94,8 @@ void type_table::save(encoder& out, const compat::content& values, const signatu
 caf::type_id_list type_table::ids_of(const signature& types) {
   if (const auto found = id_lists_.find(types); found != id_lists_.end()) return found->second;
   if (types.size() > most_values) codec::damaged("has too many values");
-  if (listed_ids_ + types.size() > most_listed_ids) throw error{errc::exhausted, "too many different lists of types"};
+  if (listed_ids_ + types.size() > most_listed_ids)
+    throw error{errc::exhausted, "the different lists of types that have come hold over 1048576 types"};
   listed_ids_ += types.size();
   caf::detail::type_id_list_builder ids{types.size()};
   for (const auto* type : types) ids.push_back(type->id);

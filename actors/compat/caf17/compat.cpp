@@ -20,6 +20,7 @@ caf::error to_error(const status& outcome) {
 
 status to_status(const caf::error& reason) {
   if (!reason) return {};
+  if (reason == caf::sec::request_timeout) return {errc::timed_out, to_string(reason)};
   if (reason.category() != category) return {errc::aborted, to_string(reason)};
   const auto code = static_cast<errc>(reason.code());
   const bool has_text = reason.context().match_elements<std::string>();

@@ -1,7 +1,8 @@
-// CAF actors on ranks: all that an actor program needs.
+// CAF actors on ranks: all that an actor program needs. See docs/actors.md.
 #pragma once
 
 #include <caf/all.hpp>
+#include <iostream>
 
 #include <comm/compat.hpp>
 #include <comm/control.hpp>
@@ -12,7 +13,7 @@
 
 namespace comm {
 
-/// The types of CAF type id blocks, for `job_options::types`.
+/// The types of CAF type id blocks, for `job_options::types`. No actor system may be running if a block is new.
 template <class... Blocks>
 type_list types() {
   detail::compat::announce_types<Blocks...>();
@@ -29,8 +30,8 @@ void register_types([[maybe_unused]] caf::actor_system_config& config) {
 
 struct run_options {
   /// The default is `settings::from_environment()`.
-  std::optional<settings> config;
-  /// The application's CAF configuration; libcomm replaces its scheduler.
+  std::optional<settings> config{};
+  /// The application's CAF configuration, borrowed until `run` returns; libcomm replaces its scheduler.
   caf::actor_system_config* caf = nullptr;
 };
 
@@ -58,7 +59,8 @@ compat::context* pool_context(const team& members);
 /// Runs this process as a rank: spawns `root(self, team, args...)`, and serves until the roots of all ranks have
 /// ended or died. `Blocks` are the type id blocks of the types that are sent between ranks. Gives the exit code for
 /// `main`: 0, or 1 after a line on standard error that says why. A root that ends with an error fails its rank at
-/// once.
+/// once. The calling thread becomes the loop, and `args` are copied. `argc` and `argv` are left to the application.
+/// `comm::job` says when the process ends instead.
 template <class... Blocks, class Root, class... Args>
 int run(const run_options& options, Root root, Args... args) {
   return detail::run_rank(options, detail::make_program<Blocks...>(std::move(root), std::move(args)...));
@@ -70,13 +72,14 @@ int run(int /*argc*/, char** /*argv*/, Root root, Args... args) {
 }
 
 /// Spawns a function-based actor that lives on the rank's pool of threads, as do the actors that it spawns.
+/// Any thread.
 template <class Function, class... Args>
 auto spawn_on_pool(const team& members, Function function, Args&&... args) {
   return detail::compat::spawn_in(detail::pool_context(members), std::move(function), std::forward<Args>(args)...);
 }
 
 /// `self` gets a `comm::room` once none of this rank's mail waits for `receiver`. It also lifts an overload: after
-/// one of its messages has failed with `errc::overloaded`, all of a sender's later ones do until it asks.
+/// one of its messages has failed with `errc::overloaded`, all of a sender's later ones do until it asks. Any thread.
 template <class Self, class Handle>
 void ask_for_room(const Self& self, const Handle& receiver) {
   detail::ask_for_room(detail::actor_behind(self), caf::actor_cast<caf::actor>(receiver));

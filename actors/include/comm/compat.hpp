@@ -1,5 +1,9 @@
-// What lets one source compile on CAF 0.17 and on CAF 1. The parts that differ are in caf_version.hpp.
+// What lets one source compile on CAF 0.17 and on CAF 1; docs/caf-versions.md shows each. Beside what is below, that is
+// `comm::mail`, `fields`, `handles`, `state_of`, `on_error` and `on_exit_message`, which differ by version.
+// A call that takes `self` belongs in that actor's own handlers.
 #pragma once
+
+#include <caf/actor_cast.hpp>
 
 #include <comm/detail/caf_version.hpp>
 
@@ -14,10 +18,21 @@ inline constexpr int own_message_count = 64;
 template <int Number>
 struct own_message {};
 
+/// Null for a null handle, which CAF's own cast does not allow.
+template <class Self>
+caf::abstract_actor* actor_behind(const Self& self) {
+  if constexpr (std::is_convertible_v<Self, caf::abstract_actor*>)
+    return self;
+  else if (auto* block = caf::actor_cast<caf::actor_control_block*>(self))
+    return block->get();
+  else
+    return nullptr;
+}
+
 }  // namespace comm::detail
 
 /// For libcomm's own message types, not for applications': see actors/mail/own_messages.hpp.
-#define COMM_MESSAGE(number, message_type)             \
+#define COMM_DETAIL_MESSAGE(number, message_type)      \
   template <>                                          \
   struct comm::detail::own_message<number> {           \
     static_assert((number) < own_message_count);       \
@@ -25,17 +40,17 @@ struct own_message {};
     static constexpr const char* name = #message_type; \
   };                                                   \
   COMM_DETAIL_TYPE_ID(number, message_type)
-#define COMM_LOCAL_MESSAGE(number, type) COMM_LOCAL_TYPE(type) COMM_MESSAGE(number, type)
+#define COMM_DETAIL_LOCAL_MESSAGE(number, type) COMM_LOCAL_TYPE(type) COMM_DETAIL_MESSAGE(number, type)
 
-COMM_MESSAGE(0, comm::errc)
-COMM_MESSAGE(1, comm::buffer)
-COMM_MESSAGE(2, comm::region)
-COMM_LOCAL_MESSAGE(3, comm::sent)
-COMM_LOCAL_MESSAGE(4, comm::received)
-COMM_LOCAL_MESSAGE(5, comm::probed)
-COMM_LOCAL_MESSAGE(6, comm::done)
-COMM_LOCAL_MESSAGE(7, comm::failed)
-COMM_LOCAL_MESSAGE(8, comm::room)
+COMM_DETAIL_MESSAGE(0, comm::errc)
+COMM_DETAIL_MESSAGE(1, comm::buffer)
+COMM_DETAIL_MESSAGE(2, comm::region)
+COMM_DETAIL_LOCAL_MESSAGE(3, comm::sent)
+COMM_DETAIL_LOCAL_MESSAGE(4, comm::received)
+COMM_DETAIL_LOCAL_MESSAGE(5, comm::probed)
+COMM_DETAIL_LOCAL_MESSAGE(6, comm::done)
+COMM_DETAIL_LOCAL_MESSAGE(7, comm::failed)
+COMM_DETAIL_LOCAL_MESSAGE(8, comm::room)
 
 namespace comm {
 namespace detail::compat {
@@ -62,17 +77,15 @@ auto mail(const caf::scoped_actor& self, Values&&... values) {
   return mail(self.ptr(), std::forward<Values>(values)...);
 }
 
-/// Calls `on_down(const caf::error&)` in `self` when `other` has ended.
+/// Calls `on_down(const caf::error&)` in `self` when `other` has ended. A null handle has.
 template <class Self, class Handle, class OnDown>
 void monitor(Self* self, const Handle& other, OnDown on_down) {
   const auto response = detail::compat::expect_response(
       *self, caf::behavior{[f = std::move(on_down)](const caf::down_msg& down) mutable { f(down.reason); }});
-  detail::compat::report_end(caf::actor_cast<caf::abstract_actor*>(other), self, response);
+  detail::compat::report_end(detail::actor_behind(other), self, response);
 }
 
 /// So that `reason == comm::errc::peer_lost` can be asked of a `caf::error`.
 caf::error make_error(errc code);
-
-std::string to_string(const buffer& data);
 
 }  // namespace comm

@@ -15,6 +15,9 @@ struct rank_down {
   caf::error reason;
 };
 
+std::string to_string(const stop_requested& message);
+std::string to_string(const rank_down& message);
+
 /// The team of all ranks, for any actor: `comm::team_of(self->system())`. Throws `comm::error` if no job uses the
 /// system.
 team team_of(caf::actor_system& system);
@@ -22,7 +25,8 @@ team team_of(caf::actor_system& system);
 /// Asks the whole job to end: every root and every subscriber gets one `comm::stop_requested`. A root that has not
 /// ended `COMM_SHUTDOWN_TIMEOUT` later fails its rank.
 void stop(const team& members);
-/// For code outside actors.
+/// For code outside actors. It does not turn the loop: without `job_options::own_thread`, the news arrives only inside
+/// `test` and `wait`.
 bool is_stop_requested(const team& members);
 
 /// Makes the first SIGINT or SIGTERM call `stop`, and the second end the process. The handlers that were there come
@@ -52,5 +56,5 @@ void subscribe(const team& members, const Self& self) {
 
 }  // namespace comm
 
-COMM_LOCAL_MESSAGE(20, comm::stop_requested)
-COMM_LOCAL_MESSAGE(21, comm::rank_down)
+COMM_DETAIL_LOCAL_MESSAGE(20, comm::stop_requested)
+COMM_DETAIL_LOCAL_MESSAGE(21, comm::rank_down)

@@ -1,4 +1,5 @@
-// What a worker's transports can do, and which of them lead to a peer.
+// What a worker's transports can do, and which of them lead to a peer. The results are copies. The threads that may
+// use the team or worker may call.
 #pragma once
 
 #include <string>
@@ -46,6 +47,7 @@ struct queue_limits {
   /// Each queue counts with its full capacity.
   std::size_t bytes_per_user = 0;
 
+  /// Any thread.
   static queue_limits of_system();
 };
 

@@ -19,7 +19,7 @@ enum class source_priority {
 
 /// A function that the loop polls, or a descriptor that it watches, as an I/O actor of a team's or a worker's loop.
 /// Its functions run on that loop: they may start operations and send mail, but not wait. One that throws is logged
-/// and removed.
+/// and removed. A new source is not called before `add`.
 ///
 /// Copies name the same source, and the last one removes it. None may outlive the job or worker. The threads that may
 /// use the team or worker may use it.
@@ -29,7 +29,8 @@ public:
   /// given and answers true; whoever makes new work must then call `wake`.
   static io_source polled(const messenger& home, std::function<std::size_t()> poll, std::function<bool()> is_idle = {});
   /// `on_ready` is called for as long as `fd` has one of `events` (`EPOLLIN`, `EPOLLOUT`), or an error or hang-up.
-  /// `fd` should not block.
+  /// `fd` should not block, and stays the caller's: `add` watches a duplicate, which keeps the file open until the
+  /// source is removed. Throws `errc::invalid_argument` for `EPOLLET`, `EPOLLONESHOT` or `EPOLLEXCLUSIVE`.
   static io_source watching(const messenger& home, int fd, std::uint32_t events,
                             std::function<void(std::uint32_t events)> on_ready);
 

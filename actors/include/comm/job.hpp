@@ -1,3 +1,4 @@
+// A rank for a plain `main`. See docs/embedding.md.
 #pragma once
 
 #include <functional>
@@ -23,19 +24,25 @@ using type_list = std::function<void(detail::type_table&)>;
 
 struct job_options {
   /// The default is `settings::from_environment()`.
-  std::optional<settings> config;
+  std::optional<settings> config{};
   /// The default is to ask the launcher that the environment shows.
-  std::optional<startup> start;
+  std::optional<startup> start{};
   /// Gives the loop a thread, so that data moves while the application computes and any thread may use the team.
   /// Otherwise the application turns it, inside `test` and `wait`, from one thread at a time.
   bool own_thread = false;
   /// The application's actor system, whose actors can then talk to other ranks. It implies `own_thread`, and must
   /// outlive the job.
   caf::actor_system* system = nullptr;
-  type_list types;
+  /// The types that the system's actors send between ranks.
+  type_list types{};
 };
 
-/// Makes this process a rank, with no root actor. Without a launcher it is a job of one rank.
+/// Makes this process a rank, with no root actor. Without a launcher it is a job of one rank. One thread makes,
+/// finishes and destroys it; `job_options::own_thread` says which may use it meanwhile.
+///
+/// Two things end the process with status 1, and run no destructor: actors that have not exited `COMM_SHUTDOWN_TIMEOUT`
+/// after they were told to, and an uncaught lack of memory or threads. For the second a job installs a terminate
+/// handler, which passes all else to the one before it.
 class job {
 public:
   /// Waits for all ranks to start. Throws `comm::error`.
@@ -46,11 +53,14 @@ public:
   /// Calls `finish`, unless an exception is passing: the others then see this rank die.
   ~job();
 
+  /// All ranks.
   [[nodiscard]] comm::team team() const noexcept;
   /// The rank's worker, whose peers 0 to `size() - 1` are the ranks. A job with its own thread cannot be turned.
   [[nodiscard]] comm::worker& worker() const noexcept;
 
-  /// Serves the other ranks until all have finished or died. Fails if the end ran out of time.
+  /// Serves the other ranks until all have finished or died. Fails if the job was aborted, or its end ran out of
+  /// time. Operations that are still pending fail with `errc::closed`. Calling it again gives the same outcome.
+  /// Throws `errc::would_deadlock` in a callback.
   status finish();
 
 private:

@@ -1,4 +1,5 @@
-// The messages that libcomm sends to users' actors.
+// The messages that libcomm sends to users' actors. They are plain values, which a handler may take by reference and
+// move from. The fields are those of `comm::completion`.
 #pragma once
 
 #include <caf/actor.hpp>
@@ -55,13 +56,23 @@ struct failed {
 /// The answer to `comm::ask_for_room`.
 struct room {
   caf::actor receiver;
-  /// How much mail may be sent before asking again; 0 if the receiver has ended.
+  /// How much mail may be sent before asking again; 0 if the receiver has ended. An actor of this process has no
+  /// limit, and always has room for 4 MiB.
   std::size_t bytes = 0;
 };
 
 /// libcomm's failures travel in CAF's errors with their code and their message.
 caf::error to_error(const status& outcome);
-/// Any other error gives `errc::aborted` and CAF's description of it.
+/// CAF's `request_timeout` gives `errc::timed_out`, and any other error `errc::aborted`, with CAF's description of it.
 status to_status(const caf::error& reason);
+
+/// For logs, and for CAF's report of a message that no handler takes.
+std::string to_string(const buffer& data);
+std::string to_string(const sent& message);
+std::string to_string(const received& message);
+std::string to_string(const probed& message);
+std::string to_string(const done& message);
+std::string to_string(const failed& message);
+std::string to_string(const room& message);
 
 }  // namespace comm

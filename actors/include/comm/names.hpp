@@ -50,7 +50,8 @@ pending<Handle> find_as(const peer& where, const std::string& name, if_missing p
 }  // namespace detail
 
 /// Gives the actor a name in the whole job, and keeps it alive. The name is free again when the actor ends, after
-/// `unpublish`, or when this rank dies. Fails with `errc::already_exists` if it is taken.
+/// `unpublish`, or when this rank dies. Fails with `errc::already_exists` if it is taken, and with
+/// `errc::invalid_argument` for a null handle, or a name that is empty or over 4,096 bytes.
 template <class Handle>
 pending<void> publish(const team& members, const std::string& name, const Handle& actor) {
   return detail::publish(members, name, caf::actor_cast<caf::strong_actor_ptr>(actor), detail::interface_of<Handle>());

@@ -30,7 +30,9 @@ private:
 
 /// Admits those who connect to `address` ("HOST:PORT" or "[IPV6]:PORT") with the same key, until `stop_listening` or
 /// the end of the job. Gives the port, which the kernel picks if it is 0. A host's name is resolved before it returns.
-caf::expected<std::uint16_t> listen(const team& members, const std::string& address, std::string_view key);
+/// Throws `errc::invalid_argument` for a bad address or an empty key, `errc::unreachable` for a name that does
+/// not resolve, and `errc::already_exists` for a port in use.
+std::uint16_t listen(const team& members, const std::string& address, std::string_view key);
 /// Those who have connected stay.
 void stop_listening(const team& members, std::uint16_t port);
 
@@ -40,6 +42,7 @@ void stop_listening(const team& members, std::uint16_t port);
 pending<peer> connect(const team& members, const std::string& address, std::string_view key);
 
 /// Sends what is still waiting, then closes the connection: to each side, the other's actors end with `errc::closed`.
+/// Fails with `errc::invalid_argument` for a rank of this job.
 pending<void> disconnect(const peer& other);
 
 namespace detail {
@@ -48,6 +51,7 @@ pending<void> loss_of(const peer& other);
 }  // namespace detail
 
 /// Calls `on_down(const caf::error&)` in `self` when the peer has gone: with `errc::closed` if it left in good order.
+/// Call it only in `self`'s own handlers.
 template <class Self, class OnDown>
 void monitor(Self* self, const peer& other, OnDown on_down) {
   const auto never = [] {};

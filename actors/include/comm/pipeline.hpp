@@ -2,6 +2,7 @@
 //
 // Streams and plans are values that never change, so any thread may use them. A stage's function is copied for each
 // replica, and is called by one thread at a time. An exception in it fails the pipeline.
+// A call that takes `self` belongs in that actor's own handlers.
 #pragma once
 
 #include <comm/actors.hpp>
@@ -16,23 +17,31 @@ namespace detail {
 struct plan_access;
 }
 
+/// Starts a plan. `next()` gives a `std::optional` item, and nothing at the end. It may block. If it still does when
+/// the pipeline ends, its thread is left behind, so it must own whatever it uses.
+template <class F>
+auto source(std::string name, F next, stage_options options = {});
+
 /// Stages that end in sinks.
 class plan {
 public:
   using on_end = std::function<void(const pipeline_report&)>;
 
-  explicit plan(detail::stage_spec sink);
-
-  /// Both as one pipeline. The stages that they have in common run once.
+  /// Both as one pipeline, with the options of `a`. The stages that they have in common run once.
   friend plan operator+(plan a, const plan& b);
   [[nodiscard]] plan with(pipeline_options options) const;
 
   /// Starts this rank's part beside `self`, and later calls `ended` in `self`. The pipeline fails if `self` ends
-  /// before that. Every rank of the plan must call it. Throws `comm::error` if the plan makes no sense.
+  /// before that. Every rank of the plan must call it. Throws `comm::error` if the plan makes no sense, or this
+  /// rank is not among its ranks.
   void start(caf::event_based_actor* self, const team& members, on_end ended) const;
 
 private:
   friend struct detail::plan_access;
+  template <class>
+  friend class stream;
+
+  explicit plan(detail::stage_spec sink);
 
   std::vector<detail::stream_end> sinks_;
   pipeline_options options_;
@@ -42,8 +51,6 @@ private:
 template <class T>
 class [[nodiscard]] stream {
 public:
-  explicit stream(std::vector<detail::stream_end> ends) : ends_{std::move(ends)} {}
-
   /// `function(item)` gives one result, or a `caf::expected` of one.
   template <class F>
   auto map(std::string name, F function, stage_options options = {}) const {
@@ -155,16 +162,19 @@ public:
     return both;
   }
 
-  /// For libcomm: the stream that leaves a new stage.
-  static stream after(detail::stage_spec stage) {
-    stage.gives = detail::item_type_of<T>();
-    return stream{{{std::make_shared<const detail::stage_spec>(std::move(stage))}}};
-  }
-
 private:
   template <class>
   friend class stream;
   friend class channel<T>;
+  template <class F>
+  friend auto source(std::string name, F next, stage_options options);
+
+  explicit stream(std::vector<detail::stream_end> ends) : ends_{std::move(ends)} {}
+
+  static stream after(detail::stage_spec stage) {
+    stage.gives = detail::item_type_of<T>();
+    return stream{{{std::make_shared<const detail::stage_spec>(std::move(stage))}}};
+  }
 
   [[nodiscard]] detail::stage_spec next_stage(std::string name, detail::stage_kind kind, stage_options options) const {
     const auto type = detail::item_type_of<T>();
@@ -191,10 +201,8 @@ private:
   detail::key_hasher key_hash_;
 };
 
-/// `next()` gives a `std::optional` item, and nothing at the end. It may block. If it still does when the pipeline
-/// ends, its thread is left behind, so it must own whatever it uses.
 template <class F>
-auto source(std::string name, F next, stage_options options = {}) {
+auto source(std::string name, F next, stage_options options) {
   using result = std::invoke_result_t<detail::function_of<F>&>;
   static_assert(detail::codec::is_a<result, std::optional>, "comm pipeline: a source must return a std::optional");
   using out = typename result::value_type;
@@ -206,32 +214,39 @@ auto source(std::string name, F next, stage_options options = {}) {
 
 namespace detail {
 
+/// Gives `program` a root that runs its part of `stages`, and calls `failed` with its rank if they fail.
+rank_program with_plan(rank_program program, plan stages, std::function<void(int, const status&)> failed);
 int run_plan(const run_options& options, rank_program program, const plan& stages);
 void read_channel(caf::event_based_actor* self, const team& members, stage_spec sink,
                   std::function<void(status)> ended);
 std::shared_ptr<feed> write_channel(caf::event_based_actor* self, const team& members, const std::string& name,
                                     item_type type, std::function<void()> on_room, std::function<void(status)> ended);
-bool push_item(feed& into, const std::function<void(batch&)>& deposit);
-void close_feed(feed& into);
+bool push_item(feed* into, const std::function<void(batch&)>& deposit);
+void close_feed(feed* into);
 
 }  // namespace detail
 
-/// An actor's end of a channel. A copy is the same end.
+/// An actor's end of a channel, for that actor's handlers. A copy is the same end.
 template <class T>
 class channel_writer {
 public:
+  /// No end: every call on it throws.
   channel_writer() = default;
-  explicit channel_writer(std::shared_ptr<detail::feed> into) : feed_{std::move(into)} {}
 
-  /// Always takes the item. False means that the credit is used up: send more when `on_room` is called.
-  /// Throws `comm::error` after `close`.
+  /// False means that the credit is used up: the item is taken, and more may be sent when `on_room` is called. Once
+  /// the stream has failed or been stopped, it drops the item and gives false. Throws `comm::error` after `close`.
   bool send(T item) const {
-    return detail::push_item(*feed_, [&](detail::batch& out) { detail::items_in<T>(out).push_back(std::move(item)); });
+    return detail::push_item(feed_.get(),
+                             [&](detail::batch& out) { detail::items_in<T>(out).push_back(std::move(item)); });
   }
   /// The end of the stream follows the last item.
-  void close() const { detail::close_feed(*feed_); }
+  void close() const { detail::close_feed(feed_.get()); }
 
 private:
+  friend class channel<T>;
+
+  explicit channel_writer(std::shared_ptr<detail::feed> into) : feed_{std::move(into)} {}
+
   std::shared_ptr<detail::feed> feed_;
 };
 
@@ -279,10 +294,7 @@ private:
 /// on standard error that names the stage and the cause.
 template <class... Blocks>
 int run(const run_options& options, plan stages) {
-  const auto configure = []([[maybe_unused]] caf::actor_system_config& config) {
-    (detail::compat::register_block<Blocks>(config), ...);
-  };
-  return detail::run_plan(options, {configure, types<Blocks...>(), {}}, stages);
+  return detail::run_plan(options, {register_types<Blocks...>, types<Blocks...>(), {}}, stages);
 }
 
 template <class... Blocks>

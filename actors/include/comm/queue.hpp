@@ -40,7 +40,8 @@ public:
   /// An empty handle, on which every call throws.
   queue() noexcept = default;
 
-  /// Done when the message is in the queue, in the order sent. The queue hands out higher priorities first.
+  /// Done when the message is in the queue, in the order sent. The queue hands out higher priorities first. Fails
+  /// with `errc::invalid_argument` beyond `message_size()`, and `errc::overloaded` if `COMM_BACKLOG_LIMIT` waits.
   operation<sent> send(source_data message, unsigned priority = 0) const;
   /// The completion's `data` is the next message, and its `tag` the priority.
   operation<received> recv() const;

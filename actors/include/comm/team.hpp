@@ -1,3 +1,4 @@
+// Ranks, and collectives among them. See docs/collectives.md.
 #pragma once
 
 #include <comm/detail/collective_call.hpp>
@@ -17,7 +18,7 @@ struct team_access;
 using counts = std::vector<std::size_t>;
 
 /// Ranks that work together, with tags of their own. A team is a small handle: copy it freely. It is valid while
-/// its job lives.
+/// its job lives. `comm::messenger` says which threads may use it.
 class team : public messenger {
 public:
   /// An empty team, on which every call throws.
@@ -25,6 +26,7 @@ public:
 
   explicit operator bool() const noexcept { return scope_ != nullptr; }
 
+  /// The caller's own, from 0.
   [[nodiscard]] int rank() const;
   [[nodiscard]] int size() const;
   /// The neighbours on a ring.
@@ -34,14 +36,15 @@ public:
   /// The root actor of a rank; null if that rank has none. Throws `comm::error` if there is no such rank.
   [[nodiscard]] caf::actor operator[](int member) const;
 
-  // Collectives. All ranks start the same ones in the same order; any number may be in flight. Ranges are borrowed
-  // until completion, and an input may overlap its output. A call succeeds only once every rank has made it. Any
-  // failure, also a timeout, a cancel or a bad argument, revokes the team: that call and all later ones fail on every
-  // rank, and their outputs are undefined. Ranks that disagree get `errc::mismatch`.
+  // Collectives. All ranks start the same ones in the same order; any number may be in flight. Ranges and variables
+  // are borrowed until completion, and an input may overlap its output. A call succeeds only once every rank has made
+  // it. Any failure, also a timeout, a cancel or a bad argument, revokes the team: that call and all later ones fail on
+  // every rank, and their outputs are undefined. Ranks that disagree get `errc::mismatch`.
   //
   // `combine` is one of <comm/reduction.hpp>, or any associative `T(const T&, const T&)`, which runs on the loop and
-  // gets the lower ranks' value on its left.
+  // gets the lower ranks' value on its left. If it throws, the call fails with `errc::aborted`.
 
+  /// Done when every rank has called it.
   operation<done> barrier() const;
 
   /// Copies the root's `data` to every other rank's.

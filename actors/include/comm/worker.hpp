@@ -1,3 +1,4 @@
+// A worker inside the application's own event loop. See docs/embedding.md.
 #pragma once
 
 #include <memory>
@@ -33,17 +34,20 @@ public:
   /// Pending operations end with `errc::closed`. To its peers it dies, unless their endpoints were closed first.
   ~worker();
 
+  /// The same for the worker's whole life.
   [[nodiscard]] comm::address address() const;
   /// Makes an endpoint without waiting, and gives its peer number; the same one while that endpoint is open.
   /// Throws `comm::error` if `peer` is no address, or of another wire version.
   int connect(std::span<const std::byte> peer);
-  /// Done when the peer has had all that was sent. Later operations on this number fail.
+  /// Done when the peer has had all that was sent. Later operations on this number fail. Fails with
+  /// `errc::invalid_argument` for a rank of the job.
   operation<done> close(int peer, close_mode mode = close_mode::graceful) const;
 
   /// Does what can be done without waiting, runs callbacks, and gives the number of events handled.
   /// Like `arm` and `wait`, it throws `errc::would_deadlock` inside a callback.
   std::size_t progress();
-  /// Turns readable when there is something for `progress`, provided that `arm` last answered ok.
+  /// Turns readable when there is something for `progress`, provided that `arm` last answered ok. It stays the
+  /// worker's: do not read or close it.
   [[nodiscard]] int event_fd() const noexcept;
   /// Call before each sleep on `event_fd`. After `busy`, call `progress` instead of sleeping.
   [[nodiscard]] arm_result arm();

@@ -42,6 +42,7 @@ public:
   void drop() noexcept;
 
 private:
+  /// [let go] a holder releases as it drops; whoever finds itself alone acquires before it writes or frees.
   std::atomic<std::size_t> holders_{1};
   memory_kind kind_;
 };
@@ -74,6 +75,7 @@ public:
     auto* owner = new detail::adopted_storage<Container>{std::forward<Container>(items)};
     return buffer{owner, std::as_writable_bytes(std::span{owner->items})};
   }
+  /// A buffer on the heap with the same bytes.
   template <plain_range Range>
   static buffer copy_of(const Range& items) {
     return copy_bytes(std::as_bytes(std::span{items}));
@@ -98,6 +100,7 @@ public:
   [[nodiscard]] bool empty() const noexcept { return bytes_.empty(); }
   [[nodiscard]] memory_kind kind() const noexcept { return owner_ != nullptr ? owner_->kind() : memory_kind::heap; }
 
+  /// The whole elements in it. Views last until this buffer is destroyed, assigned to or made `writable`.
   template <class T = std::byte>
   [[nodiscard]] std::span<const T> view() const noexcept {
     return {reinterpret_cast<const T*>(data()), size() / sizeof(T)};
@@ -109,7 +112,7 @@ public:
     if (owner_ != nullptr && !owner_->has_one_holder()) unshare();
     return {reinterpret_cast<T*>(bytes_.data()), size() / sizeof(T)};
   }
-  /// Shares a part. Throws if it is out of bounds.
+  /// Shares a part. Throws `errc::out_of_bounds`.
   [[nodiscard]] buffer slice(std::size_t offset, std::size_t size) const;
 
   friend bool operator==(const buffer& a, const buffer& b) noexcept { return a.text() == b.text(); }

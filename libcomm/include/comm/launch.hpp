@@ -1,4 +1,4 @@
-// Starting a job's ranks on this host: what comm-run does. Link with comm_launch.
+// Starting a job's ranks on this host: what comm-run does. Link with comm::launch.
 #pragma once
 
 #include <chrono>
@@ -12,17 +12,17 @@ struct launch_plan {
   struct program {
     int ranks = 1;
     /// The program, looked up in PATH, and its arguments.
-    std::vector<std::string> command;
+    std::vector<std::string> command{};
   };
 
   /// Ranks are numbered through the programs in order.
-  std::vector<program> programs;
+  std::vector<program> programs{};
   /// Gives each rank an equal share of the cores, when there are enough.
   bool bind = true;
   /// Lets the other ranks carry on when one fails.
   bool keep_going = false;
   /// Ends the job after this long.
-  std::optional<std::chrono::nanoseconds> timeout;
+  std::optional<std::chrono::nanoseconds> timeout{};
 };
 
 /// Runs the job to its end, and reports failures on standard error. Gives 0, or the status of the first failure:

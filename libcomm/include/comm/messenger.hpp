@@ -1,15 +1,21 @@
-// Tagged messages and one-sided memory: what a team and a worker both offer.
+// Tagged messages and one-sided memory: what a team and a worker both offer. See docs/tags-and-memory.md.
 #pragma once
 
 #include <array>
 #include <optional>
 #include <vector>
 
+#include <comm/detail/borrowing.hpp>
 #include <comm/request.hpp>
 
 namespace comm {
 
+/// In place of the sender in a receive or a probe.
 inline constexpr int any_source = -1;
+
+/// Pieces of memory that are sent as one message, or filled from one.
+using gather_list = std::vector<std::span<const std::byte>>;
+using scatter_list = std::vector<std::span<std::byte>>;
 
 class messenger;
 
@@ -18,12 +24,11 @@ namespace detail {
 struct scope;
 struct messenger_access;
 
-/// A span, a string view, or a container that is no temporary.
+// A list of pieces is itself a range of plain data, and must not be taken for one.
 template <class R>
-concept borrowable = plain_range<R> && std::ranges::borrowed_range<R>;
-
-template <class R, class List>
-concept borrowable_unless = borrowable<R> && !std::is_same_v<std::remove_cvref_t<R>, List>;
+concept sendable_range = borrowable_range<R> && !std::is_same_v<std::remove_cvref_t<R>, gather_list>;
+template <class R>
+concept fillable = borrowable<R> && !std::is_same_v<std::remove_cvref_t<R>, scatter_list>;
 
 template <class List>
 std::size_t total_size(const List& pieces) noexcept {
@@ -34,18 +39,17 @@ std::size_t total_size(const List& pieces) noexcept {
 
 }  // namespace detail
 
-/// Pieces of memory that are sent as one message, or filled from one.
-using gather_list = std::vector<std::span<const std::byte>>;
-using scatter_list = std::vector<std::span<std::byte>>;
-
-/// Bytes to send: a buffer, which is owned, or any contiguous range, which is borrowed until completion.
+/// Bytes to send: a buffer, which is owned; a single value, which is copied at once; or a contiguous range, which is
+/// borrowed until completion.
 class source_data {
 public:
   source_data() noexcept = default;
   source_data(buffer owned) noexcept : bytes_{owned.view()}, owned_{std::move(owned)} {}
-  template <detail::borrowable_unless<gather_list> Range>
+  template <detail::plain_value T>
+  source_data(const T& value) : source_data{buffer::copy_of(detail::elements_of(value))} {}
+  template <detail::sendable_range Range>
   source_data(Range&& items) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it takes only ranges
-      : bytes_{std::as_bytes(std::span{items})} {}
+      : bytes_{std::as_bytes(detail::elements_of(items))} {}
   /// The pieces are copied at once.
   source_data(const gather_list& pieces);
 
@@ -57,13 +61,13 @@ private:
   buffer owned_;
 };
 
-/// Memory to fill: a buffer, which comes back in the completion, or a range or list borrowed until then.
+/// Memory to fill: a buffer, which comes back in the completion, or a variable, range or list borrowed until then.
 class target_data {
 public:
   target_data(buffer owned) : bytes_{owned.writable()}, owned_{std::move(owned)} {}
-  template <detail::borrowable_unless<scatter_list> Range>
-  target_data(Range&& items) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it takes only ranges
-      : bytes_{std::as_writable_bytes(std::span{items})} {}
+  template <detail::fillable Range>
+  target_data(Range&& items) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it takes only plain data
+      : bytes_{std::as_writable_bytes(detail::elements_of(items))} {}
   target_data(scatter_list pieces) : target_data{buffer{detail::total_size(pieces)}} { pieces_ = std::move(pieces); }
 
 private:
@@ -97,51 +101,61 @@ private:
 
 /// Peers are ranks in a team, and the numbers that `connect` gave in a worker. Under `comm::run`, and in a job with
 /// a thread of its own, any thread may call; otherwise one thread at a time.
+///
+/// Only `expose` may block. Any operation may end with `errc::invalid_argument` for a peer that does not exist,
+/// `errc::peer_lost` or `errc::unreachable` for one that cannot answer, and `errc::closed` when the job or worker ends.
 class messenger {
 public:
-  /// Done when the data may be reused. Messages from one sender match in the order sent.
+  /// Done when the data may be reused. Messages from one sender match in the order sent. Fails with
+  /// `errc::overloaded` if `COMM_BACKLOG_LIMIT` already waits for the peer.
   operation<sent> send(int to, std::uint64_t tag, source_data data = {}) const {
     auto* state = prepare_send(to, tag, data.bytes_);
     if (!data.owned_.empty()) give(*state, std::move(data.owned_));
     return operation<sent>{state};
   }
 
-  /// Fails with `errc::truncated`, and uses the message up, if it is longer than `into`.
+  /// Fails with `errc::truncated`, and uses the message up, if it is longer than `into`; and with
+  /// `errc::overloaded` if unmatched messages have used up the sender's `COMM_TAG_BUDGET` for `COMM_STALL_TIMEOUT`.
+  /// In a team, one from `any_source` fails when a member dies, unless it has `survive_deaths`.
   operation<received> recv(int from, std::uint64_t tag, target_data into) const {
     auto* state = prepare_recv(from, tag, into.bytes_);
     if (!into.owned_.empty()) give(*state, std::move(into.owned_), std::move(into.pieces_));
     return operation<received>{state};
   }
-  /// The completion holds the message, whatever its length.
+  /// The completion holds the message, whatever its length; `errc::exhausted` if there is no memory for it.
   operation<received> recv(int from, std::uint64_t tag) const;
 
   /// Done when a matching message is there, which stays. With `timeout(0s)` it only looks.
   operation<probed> probe(int from, std::uint64_t tag) const;
   /// As `probe`, but no other receive can take the message.
   operation<probed> matched_probe(int from, std::uint64_t tag) const;
+  /// Takes that message. Fails with `errc::invalid_argument` if it has been taken.
   operation<received> recv(claim message, target_data into) const;
   operation<received> recv(claim message) const;
 
-  /// Lets peers reach `memory`, which must stay valid until `withdraw` is done or the worker ends.
+  /// Lets peers reach `memory`, which must stay valid until `withdraw` is done or the worker ends. Throws
+  /// `errc::invalid_argument` if constant memory is to be writable. Another thread than the loop's waits for the loop.
   template <detail::borrowable Range>
   [[nodiscard]] region expose(Range&& memory, permission mode = permission::read_only) const {
-    constexpr bool is_const = std::is_const_v<std::remove_reference_t<std::ranges::range_reference_t<Range>>>;
+    constexpr bool is_const = std::is_const_v<typename decltype(detail::elements_of(memory))::element_type>;
     if (is_const && mode == permission::writable)
       throw error{errc::invalid_argument, "constant memory cannot be exposed as writable"};
-    return expose_bytes(std::as_bytes(std::span{memory}), mode);
+    return expose_bytes(std::as_bytes(detail::elements_of(memory)), mode);
   }
   /// Done when no peer can write the memory any more. Later accesses fail with `errc::withdrawn`.
   operation<done> withdraw(const region& own) const;
 
   /// Done when the bytes have landed. Offsets count bytes. Accesses have no order unless a fence is between them.
+  /// They fail with `errc::out_of_bounds`, `errc::withdrawn`, or `errc::refused` for a put to a read-only region.
   operation<done> put(const region& target, std::size_t offset, source_data data) const;
   operation<done> get(const region& source, std::size_t offset, target_data into) const;
   /// Done when all earlier puts and gets to `peer` have ended.
   operation<done> flush(int peer) const;
-  /// Later puts and gets to `peer` start only after the earlier ones have ended.
+  /// Later puts and gets to `peer` start only after the earlier ones have ended. Throws for a bad `peer`.
   void fence(int peer) const;
 
-  [[nodiscard]] const settings& config() const noexcept;
+  /// The settings in force, which never change.
+  [[nodiscard]] const settings& config() const;
 
 protected:
   messenger() noexcept = default;

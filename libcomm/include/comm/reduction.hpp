@@ -1,5 +1,5 @@
 // The built-in operations of reductions. They are vectorised for integers, `float` and `double`, where integers wrap
-// around, and work for any other type that has the operator.
+// around, and work for any other type that has the operator. They are constants, for any thread.
 #pragma once
 
 #include <cstdint>

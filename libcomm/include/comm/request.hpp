@@ -1,4 +1,7 @@
-// Operations, and the ways to learn of their end.
+// Operations, and the ways to learn of their end. See docs/tags-and-memory.md.
+//
+// An operation, a ticket or a request may be used by the threads that may use the team or worker that made it, and a
+// request by one of them at a time. After that job or worker has ended, a request may only be read and destroyed.
 #pragma once
 
 #include <atomic>
@@ -57,7 +60,7 @@ struct actor_delivery;
 
 }  // namespace detail
 
-/// Names a started operation. It may outlive the operation, but not the worker.
+/// Names a started operation. It may outlive the operation. An empty one names none.
 class ticket {
 public:
   ticket() noexcept = default;
@@ -65,8 +68,6 @@ public:
   /// Ends the operation with `errc::cancelled` if it has had no effect yet; otherwise it ends as it would have.
   /// A send that is already on offer learns which from its peer.
   void cancel() const;
-
-  [[nodiscard]] bool names(const detail::request_state& state) const noexcept;
 
 private:
   friend struct detail::request_state;
@@ -82,10 +83,12 @@ private:
 /// or a probe, and lets any other run on; borrowed memory must then outlive the worker.
 class request {
 public:
+  /// An empty request: it is ready, and waiting for it throws `errc::invalid_argument`.
   request() noexcept = default;
   request(request&& other) noexcept : state_{std::exchange(other.state_, nullptr)} {}
   request& operator=(request&& other) noexcept {
-    std::swap(state_, other.state_);
+    request taken{std::move(other)};
+    std::swap(state_, taken.state_);
     return *this;
   }
   ~request() {
@@ -98,7 +101,7 @@ public:
   }
   /// Turns the loop once, if this thread may, and says whether it has ended.
   bool test();
-  /// Waits for the end, and throws `comm::error` if it failed.
+  /// Waits for the end, and throws `comm::error` if it failed. The completion belongs to the request.
   completion& wait() & {
     result().outcome.check();
     return state_->result;
@@ -111,6 +114,7 @@ public:
     return state_->result;
   }
   completion result() && { return std::move(result()); }
+  /// As `ticket::cancel`.
   void cancel() const;
 
 private:
@@ -123,7 +127,7 @@ private:
   detail::request_end* state_ = nullptr;
 };
 
-/// Waits until all have ended, then throws the first failure, if there is one.
+/// Waits until all have ended, then throws the first failure, if there is one. An empty one counts as a failure.
 void wait_all(std::span<request> requests);
 
 namespace detail {
@@ -153,6 +157,8 @@ public:
   }
   ticket start(std::function<void(completion&)> callback);
   ticket start(deliver_function deliver, void* owner, std::uint64_t response);
+  /// Refuses to start where it could not wait, even if the operation would end at once.
+  request start_for_waiting();
 
 private:
   static request_end* submit(request_state* state);
@@ -164,11 +170,12 @@ private:
 
 }  // namespace detail
 
-/// An operation that has not started. Set its options, then end the chain with `post`, `then` or `start`.
-/// A bad argument is reported like any other failure, by the completion.
+/// An operation that has not started. Set its options, then end the chain with `post`, `then`, `start` or `wait`.
+/// A bad argument is reported like any other failure, by the completion. Dropped unstarted, it has no effect.
 template <class Result>
 class [[nodiscard]] operation {
 public:
+  /// For libcomm alone.
   explicit operation(detail::request_state* state) noexcept : base_{state} {}
 
   /// Fails with `errc::timed_out` after `limit`. A send that timed out may still have been delivered.
@@ -199,12 +206,15 @@ public:
     return std::move(*this);
   }
 
-  /// Starts it. `self`'s behavior gets a `Result` or a `comm::failed`.
+  /// Starts it. `self`, an actor of this process or its handle, gets a `Result` or a `comm::failed` as mail.
+  /// It is kept alive until then. If it quits, its unmatched receives are cancelled; any other operation runs on, and
+  /// still borrows its memory. Throws `errc::invalid_argument` for a null handle.
   template <class Self>
   ticket post(Self&& self) && {
     return detail::actor_delivery<Result>::post(base_, self);
   }
-  /// Starts it. `on_done(Result&)` or `on_failure(comm::failed&)` runs in `self`, an event-based actor.
+  /// Starts it. `on_done(Result&)` or `on_failure` runs in `self`, an event-based actor; the second takes a
+  /// `comm::failed&` or a `caf::error&`. Call it only in `self`'s own handlers.
   template <class Self, class OnDone, class OnFailure>
   ticket then(Self* self, OnDone on_done, OnFailure on_failure) && {
     return detail::actor_delivery<Result>::then(base_, self, std::move(on_done), std::move(on_failure));
@@ -216,7 +226,12 @@ public:
   }
   /// Starts it, for code outside actors.
   request start() && { return base_.start(); }
-  /// Starts it. `callback` runs on the loop, never inside this call, and may start further operations.
+  /// Starts it, and then does as `request::wait` or `request::result`. In a handler or a callback on the loop, both
+  /// throw `errc::would_deadlock` and start nothing.
+  completion wait() && { return base_.start_for_waiting().wait(); }
+  completion result() && { return base_.start_for_waiting().result(); }
+  /// Starts it. `callback` runs on the loop, never inside this call, and may start further operations. On a
+  /// thread of the library's it must not throw; otherwise its exception leaves the call that turns the loop.
   ticket start(std::function<void(completion&)> callback) && { return base_.start(std::move(callback)); }
 
 private:

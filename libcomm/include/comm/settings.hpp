@@ -1,8 +1,10 @@
+// The settings of a rank or a worker. See docs/settings.md.
 #pragma once
 
 #include <chrono>
 #include <cstddef>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,7 +25,7 @@ enum class idle_policy {
 
 enum class log_level { off, error, warning, info, debug };
 
-/// How large messages cross a link that also has remote memory.
+/// How large data crosses within a host, where `cma` works.
 enum class bulk_method {
   automatic,  ///< whichever the endpoint measures to be fastest
   read,       ///< the receiver reads the sender's memory
@@ -31,16 +33,17 @@ enum class bulk_method {
   copy,       ///< frames through the link
 };
 
-/// Each field is also the variable `COMM_<FIELD>`; `comm-info` lists them with their meanings.
+/// Each field is also the variable `COMM_<FIELD>`; `comm-info` lists them with their meanings. It is a plain value:
+/// a job or worker copies it at its start.
 struct settings {
   /// As a threshold: never.
   static constexpr std::size_t never = std::numeric_limits<std::size_t>::max();
 
   /// The drivers that may be used; empty leaves the choice to the library.
-  std::vector<std::string> transports;
+  std::vector<std::string> transports{};
   /// Entries such as "tcp:5us" and "cma:8G" that replace a driver's own estimates.
-  std::vector<std::string> latency;
-  std::vector<std::string> bandwidth;
+  std::vector<std::string> latency{};
+  std::vector<std::string> bandwidth{};
   bool direct = true;
   idle_policy idle = idle_policy::adaptive;
   duration descriptor_interval = std::chrono::microseconds{50};
@@ -63,17 +66,22 @@ struct settings {
   duration shutdown_timeout = std::chrono::seconds{10};
 
   /// Names of network interfaces, or subnets such as "10.1.0.0/16"; empty allows all.
-  std::vector<std::string> interfaces;
-  std::string ofi_provider;
-  std::string ofi_device;
+  std::vector<std::string> interfaces{};
+  std::string ofi_provider{};
+  std::string ofi_device{};
 
   log_level log = log_level::warning;
+  /// The file for a timeline of the job; empty for none.
+  std::string trace{};
+  /// The rank that waits for a debugger.
+  std::optional<int> hold{};
 
   /// The defaults, overridden by `COMM_*` variables. Throws `comm::error` on a bad value, and warns on standard
   /// error of an unknown name.
   static settings from_environment();
 
-  /// Sets one field from text, as the variable `name` would.
+  /// Sets one field from text, as the variable `name` would. Gives `errc::not_found` for an unknown name, and
+  /// `errc::invalid_argument` for a bad value, which changes nothing.
   [[nodiscard]] status set(std::string_view name, std::string_view value);
 
   /// Refuses fields that code has set to what no variable could.

@@ -11,8 +11,9 @@ struct startup {
   int rank = 0;
   int size = 1;
   /// Copies each rank's `mine` into `all`, in rank order, as `MPI_Allgather` does. `mine` has the same length on
-  /// every rank. It is called a few times while the job is constructed, and carries the job's key.
-  std::function<void(std::span<const std::byte> mine, std::span<std::byte> all)> allgather;
+  /// every rank. It is called a few times by the job's constructor, on its thread, and carries the job's key.
+  /// What it throws leaves that constructor.
+  std::function<void(std::span<const std::byte> mine, std::span<std::byte> all)> allgather{};
 };
 
 }  // namespace comm

@@ -1,6 +1,9 @@
+// Failures. What takes time reports them in its completion; what answers at once throws `comm::error`, or gives a
+// `status` where its declaration shows one.
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -8,7 +11,7 @@
 
 namespace comm {
 
-/// Why an operation failed. The numbers are stable.
+/// Why an operation failed. The numbers are stable, and later releases may add more.
 enum class errc : std::uint8_t {
   ok = 0,
   invalid_argument,  ///< a bad rank, size, setting or handle
@@ -41,6 +44,7 @@ std::string_view name_of(errc code) noexcept;
 class status {
 public:
   status() noexcept = default;
+  /// With `errc::ok` it is a success, and the message is dropped.
   status(errc code, std::string message);
 
   [[nodiscard]] bool ok() const noexcept { return failure_ == nullptr; }
@@ -63,7 +67,11 @@ private:
   std::shared_ptr<const failure> failure_;
 };
 
-/// Thrown where no status can be returned: by constructors, and by `status::check`.
+/// The name; for a failed status, "NAME: message".
+std::ostream& operator<<(std::ostream& out, errc code);
+std::ostream& operator<<(std::ostream& out, const status& outcome);
+
+/// Thrown by calls that answer at once, by `request::wait`, and by `status::check`.
 class error : public std::runtime_error {
 public:
   error(errc code, const std::string& message) : std::runtime_error{message}, code_{code} {}

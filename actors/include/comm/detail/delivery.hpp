@@ -11,14 +11,6 @@ namespace comm::detail {
 template <class Result>
 ticket start_for_actor(operation_base& operation, caf::abstract_actor* owner, caf::message_id response);
 
-template <class Self>
-caf::abstract_actor* actor_behind(const Self& self) {
-  if constexpr (std::is_convertible_v<Self, caf::abstract_actor*>)
-    return self;
-  else
-    return caf::actor_cast<caf::abstract_actor*>(self);
-}
-
 template <class Result>
 struct actor_delivery {
   template <class Self>
@@ -28,9 +20,14 @@ struct actor_delivery {
 
   template <class Self, class OnDone, class OnFailure>
   static ticket then(operation_base& operation, Self* self, OnDone on_done, OnFailure on_failure) {
-    const auto response = compat::expect_response(
-        *self, caf::behavior{[f = std::move(on_done)](Result& result) mutable { f(result); },
-                             [f = std::move(on_failure)](failed& failure) mutable { f(failure); }});
+    const auto response =
+        compat::expect_response(*self, caf::behavior{[f = std::move(on_done)](Result& result) mutable { f(result); },
+                                                     [f = std::move(on_failure)](failed& failure) mutable {
+                                                       if constexpr (std::is_invocable_v<OnFailure&, failed&>)
+                                                         f(failure);
+                                                       else
+                                                         f(failure.reason);
+                                                     }});
     return start_for_actor<Result>(operation, self, response);
   }
 

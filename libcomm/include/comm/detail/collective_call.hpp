@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <comm/buffer.hpp>
+#include <comm/detail/borrowing.hpp>
 #include <comm/reduction.hpp>
 
 namespace comm::detail {
@@ -79,22 +80,23 @@ struct collective_call {
 
 template <class In, class Out>
 collective_call make_collective(collective kind, In& input, Out& output, int root = 0) {
-  using element = std::ranges::range_value_t<Out>;
-  static_assert(std::is_same_v<std::ranges::range_value_t<In>, element>,
+  using element = element_of<Out>;
+  static_assert(std::is_same_v<element_of<In>, element>,
                 "a collective's input and output must have the same type of element");
-  static_assert(std::ranges::output_range<Out, element>, "a collective's output must not be constant");
+  static_assert(std::ranges::output_range<decltype(elements_of(output)), element>,
+                "a collective's output must not be constant");
   collective_call call;
   call.kind = kind;
   call.type = element_type::of<element>();
-  call.input = std::as_bytes(std::span{input});
-  call.output = std::as_writable_bytes(std::span{output});
+  call.input = std::as_bytes(elements_of(input));
+  call.output = std::as_writable_bytes(elements_of(output));
   call.root = root;
   return call;
 }
 
 template <class In, class Out, class Operation>
 collective_call make_reduction(collective kind, In& input, Out& output, Operation operation, int root = 0) {
-  using element = std::ranges::range_value_t<Out>;
+  using element = element_of<Out>;
   constexpr reduction which = reduction_of<Operation>;
   static_assert(std::is_invocable_r_v<element, Operation&, const element&, const element&>,
                 "a reduction's operation must take two elements and give one");

@@ -53,7 +53,8 @@ public:
 
 protected:
   /// CAF 1 tells an actor only of the links that others make to it, through `add_backlink`.
-  virtual void on_link(bool linked, caf::abstract_actor& local) = 0;
+  enum class link_change { made, removed };
+  virtual void on_link(link_change change, caf::abstract_actor& local) = 0;
 
 private:
   void force_close_mailbox() final {}

@@ -42,18 +42,19 @@ public:
 
   void add_link(caf::abstract_actor* other) final {
     mirror_link(*other);
-    on_link(true, *other);
+    on_link(link_change::made, *other);
   }
   void remove_link(caf::abstract_actor* other) final {
     mirror_unlink(*other);
-    on_link(false, *other);
+    on_link(link_change::removed, *other);
   }
   /// What the peer has done on its side, which must not be told back to it.
   void mirror_link(caf::abstract_actor& local) { actor_proxy::add_link(&local); }
   void mirror_unlink(caf::abstract_actor& local) { actor_proxy::remove_link(&local); }
 
 protected:
-  virtual void on_link(bool linked, caf::abstract_actor& local) = 0;
+  enum class link_change { made, removed };
+  virtual void on_link(link_change change, caf::abstract_actor& local) = 0;
 };
 
 inline std::string name_of(const caf::abstract_actor& actor) {

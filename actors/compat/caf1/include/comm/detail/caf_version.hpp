@@ -95,15 +95,18 @@ bool fields(Inspector& f, T& object, Fields&... members) {
   (std::index_sequence_for<Fields...>{});
 }
 
-/// One line of a typed actor's interface: `caf::typed_actor<comm::handles<int(add_atom, int, int)>>`.
+namespace detail {
 template <class Signature>
 struct handles_type;
 template <class Result, class... Inputs>
 struct handles_type<Result(Inputs...)> {
   using type = caf::result<Result>(Inputs...);
 };
+}  // namespace detail
+
+/// One line of a typed actor's interface: `caf::typed_actor<comm::handles<int(add_atom, int, int)>>`.
 template <class Signature>
-using handles = typename handles_type<Signature>::type;
+using handles = typename detail::handles_type<Signature>::type;
 
 /// The state of a stateful actor.
 template <class Self>
@@ -115,11 +118,12 @@ auto& state_of(Self* self) {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-/// Has `self` call `handler(caf::error&)` for errors that answer no request, and for `caf::exit_msg`.
+/// Has `self` call `handler(caf::error&)` for errors that answer no request.
 template <class Self, class Handler>
 void on_error(Self* self, Handler handler) {
   self->set_error_handler(std::move(handler));
 }
+/// Has `self` call `handler(caf::exit_msg&)` in place of ending.
 template <class Self, class Handler>
 void on_exit_message(Self* self, Handler handler) {
   self->set_exit_handler(std::move(handler));

@@ -23,15 +23,18 @@ typename Inspector::result_type fields(Inspector& f, T& /*object*/, Fields&... m
   return f(members...);
 }
 
-/// One line of a typed actor's interface: `caf::typed_actor<comm::handles<int(add_atom, int, int)>>`.
+namespace detail {
 template <class Signature>
 struct handles_type;
 template <class Result, class... Inputs>
 struct handles_type<Result(Inputs...)> {
   using type = typename caf::replies_to<Inputs...>::template with<Result>;
 };
+}  // namespace detail
+
+/// One line of a typed actor's interface: `caf::typed_actor<comm::handles<int(add_atom, int, int)>>`.
 template <class Signature>
-using handles = typename handles_type<Signature>::type;
+using handles = typename detail::handles_type<Signature>::type;
 
 /// The state of a stateful actor.
 template <class Self>
@@ -39,11 +42,12 @@ auto& state_of(Self* self) {
   return self->state;
 }
 
-/// Has `self` call `handler(caf::error&)` for errors that answer no request, and for `caf::exit_msg`.
+/// Has `self` call `handler(caf::error&)` for errors that answer no request.
 template <class Self, class Handler>
 void on_error(Self* self, Handler handler) {
   self->set_error_handler(std::move(handler));
 }
+/// Has `self` call `handler(caf::exit_msg&)` in place of ending.
 template <class Self, class Handler>
 void on_exit_message(Self* self, Handler handler) {
   self->set_exit_handler(std::move(handler));

@@ -1,0 +1,60 @@
+#include "libcomm/insight/board.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+
+#include "libcomm/memory/shared_file.hpp"
+#include "libcomm/os/host.hpp"
+
+namespace comm::detail {
+
+board::board() = default;
+board::~board() = default;
+
+void board::publish(const placement& where) {
+  const std::size_t rows = static_cast<std::size_t>(where.size) + board_layout::guest_rows;
+  file_ =
+      std::make_unique<shared_file>(shared_file::create(board_label, sizeof(board_layout) + rows * sizeof(peer_row)));
+  // So that opening it through /proc/PID/fd gives no way to write. The kernel keeps other users out of that folder.
+  ::fchmod(file_->fd(), S_IRUSR);
+
+  auto* layout = reinterpret_cast<board_layout*>(file_->memory().data());
+  head_ = &layout->head;
+  use_slots(layout->slots);
+  rows_ = {reinterpret_cast<peer_row*>(layout + 1), rows};
+  head_->pid = ::getpid();
+  // Until the ranks have met, a hash of their key is all that they have in common.
+  head_->job = fingerprint_of(bytes_view{where.job_key});
+  head_->rank = where.rank;
+  head_->size = where.size;
+  head_->host.assign(host_name());
+  head_->program.assign(program_invocation_short_name);
+  head_->launcher.assign(where.launcher);
+  head_->started = head_->last_turn = duration{std::chrono::steady_clock::now().time_since_epoch()}.count();
+  std::atomic_ref{head_->version}.store(board_version, std::memory_order_release);  // [published]
+}
+
+void board::use_slots(std::span<wait_slot> slots) {
+  free_ = std::make_unique_for_overwrite<wait_slot*[]>(slots.size());
+  free_end_ = free_.get();
+  untouched_ = slots;
+}
+
+void board::withdraw() noexcept {
+  if (file_) file_->close_descriptor();
+}
+
+void board::reveal(int peer) noexcept {
+  if (static_cast<std::size_t>(peer) < rows_.size())
+    head_->rows_used = std::max(head_->rows_used, static_cast<std::uint32_t>(peer) + 1);
+}
+
+wait_slot* board::take_untouched() noexcept {
+  ++head_->slots_used;
+  return std::exchange(untouched_, untouched_.subspan(1)).data();
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+
+#include "libcomm/bootstrap/bootstrap.hpp"
+#include "libcomm/insight/board_layout.hpp"
+
+namespace comm::detail {
+
+class shared_file;
+
+/// The writer's side of a board. Until it is published, and past its limits, what is written goes nowhere.
+class board {
+public:
+  board();
+  board(const board&) = delete;
+  board& operator=(const board&) = delete;
+  ~board();
+
+  /// Before any row is handed out. Throws `comm::error`.
+  void publish(const placement& where);
+  /// Readers no longer find it.
+  void withdraw() noexcept;
+
+  [[nodiscard]] bool is_published() const noexcept { return !rows_.empty(); }
+  [[nodiscard]] board_head& head() const noexcept { return *head_; }
+  /// Any thread may ask, but only the loop may write.
+  [[nodiscard]] peer_row& row(int peer) noexcept {
+    return static_cast<std::size_t>(peer) < rows_.size() ? rows_[peer] : unseen_row_;
+  }
+  /// Makes readers look as far as this peer's row.
+  void reveal(int peer) noexcept;
+
+  /// Null if there is none left.
+  wait_slot* take_slot() noexcept {
+    if (free_end_ != free_.get()) return *--free_end_;
+    return untouched_.empty() ? nullptr : take_untouched();
+  }
+  void give_back(wait_slot& slot) noexcept {
+    slot.kind = wait_kind::none;
+    *free_end_++ = &slot;
+  }
+
+protected:
+  void use_slots(std::span<wait_slot> slots);
+
+private:
+  wait_slot* take_untouched() noexcept;
+
+  std::unique_ptr<wait_slot*[]> free_;
+  wait_slot** free_end_ = nullptr;
+  std::span<wait_slot> untouched_;
+  board_head* head_ = &unseen_head_;
+  std::span<peer_row> rows_;
+  std::unique_ptr<shared_file> file_;
+  board_head unseen_head_{};
+  peer_row unseen_row_{};
+};
+
+}  // namespace comm::detail

@@ -1,0 +1,19 @@
+// COMM_HOLD: one rank waits for a debugger, and the others wait for it.
+#pragma once
+
+#include <comm/settings.hpp>
+
+#include "libcomm/bootstrap/bootstrap.hpp"
+
+namespace comm::detail {
+
+/// With a rank to hold, the settings in which no deadline of the job's own passes.
+settings with_deadlines_for_hold(settings config);
+
+/// Whether this is the rank to hold. Throws `comm::error` if the job has no such rank.
+bool is_held(const settings& config, const placement& where);
+
+/// Prints the pid, and returns once a debugger has attached and lets the process go on.
+void wait_for_debugger(int rank);
+
+}  // namespace comm::detail

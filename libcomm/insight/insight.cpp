@@ -1,0 +1,51 @@
+#include "libcomm/insight/insight.hpp"
+
+#include "libcomm/insight/timeline.hpp"
+
+namespace comm::detail {
+
+void peer_meter::trace_sent_tag(std::uint32_t context, std::uint64_t tag, std::size_t size) const {
+  trace_->sent(peer_, {message_kind::tags, context, tag, size});
+}
+
+std::uint64_t peer_meter::trace_arrived_tag() const {
+  return trace_->arrived(peer_, message_kind::tags);
+}
+
+void peer_meter::trace_matched_tag(std::uint64_t number, std::uint32_t context, std::uint64_t tag,
+                                   std::size_t size) const {
+  trace_->received(peer_, number, {message_kind::tags, context, tag, size});
+}
+
+void peer_meter::trace_sent_mail(std::uint64_t actor, std::size_t size) const {
+  trace_->sent(peer_, {message_kind::mail, 0, actor, size});
+}
+
+void peer_meter::trace_delivered_mail(std::uint64_t actor, std::size_t size) const {
+  trace_->received(peer_, trace_->arrived(peer_, message_kind::mail), {message_kind::mail, 0, actor, size});
+}
+
+insight::insight() = default;
+insight::~insight() = default;
+
+void insight::use(std::unique_ptr<timeline> trace) {
+  trace_ = std::move(trace);
+  if (is_published()) return;
+  own_slots_.resize(board_layout::slot_count);
+  use_slots(own_slots_);
+}
+
+void insight::trace_began(const wait_slot& slot) {
+  trace_->began(slot);
+}
+
+void insight::trace_ended(const wait_slot& slot) {
+  trace_->ended(slot);
+}
+
+shown_wait::shown_wait(insight& view, wait_kind kind, int peer, std::uint64_t actor)
+    : view_{view}, slot_{view.begin_wait([&](wait_slot& slot) {
+        slot = {.kind = kind, .peer = peer, .tag = actor};
+      })} {}
+
+}  // namespace comm::detail

@@ -1,0 +1,102 @@
+// What a worker's parts call so that `comm-top` and `COMM_TRACE` see them. Only on the loop, unless a call says so.
+#pragma once
+
+#include "libcomm/insight/board.hpp"
+
+namespace comm::detail {
+
+class timeline;
+
+/// Counts, and traces if that is on, the messages to and from one peer.
+class peer_meter {
+public:
+  peer_meter(peer_row& row, timeline* trace, int peer) noexcept : row_{&row}, trace_{trace}, peer_{peer} {}
+
+  [[nodiscard]] peer_row& row() const noexcept { return *row_; }
+  [[nodiscard]] bool is_tracing() const noexcept { return trace_ != nullptr; }
+
+  void sent_tag(std::uint32_t context, std::uint64_t tag, std::size_t size) const {
+    row_->sent.add(size);
+    if (trace_ != nullptr) trace_sent_tag(context, tag, size);
+  }
+  /// Gives its place among the peer's tagged messages, by which a trace ties it to its send; 0 without a trace.
+  [[nodiscard]] std::uint64_t arrived_tag(std::size_t size) const {
+    row_->received.add(size);
+    return trace_ != nullptr ? trace_arrived_tag() : 0;
+  }
+  void matched_tag(std::uint64_t number, std::uint32_t context, std::uint64_t tag, std::size_t size) const {
+    if (number != 0) trace_matched_tag(number, context, tag, size);
+  }
+  void sent_mail(std::uint64_t actor, std::size_t size) const {
+    row_->sent.add(size);
+    if (trace_ != nullptr) trace_sent_mail(actor, size);
+  }
+  void delivered_mail(std::uint64_t actor, std::size_t size) const {
+    row_->received.add(size);
+    if (trace_ != nullptr) trace_delivered_mail(actor, size);
+  }
+
+private:
+  [[gnu::cold]] void trace_sent_tag(std::uint32_t context, std::uint64_t tag, std::size_t size) const;
+  [[nodiscard, gnu::cold]] std::uint64_t trace_arrived_tag() const;
+  [[gnu::cold]] void trace_matched_tag(std::uint64_t number, std::uint32_t context, std::uint64_t tag,
+                                       std::size_t size) const;
+  [[gnu::cold]] void trace_sent_mail(std::uint64_t actor, std::size_t size) const;
+  [[gnu::cold]] void trace_delivered_mail(std::uint64_t actor, std::size_t size) const;
+
+  peer_row* row_;
+  timeline* trace_;
+  int peer_;
+};
+
+/// A worker's board, and its timeline if it has one.
+class insight : public board {
+public:
+  insight();
+  ~insight();
+
+  /// Before any meter is made.
+  void use(std::unique_ptr<timeline> trace);
+  [[nodiscard]] timeline* trace() const noexcept { return trace_.get(); }
+  /// Any thread.
+  [[nodiscard]] peer_meter meter_for(int peer) noexcept { return {row(peer), trace(), peer}; }
+
+  /// Shows a wait, which `fill(wait_slot&)` describes, until `end_wait`. Null if the board has no room.
+  template <class Fill>
+  wait_slot* begin_wait(Fill fill) {
+    wait_slot* slot = take_slot();
+    if (slot == nullptr) return nullptr;
+    fill(*slot);
+    if (trace_) trace_began(*slot);
+    return slot;
+  }
+  void end_wait(wait_slot& slot) {
+    if (trace_) trace_ended(slot);
+    give_back(slot);
+  }
+
+private:
+  [[gnu::cold]] void trace_began(const wait_slot& slot);
+  [[gnu::cold]] void trace_ended(const wait_slot& slot);
+
+  std::unique_ptr<timeline> trace_;
+  /// For a trace without a board.
+  std::vector<wait_slot> own_slots_;
+};
+
+/// Shows, for its own life, that an actor waits for a reply or that mail waits for an actor.
+class shown_wait {
+public:
+  shown_wait(insight& view, wait_kind kind, int peer, std::uint64_t actor);
+  shown_wait(const shown_wait&) = delete;
+  shown_wait& operator=(const shown_wait&) = delete;
+  ~shown_wait() {
+    if (slot_ != nullptr) view_.end_wait(*slot_);
+  }
+
+private:
+  insight& view_;
+  wait_slot* slot_;
+};
+
+}  // namespace comm::detail

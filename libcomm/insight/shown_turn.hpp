@@ -1,0 +1,31 @@
+#pragma once
+
+#include "libcomm/insight/insight.hpp"
+#include "libcomm/insight/timeline.hpp"
+
+namespace comm::detail {
+
+/// Shows, for its own life, that the loop runs an actor's handlers or a callback.
+class shown_turn {
+public:
+  /// `who` is an actor's id, or `board_head::in_callback`.
+  shown_turn(insight& view, std::uint64_t who) noexcept : view_{view}, who_{who} {
+    view.head().running = who;
+    if (view.trace() != nullptr) [[unlikely]]
+      since_ = view.trace()->now();
+  }
+  shown_turn(const shown_turn&) = delete;
+  shown_turn& operator=(const shown_turn&) = delete;
+  ~shown_turn() {
+    view_.head().running = 0;
+    if (view_.trace() != nullptr) [[unlikely]]
+      view_.trace()->ran(who_, since_);
+  }
+
+private:
+  insight& view_;
+  std::uint64_t who_;
+  time_point since_;
+};
+
+}  // namespace comm::detail

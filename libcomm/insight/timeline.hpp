@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "libcomm/insight/board_layout.hpp"
+#include "libcomm/insight/trace_file.hpp"
+#include "libcomm/log.hpp"
+
+namespace comm::detail {
+
+/// Each reaches a peer in the order sent, so both sides can number its messages alike, with nothing on the wire.
+enum class message_kind : std::uint8_t { tags, mail };
+
+/// A message, as the trace shows it.
+struct message_facts {
+  message_kind kind;
+  std::uint32_t context;
+  /// For mail, the actor that it is for.
+  std::uint64_t tag;
+  std::size_t size;
+};
+
+/// One rank's part of a trace, in the Trace Event Format. It gathers events, and writes them when there are many or
+/// when it is told to. If that fails it warns once and records no more.
+class timeline {
+public:
+  timeline(const time_source& time, const placement& where, const logger& log)
+      : time_{time}, rank_{where.rank}, size_{where.size}, log_{log} {}
+
+  /// Nothing is recorded before. Throws `comm::error`.
+  void open(const std::string& path, std::uint64_t job, std::uint64_t root);
+  /// If another rank is writing, it asks for a later call instead.
+  void flush() noexcept;
+  void close() noexcept;
+  /// Called when there is something to flush, and not again before that has been done.
+  std::function<void()> on_unwritten;
+
+  [[nodiscard]] time_point now() const noexcept { return time_.now(); }
+  void sent(int peer, const message_facts& message);
+  /// Gives the number by which `received` ties the message to its send.
+  std::uint64_t arrived(int peer, message_kind kind) { return ++counts_[{peer, kind}].arrived; }
+  void received(int peer, std::uint64_t number, const message_facts& message);
+  /// `who` is an actor's id, or `board_head::in_callback`.
+  void ran(std::uint64_t who, time_point since);
+  void began(const wait_slot& wait) { mark_wait('b', wait); }
+  void ended(const wait_slot& wait) { mark_wait('e', wait); }
+
+private:
+  enum class direction { out, in };
+
+  struct count {
+    std::uint64_t sent = 0;
+    std::uint64_t arrived = 0;
+  };
+
+  void write(if_locked policy) noexcept;
+  void mark_message(direction way, int peer, std::uint64_t number, const message_facts& message);
+  void mark_wait(char phase, const wait_slot& wait);
+  /// `members` is JSON that starts with a comma, or nothing.
+  void add(char phase, std::string_view name, time_point when, std::string_view members);
+
+  const time_source& time_;
+  int rank_;
+  int size_;
+  std::uint64_t root_ = 0;
+  logger log_;
+  std::optional<trace_file> file_;
+  std::string unwritten_;
+  bool flush_is_due_ = false;
+  std::map<std::pair<int, message_kind>, count> counts_;
+};
+
+}  // namespace comm::detail

@@ -1,0 +1,130 @@
+#include "libcomm/insight/trace_file.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <charconv>
+
+#include "libcomm/os/host.hpp"
+
+namespace comm::detail {
+namespace {
+
+constexpr std::string_view closing = "\n]}\n";
+constexpr std::size_t longest_event = 2048;
+
+class file_lock {
+public:
+  file_lock(const descriptor& file, const std::string& path, if_locked policy) : fd_{file.get()} {
+    while (!held_) {
+      held_ = ::flock(fd_, policy == if_locked::wait ? LOCK_EX : LOCK_EX | LOCK_NB) == 0;
+      if (held_ || errno == EWOULDBLOCK) return;
+      if (errno != EINTR) system_failure("lock the trace " + path).check();
+    }
+  }
+  file_lock(const file_lock&) = delete;
+  file_lock& operator=(const file_lock&) = delete;
+  ~file_lock() { ::flock(fd_, LOCK_UN); }
+
+  explicit operator bool() const noexcept { return held_; }
+
+private:
+  int fd_;
+  bool held_ = false;
+};
+
+template <class Number>
+std::string member(const char* name, Number value) {
+  return std::string{"\""} + name + "\":\"" + std::to_string(value) + '"';
+}
+
+template <class Number>
+Number member_in(std::string_view line, const char* name) {
+  const std::string start = std::string{"\""} + name + "\":\"";
+  Number value{};
+  if (const auto at = line.find(start); at != std::string_view::npos)
+    std::from_chars(line.data() + at + start.size(), line.data() + line.size(), value);
+  return value;
+}
+
+}  // namespace
+
+trace_file::trace_file(std::string path, std::uint64_t job, time_point now)
+    : path_{std::move(path)},
+      job_mark_{"{\"otherData\":{" + member("libcomm_job", job)},
+      file_{checked_descriptor(::open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666),
+                               "open the trace " + path_ + " (COMM_TRACE)")},
+      origin_{now} {
+  if (struct stat facts{}; ::fstat(file_.get(), &facts) != 0 || !S_ISREG(facts.st_mode))
+    throw error{errc::invalid_argument, "the trace " + path_ + " is no regular file (COMM_TRACE)"};
+  const file_lock turn{file_, path_, if_locked::wait};
+  const duration wall = std::chrono::system_clock::now().time_since_epoch();
+  if (const std::string line = read_first_line(); !line.empty()) {
+    // Ranks of one host share the steady clock exactly; others have only the time of day.
+    origin_ = member_in<std::uint64_t>(line, "host") == host_id()
+                  ? time_point{duration{member_in<std::int64_t>(line, "steady_ns")}}
+                  : now - (wall - duration{member_in<std::int64_t>(line, "unix_ns")});
+    return;
+  }
+  if (::ftruncate(file_.get(), 0) != 0) system_failure("empty the trace " + path_).check();
+  // The list starts with a harmless event, so that every later one can start with a comma.
+  write_at(0, job_mark_ + ',' + member("host", host_id()) + ',' +
+                  member("steady_ns", duration{now.time_since_epoch()}.count()) + ',' +
+                  member("unix_ns", wall.count()) + R"(},"displayTimeUnit":"ns","traceEvents":[)" + '\n' +
+                  R"({"ph":"M","pid":1,"name":"process_sort_index","args":{"sort_index":0}})" + std::string{closing})
+      .check();
+}
+
+std::string trace_file::read_at(std::size_t offset, std::size_t size) const {
+  std::string text(size, '\0');
+  text.resize(std::max<ssize_t>(::pread(file_.get(), text.data(), size, static_cast<off_t>(offset)), 0));
+  return text;
+}
+
+std::size_t trace_file::end_of_events() const {
+  const auto size = static_cast<std::size_t>(::lseek(file_.get(), 0, SEEK_END));
+  const std::size_t start = size - std::min(size, longest_event);
+  const std::string tail = read_at(start, size - start);
+  if (tail.ends_with(closing)) return size - closing.size();
+  // A rank was killed as it wrote.
+  const std::size_t last_comma = tail.rfind(",\n");
+  if (last_comma == std::string::npos) throw error{errc::mismatch, "something else has changed the trace " + path_};
+  return start + last_comma;
+}
+
+std::string trace_file::read_first_line() const {
+  const std::string text = read_at(0, longest_event);
+  return text.starts_with(job_mark_) ? text.substr(0, text.find('\n')) : "";
+}
+
+status trace_file::write_at(std::size_t offset, std::string_view text) const {
+  // A write beyond this limit would raise SIGXFSZ.
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + text.size() > limit.rlim_cur)
+    return {errc::exhausted, "cannot write the trace " + path_ + ": a file may have only " +
+                                 std::to_string(limit.rlim_cur) + " bytes (raise that with ulimit -f)"};
+  for (std::size_t done = 0; done < text.size();) {
+    const auto count = ::pwrite(file_.get(), text.data() + done, text.size() - done, static_cast<off_t>(offset + done));
+    if (count < 0 && errno != EINTR) return system_failure("write the trace " + path_);
+    done += std::max<ssize_t>(count, 0);
+  }
+  return {};
+}
+
+bool trace_file::append(std::string_view events, if_locked policy) {
+  const file_lock turn{file_, path_, policy};
+  if (!turn) return false;
+  if (read_first_line().empty())
+    throw error{errc::mismatch, "another job has taken over the trace " + path_ + " (give each its own COMM_TRACE)"};
+  const std::size_t start = end_of_events();
+  const status outcome = write_at(start, std::string{events}.append(closing));
+  const std::size_t end = outcome.ok() ? start + events.size() : start;
+  if (!outcome.ok()) write_at(end, closing).check();
+  if (::ftruncate(file_.get(), static_cast<off_t>(end + closing.size())) != 0)
+    system_failure("cut the trace " + path_).check();
+  outcome.check();
+  return true;
+}
+
+}  // namespace comm::detail
