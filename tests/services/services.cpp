@@ -34,9 +34,9 @@ std::optional<outcome> in_failing_job(const std::string& options, const script& 
   const std::string test = std::filesystem::read_symlink("/proc/self/exe");
   std::string name = doctest::getContextOptions()->currentTest->m_name;
   std::ranges::replace(name, ',', '?');
-  return test::run(
-      {COMM_BIN_DIR "/comm-run", "-n", "3", "--keep-going", "env", options, test, "--minimal", "--test-case=" + name},
-      {.environment = {{"LIBCOMM_TEST_RANK", "1"}}});
+  const std::string launcher = COMM_BIN_DIR "/comm-run";
+  return test::run({launcher, "-n", "3", "--keep-going", "env", options, test, "--minimal", "--test-case=" + name},
+                   {.environment = {{"LIBCOMM_TEST_RANK", "1"}}});
 }
 
 void await_exit(const stage& on) {

@@ -11,6 +11,12 @@ using detail::bytes;
 using detail::bytes_view;
 using detail::dice;
 
+/// An option changes its operation in place, so one can be set outside a chain.
+template <class Result>
+operation<Result>&& options_of(operation<Result>& work) noexcept {
+  return std::move(work);
+}
+
 /// What the seed has decided for all programs.
 struct setup {
   std::vector<settings> configs;
@@ -69,7 +75,7 @@ public:
   template <class Result>
   attempt& launch(int rank, std::string name, operation<Result> work, unsigned odds, on_end ended) {
     attempt& record = begin(rank, std::move(name));
-    if (const auto limit = draw_interruption(record, odds)) static_cast<void>(std::move(work).timeout(*limit));
+    if (const auto limit = draw_interruption(record, odds)) static_cast<void>(options_of(work).timeout(*limit));
     record.handle = std::move(work).start(callback_for(record, std::move(ended)));
     return record;
   }

@@ -109,7 +109,7 @@ private:
     const bool borrows = random_.one_in(2);
     if (borrows) item.borrowed.assign(data.view().begin(), data.view().end());
     auto work = stage_.job().world(item.from).send(item.to, item.tag, borrows ? source_data{item.borrowed} : data);
-    if (item.synchronous) static_cast<void>(std::move(work).synchronous());
+    if (item.synchronous) static_cast<void>(options_of(work).synchronous());
     const std::string name = "send of message " + std::to_string(number_in(item.tag)) + " to " +
                              std::to_string(item.to) + " (" + std::to_string(item.size) + " bytes)";
     sent_.push_back(&item);
@@ -176,8 +176,8 @@ private:
   template <class Result>
   void post(receive& wish, const std::string& what, operation<Result> work, std::function<void(completion&)> then,
             bool may_interrupt = true) {
-    static_cast<void>(std::move(work).mask(wish.mask));
-    if (wish.survives_deaths) static_cast<void>(std::move(work).survive_deaths());
+    static_cast<void>(options_of(work).mask(wish.mask));
+    if (wish.survives_deaths) static_cast<void>(options_of(work).survive_deaths());
     const std::string name = what + " " + std::to_string(wish.order) + " from " + std::to_string(wish.source);
     wish.call = &stage_.launch(wish.rank, name, std::move(work), may_interrupt ? odds_ : 0,
                                [this, &wish, then = std::move(then)](auto& call, completion& end) {
