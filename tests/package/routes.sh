@@ -49,7 +49,7 @@ route_install() {
   [[ -f $(echo moved/lib*/libcomm/libcomm-pmix.so) ]] || fail "the PMIx plug-in is not installed"
 
   printf '%s\0' moved/include/comm/*.hpp |
-    xargs -0 -n 1 -P "$jobs" g++ -std=c++20 -fsyntax-only -Wall -Wextra -Werror -I moved/include -x c++-header ||
+    xargs -0 -n 1 -P "$jobs" g++ -std=c++20 -fsyntax-only -Wall -Wextra -Werror -I moved/include -x c++ /dev/null -include ||
     fail "a public header does not compile alone"
 }
 
