@@ -131,7 +131,7 @@ void on_exit_message(Self* self, Handler handler) {
 
 #pragma GCC diagnostic pop
 
-/// `self->mail(...)`: end it with `send`, `request` or `delegate`, after `urgent` or `delay` if wanted.
+/// `self->mail(...)`: end it with `send`, `request`, `delegate` or `delay(time).send`, after `urgent` if wanted.
 /// `self` is an actor's pointer or a `caf::scoped_actor`.
 template <class Self, class... Values>
 auto mail(Self* self, Values&&... values) {

@@ -66,25 +66,35 @@ inline caf::duration caf_duration(caf::duration time) {
   return time;
 }
 
+/// Can only be sent: CAF 0.17 delays neither requests nor delegations.
 template <caf::message_priority Priority, class Self, class... Values>
-class [[nodiscard]] outgoing_mail {
+class [[nodiscard]] delayed_mail {
 public:
-  outgoing_mail(Self& self, std::tuple<Values...> values, duration delay = {})
+  delayed_mail(Self& self, std::tuple<Values...> values, duration delay)
       : self_{self}, values_{std::move(values)}, delay_{delay} {}
-
-  auto urgent() && {
-    return outgoing_mail<caf::message_priority::high, Self, Values...>{self_, std::move(values_), delay_};
-  }
-  outgoing_mail delay(duration time) && { return {self_, std::move(values_), time}; }
 
   template <class Handle>
   void send(const Handle& to) && {
-    with_values([&](auto&&... each) {
-      if (delay_ == duration{})
-        self_.template send<Priority>(to, std::move(each)...);
-      else
-        self_.template delayed_send<Priority>(to, delay_, std::move(each)...);
-    });
+    std::apply([&](auto&... each) { self_.template delayed_send<Priority>(to, delay_, std::move(each)...); }, values_);
+  }
+
+private:
+  Self& self_;
+  std::tuple<Values...> values_;
+  duration delay_;
+};
+
+template <caf::message_priority Priority, class Self, class... Values>
+class [[nodiscard]] outgoing_mail {
+public:
+  outgoing_mail(Self& self, std::tuple<Values...> values) : self_{self}, values_{std::move(values)} {}
+
+  auto urgent() && { return outgoing_mail<caf::message_priority::high, Self, Values...>{self_, std::move(values_)}; }
+  auto delay(duration time) && { return delayed_mail<Priority, Self, Values...>{self_, std::move(values_), time}; }
+
+  template <class Handle>
+  void send(const Handle& to) && {
+    with_values([&](auto&&... each) { self_.template send<Priority>(to, std::move(each)...); });
   }
   template <class Handle, class Timeout>
   auto request(const Handle& to, Timeout timeout) && {
@@ -106,7 +116,6 @@ private:
 
   Self& self_;
   std::tuple<Values...> values_;
-  duration delay_;
 };
 
 template <class... Blocks>
@@ -119,8 +128,8 @@ void register_block(caf::actor_system_config& config) {
 
 }  // namespace detail::compat
 
-/// CAF 1's `self->mail(...)`: end it with `send`, `request` or `delegate`, after `urgent` or `delay` if wanted.
-/// `self` is an actor's pointer or a `caf::scoped_actor`.
+/// CAF 1's `self->mail(...)`: end it with `send`, `request`, `delegate` or `delay(time).send`, after `urgent` if
+/// wanted. `self` is an actor's pointer or a `caf::scoped_actor`.
 template <class Self, class... Values>
 auto mail(Self* self, Values&&... values) {
   return detail::compat::outgoing_mail<caf::message_priority::normal, Self, std::decay_t<Values>...>{
