@@ -64,4 +64,15 @@ function(comm_link_test name)
   endforeach()
 endfunction()
 
+# Without a plug-in its cases drop out of many suites, which must not pass unnoticed.
+foreach(plugin ofi pmix)
+  string(TOUPPER COMM_WITH_${plugin} wish)
+  if(${wish} AND NOT TARGET comm-${plugin})
+    add_test(NAME ${plugin}-plug-in COMMAND sh -c "echo 'its library was not found: install it, or pass -D${wish}=OFF'; false")
+  elseif(NOT ${wish})
+    add_test(NAME ${plugin}-plug-in COMMAND "${CMAKE_COMMAND}" -E echo "skipped: all cases of ${plugin}, as ${wish} is off")
+    set_tests_properties(${plugin}-plug-in PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+  endif()
+endforeach()
+
 comm_add_parts()

@@ -249,28 +249,33 @@ TEST_CASE("a pool actor stays on the pool when the loop wakes it, and gets its c
 }
 
 TEST_CASE("a failed operation reaches its continuation, with the buffer") {
-  in_roots({1}, [](self_ptr self, comm::team team) {
+  bool was_told = false;
+  in_roots({1}, [&](self_ptr self, comm::team team) {
     team.send(7, 0, comm::buffer{5})
         .id(42)
         .then(
             self, [](comm::sent&) { FAIL_CHECK("there is no such rank"); },
-            [](comm::failed& failure) {
+            [&](comm::failed& failure) {
+              was_told = true;
               CHECK(contains(comm::to_status(failure.reason).message(), "no rank 7"));
               CHECK((failure.reason == comm::errc::invalid_argument));
               CHECK((failure.id == 42 && failure.data.size() == 5));
             });
   });
+  if (is_rank()) CHECK(was_told);
 }
 
 TEST_CASE("an actor's exit cancels its unmatched receives") {
-  in_roots({1}, [](self_ptr self, comm::team team) {
+  std::string got;
+  in_roots({1}, [&](self_ptr self, comm::team team) {
     const auto quitter = self->spawn([team](self_ptr child) { team.recv(0, 5).post(child); });
-    comm::monitor(self, quitter, [=](const caf::error&) {
-      team.send(0, 5, std::string_view{"kept"}).then(self, [=](comm::sent&) {
-        team.recv(0, 5).timeout(60s).then(self, [](comm::received& message) { CHECK(message.data.text() == "kept"); });
+    comm::monitor(self, quitter, [=, &got](const caf::error&) {
+      team.send(0, 5, std::string_view{"kept"}).then(self, [=, &got](comm::sent&) {
+        team.recv(0, 5).timeout(60s).then(self, [&got](comm::received& message) { got = message.data.text(); });
       });
     });
   });
+  if (is_rank()) CHECK(got == "kept");
 }
 
 TEST_CASE("waiting inside a handler is an error") {

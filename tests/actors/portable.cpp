@@ -201,7 +201,8 @@ void ask_until_none_is_left(self_ptr self, const caf::actor& other, int left) {
 }
 
 TEST_CASE("a timeout still fires among many that were cancelled") {
-  in_roots({1}, [](self_ptr self, const comm::team&) {
+  bool timed_out = false;
+  in_roots({1}, [&timed_out](self_ptr self, const comm::team&) {
     const auto other = self->spawn([](self_ptr slow) -> caf::behavior {
       return {[](int number) { return number; }, [slow, kept = std::make_shared<caf::response_promise>()](
                                                      caf::get_atom) { return *kept = slow->make_response_promise(); }};
@@ -209,9 +210,10 @@ TEST_CASE("a timeout still fires among many that were cancelled") {
     comm::mail(self, caf::get_atom_v)
         .request(other, 300ms)
         .then([](int) { FAIL_CHECK("nobody answers this"); },
-              [](const caf::error& problem) { CHECK((problem == caf::sec::request_timeout)); });
+              [&timed_out](const caf::error& problem) { timed_out = problem == caf::sec::request_timeout; });
     ask_until_none_is_left(self, other, 500);
   });
+  if (is_rank()) CHECK(timed_out);
 }
 
 }  // namespace

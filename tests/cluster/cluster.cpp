@@ -28,7 +28,7 @@ std::vector<cluster> clusters() {
   else
     MESSAGE("skipped: built without libfabric");
   if (HAVE_PMIX)
-    all.push_back({"mpirun", "tcp"});
+    all.push_back({"mpirun", "tcp", {foreign_code}});
   else
     MESSAGE("skipped: built without PMIx");
   return all;
@@ -57,7 +57,8 @@ TEST_CASE("a job lives between MPI_Init and MPI_Finalize") {
   if (!can_isolate()) return;
   const outcome result =
       run(isolated({"mpirun.openmpi", "--allow-run-as-root", "--host", "localhost:3", "--bind-to", "none", "--mca",
-                    "pml", "ob1", "--mca", "btl", "self,vader", "-n", "3", INSIDE_MPI}));
+                    "pml", "ob1", "--mca", "btl", "self,vader", "-n", "3", INSIDE_MPI}),
+          {foreign_code});
   INFO(result);
   CHECK(result.status == 0);
   CHECK(sorted_lines_of(result.out) == three_greetings);

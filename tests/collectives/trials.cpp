@@ -144,7 +144,7 @@ private:
     add("gather", input, is_root ? whole : std::vector<affine>{}, sum_before(each, rank_), 0, [&](auto in, auto out) {
       return uneven_ ? team_.gather(in, out, is_root ? each : counts{}, root_) : team_.gather(in, out, root_);
     });
-    // Uneven ones overlap anyhow, and not as MPI's rule for it has them.
+    // In place with uneven shares, the input starts at element 1, not at the rank's own offset as MPI requires.
     add("allgather", input, whole, uneven_ ? 1 : sum_before(each, rank_), 0,
         [&](auto in, auto out) { return uneven_ ? team_.allgather(in, out, each) : team_.allgather(in, out); });
   }

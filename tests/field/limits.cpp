@@ -88,7 +88,7 @@ TEST_CASE("with any limit on memory, the launcher and the demos either work or n
     });
   }
   // The launcher keeps an unfinished line for each rank.
-  const command talkers = ranks(8, shell("ulimit -Sv unlimited; head -c 900000 /dev/zero; sleep 0.1"));
+  const command talkers = ranks(8, shell("ulimit -Sv unlimited; head -c 900000 /dev/zero; sleep 30"));
   const std::string limit = "--as=" + std::to_string(least_for("as", comm_run, 64 << 10) + mib) + ":unlimited";
   check_names(run(command{"prlimit", limit} + talkers), "out of memory");
 }

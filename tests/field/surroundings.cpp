@@ -62,7 +62,8 @@ TEST_CASE("ranks stay asleep after one peer has closed its endpoint and another 
     CHECK(eventually([&] { return rank.worker().progress() == 0 && !rank.worker().wait(50ms); }));
     const auto before = cpu_time();
     check_failure(outcome_of(world.recv((world.rank() + 1) % 3, 3).timeout(200ms)), errc::timed_out);
-    CHECK((cpu_time() - before) / 1ms < 15);
+    const auto used = cpu_time() - before;
+    if (can_measure_use()) CHECK(used / 1ms < 15);
     CHECK(rank.finish().message() == "");
   });
 }
@@ -77,7 +78,7 @@ TEST_CASE("barriers on 2, 5 and 16 ranks that share one CPU cost no time slices"
     world.allreduce(std::span{&microseconds, 1}, sum).start().wait();
     if (world.rank() == 0) std::cerr << world.size() << " ranks: " << microseconds << " us of CPU a rank and barrier";
     // A rank that spins until the scheduler takes the CPU away uses a millisecond or more.
-    CHECK(microseconds < (is_sanitized ? 900 : 400));
+    if (can_measure_use()) CHECK(microseconds < 400);
   };
   if (is_rank()) return static_cast<void>(in_job({}, body));
 

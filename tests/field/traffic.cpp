@@ -58,9 +58,13 @@ TEST_CASE("a flood of tiny messages before any receive stays within the budgets,
   const bool is_full_size = std::getenv("COMM_TRANSPORTS") == nullptr && !is_sanitized;
   const std::uint64_t count = is_full_size ? 2'000'000 : 50'000;
   const auto body = [&](const side& s) {
-    // A sanitizer keeps what is freed, and libfabric fills its pools at the first traffic.
-    const auto resident = [] { return is_sanitized || uses("ofi") ? 0 : memory_in_use().second; };
-    const std::int64_t before = resident();
+    const std::int64_t before = memory_in_use().second;
+    const auto check_growth = [&](std::int64_t bound) {
+      if (uses("ofi"))
+        MESSAGE("skipped: a flood's memory on ofi, since libfabric fills its pools at the first traffic");
+      else if (can_measure_use())
+        CHECK(memory_in_use().second - before < bound);
+    };
     std::uint64_t accepted = 0;
     if (s.leads) {
       std::uint64_t refused = 0;
@@ -73,14 +77,14 @@ TEST_CASE("a flood of tiny messages before any receive stays within the budgets,
         if (tag % 64 == 0) s.own.progress();
       }
       while (s.own.progress() != 0) continue;
-      CHECK(resident() - before < 3 * std::int64_t{4 * mib});
+      check_growth(3 * std::int64_t{4 * mib});
       s.nudge();
       sleep_until(s.own, [&] { return accepted + refused == count; });
       CHECK(accepted * 256 <= (1 + 4) * mib);
       return s.tell(accepted);
     }
     s.await();
-    CHECK(resident() - before < 3 * std::int64_t{mib});
+    check_growth(3 * std::int64_t{mib});
     check_failure(outcome_of(s.peers.recv(s.other, count - 1)), errc::overloaded, {"rank 0", "COMM_TAG_BUDGET"});
     for (std::uint64_t least = 0;; ++accepted) {
       std::uint64_t value = 0;
@@ -119,7 +123,12 @@ TEST_CASE("a collective names a rank with another root, one that does not call, 
       for (const int other : {0, 1, 2}) world.recv(other, 0).start().wait();
       return;
     }
-    check_failure(outcome_of(copies[1].barrier().timeout(world.rank() == 0 ? 500ms : 1h)), errc::timed_out, {"rank 3"});
+    // Rank 0's clock starts only when the other two have called.
+    if (world.rank() == 0)
+      for (const int other : {1, 2}) world.recv(other, 0).start().wait();
+    request barrier = copies[1].barrier().timeout(world.rank() == 0 ? 500ms : 1h).start();
+    if (world.rank() != 0) world.send(0, 0).start().wait();
+    check_failure(barrier.result().outcome, errc::timed_out, {"rank 3"});
     world.send(3, 0).start().wait();
     check_failure(outcome_of(world.allreduce(values, sum)), errc::mismatch,
                   {"rank 3 has finished without calling collective 4"});

@@ -22,6 +22,12 @@ inline bool can_limit_memory() {
   return !is_sanitized;
 }
 
+/// Says so if a check has to be skipped.
+inline bool can_measure_use() {
+  if (is_sanitized) MESSAGE("skipped: the bounds on memory and CPU time, which a sanitizer distorts");
+  return !is_sanitized;
+}
+
 /// The first figure is the address space, and the second what is resident.
 inline std::pair<std::int64_t, std::int64_t> memory_in_use() {
   std::int64_t mapped = 0;

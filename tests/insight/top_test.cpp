@@ -79,7 +79,7 @@ TEST_CASE("comm-top shows credit, backlog and unexpected messages, on each link"
     CHECK(sender.get<int>("backlog.bytes") == 36 * 768);
     // TCP gathers all but the first until the sender's next turn.
     const int unexpected = receiver.get<int>("unexpected.messages");
-    CHECK((link == "shm" ? unexpected == 64 : unexpected <= 64));
+    CHECK((link == "shm" ? unexpected == 64 : unexpected >= 1 && unexpected <= 64));
     CHECK(receiver.get<int>("unexpected.bytes") == unexpected * 768);
     const ptree& pending = ranks.back().second.get_child("pending");
     REQUIRE(pending.size() == 20);

@@ -33,7 +33,9 @@ void check_arrow(const arrow& each) {
   CHECK(send.get<int>("args.peer") == receive.get<int>("pid") - 1);
   CHECK(receive.get<int>("args.peer") == send.get<int>("pid") - 1);
   CHECK(send.get<double>("ts") <= receive.get<double>("ts"));
-  for (const char* fact : {"args.bytes", "args.tag", "args.actor"}) CHECK(send.get(fact, "") == receive.get(fact, ""));
+  CHECK(send.get<int>("args.bytes") == receive.get<int>("args.bytes"));
+  CHECK((send.get_child_optional("args.tag") || send.get_child_optional("args.actor")));
+  for (const char* fact : {"args.tag", "args.actor"}) CHECK(send.get(fact, "") == receive.get(fact, ""));
 }
 
 TEST_CASE("a trace has an arrow from each send to its own receive, and replaces an older one") {

@@ -11,4 +11,5 @@ if(TARGET comm-ofi)
 endif()
 
 add_test(NAME kills COMMAND soak-kills --seed 1 --seeds 16)
-set_tests_properties(kills PROPERTIES TIMEOUT 600)
+# Some kills come too late, but a run in which most do has shown nothing.
+set_tests_properties(kills PROPERTIES TIMEOUT 600 FAIL_REGULAR_EXPRESSION " 1[2-6] too late to kill")

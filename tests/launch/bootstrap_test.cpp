@@ -12,12 +12,9 @@ namespace {
 
 using variables = std::map<std::string, std::string>;
 
-/// PMIx and MPI leak, and their threads are opaque to ThreadSanitizer.
-const variables foreign_code{{"ASAN_OPTIONS", "detect_leaks=0"}, {"TSAN_OPTIONS", "report_bugs=0"}};
-
 outcome run_under(const command& launcher, int count, const command& words, variables environment = {}) {
   const scratch_directory scratch;
-  environment.insert(foreign_code.begin(), foreign_code.end());
+  if (launcher.front() == "mpirun.openmpi") environment.insert(foreign_code.begin(), foreign_code.end());
   environment["TMPDIR"] = scratch.path();
   return run(isolated(launcher + command{"-n", std::to_string(count)} + words), {.environment = environment});
 }

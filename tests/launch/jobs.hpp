@@ -13,6 +13,10 @@ inline const std::string comm_run = COMM_BIN_DIR "/comm-run";
 inline const std::string rank_program = RANK_PROGRAM;
 inline const command whole_job{rank_program, "join", "exchange", "show", "goodbye"};
 
+/// For jobs with PMIx or MPI, which leak, and whose threads are opaque to ThreadSanitizer.
+inline const std::map<std::string, std::string> foreign_code{{"ASAN_OPTIONS", "detect_leaks=0"},
+                                                             {"TSAN_OPTIONS", "report_bugs=0"}};
+
 inline command ranks(int count, const command& rest) {
   return command{comm_run, "-n", std::to_string(count)} + rest;
 }
@@ -59,9 +63,9 @@ inline command isolated(const command& words) {
   return command{"unshare", "--net", "--mount"} + as_root + shell(R"(ip link set lo up && exec "$@")", words);
 }
 
-/// Says so if a test has to be skipped. Root can always make namespaces.
+/// Says so if a test has to be skipped.
 inline bool can_isolate() {
-  const bool can = ::geteuid() == 0 || run(isolated({"true"})).status == 0;
+  const bool can = run(isolated({"true"})).status == 0;
   if (!can) MESSAGE("skipped: this user cannot make a network namespace");
   return can;
 }

@@ -70,7 +70,11 @@ public:
   /// Waits for all that were started, checks that they made one job, and gives its key.
   std::string finish(int size) {
     std::string output;
-    for (auto& rank : started_) output += rank.wait().out;
+    for (auto& rank : started_) {
+      const outcome end = rank.wait();
+      CHECK_MESSAGE(end.status == 0, end);
+      output += end.out;
+    }
     started_.clear();
     return check_one_job(output, size, "rendezvous");
   }
@@ -85,7 +89,7 @@ TEST_CASE("ranks meet in any order, and two runs with one key get different job 
   venue place;
   const command announced{rank_program, "pid", "join", "exchange=200000", "show", "goodbye"};
   for (const int rank : {3, 1, 0, 2})
-    place.start(rank, 4, {}, shell(R"("$@" | { read; echo started >&2; cat; })", announced))
+    place.start(rank, 4, {}, shell(R"(set -o pipefail; "$@" | { read; echo started >&2; cat; })", announced))
         .wait_for_error_line("started");
   const auto first_key = place.finish(4);
   for (const int rank : {0, 1, 2, 3}) place.start(rank, 4);
@@ -107,7 +111,8 @@ TEST_CASE("ranks meet by IPv6, by name, and from two hosts") {
   const scratch_directory scratch;
   const variables shared{{"COMM_KEY", "k"}, {"COMM_SIZE", "3"}};
   for (const std::string address : {"[::1]:7000", "localhost:7000"}) {
-    const auto script = "for r in 0 1 2; do COMM_RENDEZVOUS=" + address + R"( COMM_RANK=$r "$@" & done; wait)";
+    const auto script = "for r in 0 1 2; do COMM_RENDEZVOUS=" + address + R"( COMM_RANK=$r "$@" & all+=($!); done
+      for each in "${all[@]}"; do wait $each || exit; done)";
     check_one_job(run(isolated(shell(script, whole_job)), {.environment = shared}), 3, "rendezvous");
   }
 
@@ -121,11 +126,13 @@ TEST_CASE("ranks meet by IPv6, by name, and from two hosts") {
       ip link add far type veth peer name near netns $PPID
       ip address add 10.77.0.2/24 dev far; ip link set far up; mount --bind far /etc/hosts; touch wired
       COMM_RANK=1 "$@"' bash "$@" &
+    far=$!
     until [ -e wired ]; do sleep 0.01; done
     ip address add 10.77.0.1/24 dev near; ip link set near up
-    COMM_RANK=0 "$@" & COMM_RANK=2 "$@"; wait)";
+    COMM_RANK=0 "$@" & COMM_RANK=2 "$@"; wait $!; wait $far)";
   const auto result = run(isolated(shell(two_hosts, whole_job)), {.environment = shared});
   INFO(result);
+  CHECK(result.status == 0);
   for (const auto* line : {"rank 0 of 3 local 0 of 2", "rank 1 of 3 local 0 of 1", "rank 2 of 3 local 1 of 2"})
     CHECK(contains(result.out, line));
 }

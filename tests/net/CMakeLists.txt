@@ -9,8 +9,6 @@ target_link_libraries(net_link_cases PUBLIC net_rig)
 comm_test(net-tcp SOURCES tcp.cpp tcp_hosts.cpp LIBRARIES net_link_cases)
 
 if(NOT TARGET comm_ofi_driver)
-  add_test(NAME net-ofi COMMAND "${CMAKE_COMMAND}" -E echo "skipped: built without libfabric")
-  set_tests_properties(net-ofi PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
   return()
 endif()
 
@@ -18,5 +16,8 @@ add_library(net_memory_rig STATIC memory_rig.cpp)
 target_link_libraries(net_memory_rig PUBLIC net_rig)
 
 comm_test(net-ofi SOURCES ofi.cpp LIBRARIES net_link_cases net_memory_rig comm_ofi_loader)
+# Only a process's first case sees libfabric being loaded.
+add_test(NAME net-ofi-loading COMMAND test-net-ofi "--test-case=neither loading*")
+set_tests_properties(net-ofi-loading PROPERTIES TIMEOUT 300 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 comm_test(net-ofi-strict SOURCES ofi_strict.cpp strict_layer.cpp LIBRARIES net_memory_rig comm_ofi_driver)
 target_link_options(test-net-ofi-strict PRIVATE LINKER:--wrap=fi_getinfo,--wrap=fi_fabric)

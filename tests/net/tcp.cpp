@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <set>
 
+#include "tests/field/usage.hpp"
 #include "tests/net/remote.hpp"
 #include "transports/tcp/handshake.hpp"
 #include "transports/tcp/stream.hpp"
@@ -147,7 +148,7 @@ TEST_CASE("idle peers hold no buffers") {
     hub[peer].frames.clear();
   }
   spokes.clear();  // the hub has not heard of it yet
-  CHECK(allocated() < count * tcp::max_frame / 4);
+  if (can_measure_use()) CHECK(allocated() < count * tcp::max_frame / 4);
 }
 
 TEST_CASE("a job on one host listens on loopback only") {

@@ -202,18 +202,18 @@ TEST_CASE("a channel carries a wrong type, a failure and an early stop to its ot
 }
 
 TEST_CASE("a channel's reader hears of the writer's death") {
-  in_roots({.ranks = 2, .keep_going = true, .survivors = 1}, [](caf::event_based_actor* self, team members) {
+  std::string heard;
+  in_roots({.ranks = 2, .keep_going = true, .survivors = 1}, [&heard](caf::event_based_actor* self, team members) {
     const channel<int> way{"way"};
     const auto die_later = [](int n) { return n < 100000 ? n : (die(), 0); };
     if (members.rank() == 1)
       return count_to(endless).map("work", die_later).to(way).with({.ranks = {1}}).start(self, members, {});
     way.read(
-        self, members, [](int) {},
-        [](const status& outcome) {
-          CHECK(contains(outcome.message(), "channel \"way\" lost its writer"));
-          CHECK(contains(outcome.message(), "rank 1"));
-        });
+        self, members, [](int) {}, [&heard](const status& outcome) { heard = outcome.message(); });
   });
+  if (!is_rank()) return;
+  CHECK(contains(heard, "channel \"way\" lost its writer"));
+  CHECK(contains(heard, "rank 1"));
 }
 
 // The two programs of the next test, which share nothing but the channel's name.

@@ -189,7 +189,7 @@ TEST_CASE("a factory runs once for each replica, on its rank alone") {
     const auto calls = std::make_shared<std::atomic<int>>(0);
     const collector got;
     const auto make = [=](const replica& self) {
-      ++*calls;
+      CHECK(++*calls == 1);
       CHECK(self.rank == members.rank());
       return [given = std::make_unique<int>(10 * self.rank + self.count)] {
         return *given != 0 ? std::optional{std::exchange(*given, 0)} : std::nullopt;

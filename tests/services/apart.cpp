@@ -18,14 +18,14 @@ constexpr std::string_view key = "open sesame";
 
 using variables = std::map<std::string, std::string>;
 
-/// True in a copy of the test that `cast_as` has started, once it has played its role.
+/// True in a copy of the test that `start_role` has started, once it has played its role.
 bool plays_one_of(const std::map<std::string, script>& roles, int exit_code = 0) {
   const char* role = std::getenv(role_variable);
   if (role != nullptr) CHECK(play(roles.at(role)) == exit_code);
   return role != nullptr;
 }
 
-process cast_as(const std::string& role, variables environment = {}, const command& launcher = {}) {
+process start_role(const std::string& role, variables environment = {}, const command& launcher = {}) {
   std::string name = doctest::getContextOptions()->currentTest->m_name;
   std::ranges::replace(name, ',', '?');
   environment[role_variable] = role;
@@ -151,18 +151,18 @@ TEST_CASE("processes on one host meet, move to shared memory, and come, go and r
   };
   if (plays_one_of({{"host", host_guests}, {"guest", guest}, {"mortal", mortal}, {"faithful", faithful}})) return;
 
-  auto host = cast_as("host", at("127.0.0.1:0"));
+  auto host = start_role("host", at("127.0.0.1:0"));
   const std::string port = port_of(host);
-  CHECK(cast_as("mortal", at("127.0.0.1:" + port)).wait().status == 128 + SIGKILL);
-  auto first = cast_as("guest", at("127.0.0.1:" + port));
-  auto second = cast_as("guest", at("localhost:" + port));
+  CHECK(start_role("mortal", at("127.0.0.1:" + port)).wait().status == 128 + SIGKILL);
+  auto first = start_role("guest", at("127.0.0.1:" + port));
+  auto second = start_role("guest", at("localhost:" + port));
   ends_well(first);
   ends_well(second);
 
-  auto last = cast_as("faithful", at("127.0.0.1:" + port));
+  auto last = start_role("faithful", at("127.0.0.1:" + port));
   last.wait_for_line("bereft");
   host.wait();
-  auto restarted = cast_as("host", at("127.0.0.1:" + port));
+  auto restarted = start_role("host", at("127.0.0.1:" + port));
   CHECK(port_of(restarted) == port);
   ends_well(last);
   ends_well(restarted);
@@ -185,15 +185,15 @@ TEST_CASE("a wrong key, a bad address, a port in use and a closed port each have
     CHECK_SAYS(failure_of(connect(on.ranks, address, key).result()), "unreachable: cannot connect to " + address);
   };
   if (plays_one_of({{"both", both}})) return;
-  auto player = cast_as("both");
+  auto player = start_role("both");
   ends_well(player);
 }
 
 TEST_CASE("handles work among all the ranks of two jobs that have met") {
   if (plays_one_of({{"host", host_guests}, {"guest", visit_all_ranks}})) return;
   for (const char* transports : {"shm,cma", "tcp"}) {
-    auto host = cast_as("host", at("127.0.0.1:0", transports), two_ranks());
-    auto guest = cast_as("guest", at("127.0.0.1:" + port_of(host), transports), two_ranks());
+    auto host = start_role("host", at("127.0.0.1:0", transports), two_ranks());
+    auto guest = start_role("guest", at("127.0.0.1:" + port_of(host), transports), two_ranks());
     ends_well(guest);
     ends_well(host);
   }
@@ -221,11 +221,11 @@ TEST_CASE("a handle passes from one guest to another through a listener, and out
   if (plays_one_of({{"host", host_guests}, {"first", first}, {"second", second}})) return;
 
   for (const char* transports : {"shm,cma", "tcp"}) {
-    auto host = cast_as("host", at("127.0.0.1:0", transports));
+    auto host = start_role("host", at("127.0.0.1:0", transports));
     const variables place = at("127.0.0.1:" + port_of(host), transports);
-    auto one = cast_as("first", place);
+    auto one = start_role("first", place);
     one.wait_for_line("published");
-    auto two = cast_as("second", place);
+    auto two = start_role("second", place);
     CHECK(two.wait_for_line("met ") == "met " + std::to_string(one.pid()));
     host.signal(SIGKILL);
     ends_well(two);
@@ -244,10 +244,10 @@ TEST_CASE("a process of another user is refused without the key, and with it is 
     MESSAGE("skipped: only root can be two users");
     return;
   }
-  auto host = cast_as("host", at("127.0.0.1:0"));
+  auto host = start_role("host", at("127.0.0.1:0"));
   variables place = at("127.0.0.1:" + port_of(host));
   place["LIBCOMM_TEST_AS_NOBODY"] = "1";
-  auto visitor = cast_as("guest", place);
+  auto visitor = start_role("guest", place);
   ends_well(visitor);
   ends_well(host);
 }
@@ -256,7 +256,7 @@ TEST_CASE("two jobs on different hosts open ports for all their ranks when they 
   if (plays_one_of({{"host", host_guests}, {"guest", visit_all_ranks}}) || !can_make_hosts()) return;
   on_two_hosts({address_on_cable("1"),
                 [](remote& far) {
-                  auto host = cast_as("host", at("0.0.0.0:7000"), two_ranks());
+                  auto host = start_role("host", at("0.0.0.0:7000"), two_ranks());
                   port_of(host);
                   far->nudge();
                   far.join();
@@ -264,7 +264,7 @@ TEST_CASE("two jobs on different hosts open ports for all their ranks when they 
                 }},
                {address_on_cable("2"), [](const wire& near) {
                   near.await();
-                  auto guest = cast_as("guest", at("10.7.0.1:7000"), two_ranks());
+                  auto guest = start_role("guest", at("10.7.0.1:7000"), two_ranks());
                   ends_well(guest);
                 }});
 }
@@ -285,14 +285,14 @@ TEST_CASE("a busy host stays alive, and a silent one is declared dead") {
   if (plays_one_of({{"rank", rank}}) || !can_make_hosts()) return;
   on_two_hosts({address_on_cable("1"),
                 [](remote& far) {
-                  auto zero = cast_as("rank", as_rank(0));
+                  auto zero = start_role("rank", as_rank(0));
                   zero.wait_for_line("connected");
                   ip("link set one down");
                   ends_well(zero);
                   far.join();
                 }},
                {address_on_cable("2"), [](const wire&) {
-                  auto one = cast_as("rank", as_rank(1));
+                  auto one = start_role("rank", as_rank(1));
                   ends_well(one);
                 }});
 }
@@ -316,7 +316,7 @@ TEST_CASE("a rank whose network drops all packets ends in time with a full send 
       return place;
     };
     const auto near = [&](remote& far) {
-      auto zero = cast_as("rank", as(0));
+      auto zero = start_role("rank", as(0));
       zero.wait_for_line("connected");
       ip("neighbour replace 10.7.0.2 dev one lladdr 02:00:00:00:00:99 nud permanent");
       zero.write("\n");
@@ -325,7 +325,7 @@ TEST_CASE("a rank whose network drops all packets ends in time with a full send 
       far.join();
     };
     const auto far = [&](const wire&) {
-      auto one = cast_as("rank", as(1));
+      auto one = start_role("rank", as(1));
       ends_well(one);
     };
     on_two_hosts({address_on_cable("1"), near}, {address_on_cable("2"), far});
@@ -340,14 +340,14 @@ TEST_CASE("an abort ends ranks that have no launcher") {
   if (plays_one_of({{"rank", rank}}, 1) || !can_make_hosts()) return;
   on_two_hosts({address_on_cable("1"),
                 [](remote& far) {
-                  const outcome zero = cast_as("rank", as_rank(0)).wait();
+                  const outcome zero = start_role("rank", as_rank(0)).wait();
                   INFO(zero);
                   REQUIRE(zero.status == 0);
                   REQUIRE(contains(zero.err, "rank 1 aborted the job: no licence"));
                   far.join();
                 }},
                {address_on_cable("2"), [](const wire&) {
-                  auto one = cast_as("rank", as_rank(1));
+                  auto one = start_role("rank", as_rank(1));
                   ends_well(one);
                 }});
 }

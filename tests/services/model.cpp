@@ -115,6 +115,7 @@ TEST_CASE("actors that have ended leave no memory behind") {
     const auto before = live_and_end(22);
     const auto after = live_and_end(20);
     // An actor or a proxy takes more than 500 bytes.
+    if (!can_measure_use()) return;
     for (const int rank : {0, 1}) CHECK(after[rank] - before[rank] < 1000 * 200);
   });
 }
@@ -190,16 +191,17 @@ TEST_CASE("a producer that waits for room keeps both ranks small") {
     CHECK(value_of(on.ask<int>(slow, order::tally_v)) == count);
     std::cout << "peak resident MB of producer and consumer: " << peak(0) / megabyte << ", " << peak(1) / megabyte
               << '\n';
+    if (!can_measure_use()) return;
     for (const int rank : {0, 1}) CHECK(peak(rank) - before[rank] < 60 * megabyte);
   });
   if (result) show_measurements(*result);
 }
 
-TEST_CASE("a flood of 64 KiB messages at an actor that takes 1 ms for each stays within the budget on both sides") {
+TEST_CASE("a flood of 64 KiB messages at an actor that is stuck stays within the budget on both sides") {
   on_stage({.environment = {{"COMM_MAIL_BUDGET", "1M"}, {"COMM_BACKLOG_LIMIT", "8M"}}}, [](const stage& on) {
     const std::array residents{on.hire(0), on.hire(1)};
     const auto peak = [&](int rank) { return value_of(on.ask<std::int64_t>(residents[rank], order::peak_v)); };
-    const auto slow = value_of(on.ask<caf::actor>(residents[1], order::breed_v, duration{1ms}));
+    const auto slow = value_of(on.ask<caf::actor>(residents[1], order::breed_v, order::gate_v));
     const std::array before{peak(0), peak(1)};
     const std::string payload(64 << 10, 'x');
     constexpr int count = 3000;
@@ -208,12 +210,13 @@ TEST_CASE("a flood of 64 KiB messages at an actor that takes 1 ms for each stays
       // Mail from a thread other than the loop's is counted only when the loop takes it.
       if (number % 20 == 0) value_of(on.ask<int>(residents[0], order::tally_v));
     }
+    value_of(on.ask(residents[1], order::gate_v));
     ask_for_room(on.self, slow);
     on.next<room>();
     const int accepted = value_of(on.ask<int>(slow, order::tally_v));
     REQUIRE(accepted < count);
     for (int refused = accepted; refused < count; ++refused) CHECK_SAYS(describe(on.next<caf::error>()), "overloaded");
-    if (is_sanitized) return;
+    if (!can_measure_use()) return;
     const std::int64_t libfabric_pools = uses("ofi") ? 50 * megabyte : 0;
     CHECK(peak(0) - before[0] < 24 * megabyte + libfabric_pools);
     CHECK(peak(1) - before[1] < 12 * megabyte + libfabric_pools);

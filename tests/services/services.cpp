@@ -35,8 +35,12 @@ std::optional<outcome> in_failing_job(const std::string& options, const script& 
   std::string name = doctest::getContextOptions()->currentTest->m_name;
   std::ranges::replace(name, ',', '?');
   const std::string launcher = COMM_BIN_DIR "/comm-run";
-  return test::run({launcher, "-n", "3", "--keep-going", "env", options, test, "--minimal", "--test-case=" + name},
-                   {.environment = {{"LIBCOMM_TEST_RANK", "1"}}});
+  const outcome result =
+      test::run({launcher, "-n", "3", "--keep-going", "env", options, test, "--minimal", "--test-case=" + name},
+                {.environment = {{"LIBCOMM_TEST_RANK", "1"}}});
+  INFO(result);
+  check_no_fault(result);
+  return result;
 }
 
 void await_exit(const stage& on) {

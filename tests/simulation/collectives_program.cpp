@@ -8,7 +8,7 @@ namespace {
 
 using kind = collective_model::kind;
 
-/// Beyond it, every collective is called once, and nothing that would connect all pairs.
+/// Above this many ranks each collective is called once, and none that connects all pairs.
 constexpr int most_ranks_for_chance = 64;
 
 struct step;

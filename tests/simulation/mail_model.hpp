@@ -24,7 +24,7 @@ public:
     int target;
     /// The consumer that passes its detours on.
     int relay;
-    /// Its letters are these and those between.
+    /// The indices of its first and last letter.
     int first = 0;
     int last = 0;
     bool is_monitored = false;

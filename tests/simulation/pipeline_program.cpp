@@ -37,7 +37,7 @@ public:
     sink_window_ = is_heavy ? 1 : random_.pick<std::size_t>({1, 2, 8});
     for (int count = is_heavy ? 1 : random_.between(0, 3); count > 0; --count) draw_stage(is_heavy);
     if (random_.one_in(4)) ending_ = random_.pick({ending::thrown, ending::sink_stops, ending::job_stops});
-    // A root has to end soon after a stop, and the tags keep it for long.
+    // A root must end soon after the job stops, but the tags program keeps it running.
     if (ending_ == ending::job_stops && stage.shape().has_tags) ending_ = ending::sink_stops;
     last_item_ = random_.below(items_ + 1);
     if (stage.shape().spares_first_rank) make_survivable();

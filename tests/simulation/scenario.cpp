@@ -65,6 +65,8 @@ void favour_splits(scenario& plan) {
   }
 }
 
+enum class subject { tags, memory, collectives, mail, pipeline };
+
 scenario draw_scenario(const soak_case& which) {
   dice random{which.seed};
   scenario made;
@@ -72,17 +74,17 @@ scenario draw_scenario(const soak_case& which) {
     if (wanted) made.programs.emplace_back(name, make);
     return wanted;
   };
-  const int main = which.ranks != 0 ? 2 : random.below(5);
-  const auto chosen = [&](int number) { return main == number || (which.ranks == 0 && random.one_in(6)); };
-  made.shape.has_tags = add_if(chosen(0), "tags", make_tags_program);
-  add_if(chosen(1), "memory", make_memory_program);
-  const bool has_collectives = add_if(chosen(2), "collectives", make_collectives_program);
-  add_if(main == 3, "mail", make_mail_program);
-  add_if(main == 4, "pipeline", make_pipeline_program);
+  const subject lead = which.ranks != 0 ? subject::collectives : static_cast<subject>(random.below(5));
+  const auto chosen = [&](subject each) { return lead == each || (which.ranks == 0 && random.one_in(6)); };
+  made.shape.has_tags = add_if(chosen(subject::tags), "tags", make_tags_program);
+  add_if(chosen(subject::memory), "memory", make_memory_program);
+  const bool has_collectives = add_if(chosen(subject::collectives), "collectives", make_collectives_program);
+  add_if(lead == subject::mail, "mail", make_mail_program);
+  add_if(lead == subject::pipeline, "pipeline", make_pipeline_program);
 
-  const int most_ranks = main == 2 && random.one_in(4) ? 13 : 5;
+  const int most_ranks = lead == subject::collectives && random.one_in(4) ? 13 : 5;
   const int ranks = which.ranks != 0 ? which.ranks : random.one_in(30) ? 1 : random.between(2, most_ranks);
-  const bool may_overload = !has_collectives && main != 4 && random.one_in(2);
+  const bool may_overload = !has_collectives && lead != subject::pipeline && random.one_in(2);
   const bool are_alike = which.ranks != 0 || random.one_in(2);
   for (int rank = 0; rank < ranks; ++rank)
     made.shape.configs.push_back(rank != 0 && are_alike ? made.shape.configs[0] : draw_settings(random, may_overload));
@@ -99,8 +101,8 @@ scenario draw_scenario(const soak_case& which) {
   made.job.longest_turn = random.pick<duration>({1us, 20us, 200us});
   made.job.longest_stall = random.pick<duration>({0us, 100us, 4ms});
   made.random = random.fork();
-  made.shape.spares_first_rank = main == 4 && ranks > 2 && random.one_in(2);
-  if (main == 0 && random.one_in(5)) favour_splits(made);
+  made.shape.spares_first_rank = lead == subject::pipeline && ranks > 2 && random.one_in(2);
+  if (lead == subject::tags && random.one_in(5)) favour_splits(made);
   return made;
 }
 

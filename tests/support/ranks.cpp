@@ -10,6 +10,7 @@ namespace {
 
 constexpr const char* rank_marker = "LIBCOMM_TEST_RANK";
 constexpr std::string_view passed_line = "[this rank's checks held]";
+constexpr std::string_view failed_line = "[a check failed in this rank]";
 
 /// doctest splits its filters at commas.
 std::string filter_for(std::string name) {
@@ -25,6 +26,12 @@ struct verdict_printer final : doctest::IReporter {
     if (is_rank() && run.numTestCasesPassingFilters == 1 && run.numTestCasesFailed == 0)
       std::cout << passed_line << std::endl;
   }
+  void log_assert(const doctest::AssertData& check) override {
+    if (is_rank() && check.m_failed) std::cout << failed_line << std::endl;
+  }
+  void log_message(const doctest::MessageData& message) override {
+    if (is_rank() && (message.m_severity & doctest::assertType::is_warn) == 0) std::cout << failed_line << std::endl;
+  }
   void report_query(const doctest::QueryData& /*query*/) override {}
   void test_run_start() override {}
   void test_case_start(const doctest::TestCaseData& /*test*/) override {}
@@ -33,8 +40,6 @@ struct verdict_printer final : doctest::IReporter {
   void test_case_exception(const doctest::TestCaseException& /*problem*/) override {}
   void subcase_start(const doctest::SubcaseSignature& /*subcase*/) override {}
   void subcase_end() override {}
-  void log_assert(const doctest::AssertData& /*check*/) override {}
-  void log_message(const doctest::MessageData& /*message*/) override {}
   void test_case_skipped(const doctest::TestCaseData& /*test*/) override {}
 };
 
@@ -56,6 +61,15 @@ int own_rank() {
   return rank != nullptr ? std::stoi(rank) : 0;
 }
 
+void check_no_fault(const outcome& job) {
+  CHECK_FALSE(contains(job.out, failed_line));
+  CHECK_FALSE(contains(job.err, "Sanitizer"));
+  for (const int crash : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV})
+    CHECK_FALSE(contains(job.err, "killed by signal " + std::to_string(crash) + ' '));
+  for (const auto& line : lines_of(job.out))
+    if (const auto at = line.find("skipped: "); at != std::string::npos) MESSAGE(line.substr(at));
+}
+
 std::optional<outcome> in_processes(const ranks_options& options, const std::function<void()>& body) {
   if (is_rank()) {
     body();
@@ -72,6 +86,7 @@ std::optional<outcome> in_processes(const ranks_options& options, const std::fun
   INFO(result);
   CHECK(std::ranges::count(lines_of(result.out), passed_line) == options.survivors.value_or(options.ranks));
   if (!options.survivors) CHECK(result.status == 0);
+  check_no_fault(result);
   return result;
 }
 

@@ -1,6 +1,6 @@
 // Tests whose body runs in several real processes. The test program starts itself under comm-run, and each copy runs
-// just the calling test case as one rank; so a test case has one such call. CTest picks the transports, by the
-// environment.
+// just the calling test case as one rank. A rank always enters the case's first call, so a loop must pass the same
+// body each time, and leave if `is_rank()`. CTest picks the transports, by the environment.
 #pragma once
 
 #include <doctest/doctest.h>
@@ -29,6 +29,9 @@ int own_rank();
 
 /// Whether `COMM_TRANSPORTS` lets this run use the driver within a host.
 bool uses(std::string_view driver);
+
+/// Fails for a failed check, a crash or a sanitizer's report in any rank, even one that was meant to die.
+void check_no_fault(const outcome& job);
 
 /// Runs `body` in every rank, and fails unless all their checks hold. Gives the job's outcome in the test's own
 /// process, and nothing in the ranks.

@@ -17,6 +17,7 @@
 #include <comm/info.hpp>
 
 #include "tests/conformance/pair.hpp"
+#include "tests/field/usage.hpp"
 #include "tests/worker/privileges.hpp"
 #include "transports/shm/control_socket.hpp"
 
@@ -128,6 +129,10 @@ buffer mostly_aliased(std::size_t size) {
 }
 
 TEST_CASE("2 GiB or 4 GiB and one byte arrive whole, while small messages pass") {
+  if (is_sanitized) {
+    MESSAGE("skipped: messages of gigabytes, whose shadow memory a sanitizer cannot alias");
+    return;
+  }
   in_pair([](const side& job_side) {
     constexpr std::size_t gib = std::size_t{1} << 30;
     buffer huge = mostly_aliased(4 * gib + 1);

@@ -54,7 +54,7 @@ struct outsider {
   detail::descriptor fd;
 };
 
-/// Runs `body` in a process of its own. Root also gets queues and a user that nothing else shares.
+/// Runs `body` in a process of its own. As root, it also gets its own IPC namespace and user id, and so its own limits.
 void unprivileged(const std::function<void(worker&, names&)>& body, const variables& environment = {}) {
   in_processes({.ranks = 1, .environment = environment}, [&] {
     const bool isolated = ::unshare(CLONE_NEWIPC) == 0;

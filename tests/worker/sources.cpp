@@ -103,10 +103,13 @@ TEST_CASE("a source is never called once its removal is confirmed, whoever remov
     check_failure(thrown_by([&] { source.add(); }), errc::invalid_argument, {"empty"});
 
     // Waiting throws, and a source that throws is removed.
-    source = io_source::polled(own, [&] { return ++calls + own.recv(any_source, 0).start().wait().size; });
+    source = io_source::polled(own, [&] {
+      ++calls;
+      return own.recv(any_source, 0).start().wait().size;
+    });
     source.add();
     turn(own, 50);
-    CHECK(calls <= 2);
+    CHECK(calls == 2);
     CHECK(own.arm() == arm_result::ok);
   });
 }
