@@ -24,6 +24,7 @@ comm_public_library(comm comm
   mail/mail_sender.cpp
   mail/printing.cpp
   mail/proxy.cpp
+  mail/room_grants.cpp
   node/delivery.cpp
   node/direct_path.cpp
   node/endpoint_actor.cpp

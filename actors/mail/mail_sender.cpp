@@ -120,6 +120,7 @@ bool mail_sender::may_go_now(destination& target, const envelope& cover) {
 status mail_sender::check_overload(destination& target, const envelope& cover, const caf::mailbox_element& element) {
   const std::size_t limit = port_.config().backlog_limit;
   const bool can_ask = cover.third_party == 0 && cover.head.from != 0;
+  if (can_ask && target.grants.spend(cover.head.from, cover.cost)) return {};
   const bool is_full = !target.backlog.empty() && target.backlog_bytes + cover.cost > limit;
   if (!is_full && !(can_ask && target.overloaded.contains(cover.head.from))) return {};
   if (cover.id.is_response() || compat::as_exit_message(element) != nullptr) return {};
@@ -265,7 +266,7 @@ void mail_sender::drain(destination& target) {
   if (!target.backlog.empty() || budget_ == 0) return;
   for (const auto& [receiver, asker] : std::exchange(target.askers, {})) {
     target.overloaded.erase(asker->id());
-    send_room(receiver, asker, std::min(budget_, port_.config().backlog_limit));
+    send_room(receiver, asker, target.grants.grant(asker, budget_, port_.config().backlog_limit));
   }
 }
 

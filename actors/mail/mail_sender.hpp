@@ -5,6 +5,7 @@
 
 #include "actors/compat.hpp"
 #include "actors/mail/mail_frames.hpp"
+#include "actors/mail/room_grants.hpp"
 #include "libcomm/protocol/bulk_sender.hpp"
 
 namespace comm::detail {
@@ -67,6 +68,7 @@ private:
     /// Senders whose mail has failed, and who have not asked for room since.
     std::unordered_set<caf::actor_id> overloaded;
     std::vector<std::pair<caf::actor, caf::strong_actor_ptr>> askers;
+    room_grants grants;
     /// While it has a backlog.
     std::optional<shown_wait> stalled;
   };
