@@ -218,9 +218,9 @@ settings settings::from_environment() {
     else
       outcome.check();
   }
-  // Every rank has the same variables, so one warning serves the job.
+  // comm-run gives every rank the same variables, so one warning serves the job.
   const char* rank = std::getenv("COMM_RANK");
-  if (rank == nullptr || std::string_view{rank} == "0")
+  if (std::getenv("COMM_LAUNCHER") == nullptr || rank == nullptr || std::string_view{rank} == "0")
     for (const auto& warning : warnings) logger{result.log, "libcomm"}.warning(warning);
   return result;
 }

@@ -151,6 +151,9 @@ void steward::coordinate() {
   if (!unreported_.empty() || !std::exchange(round_open_, false)) return;
   const bool had_their_time =
       round_ >= least_rounds && home().now() - first_round_ > node_.config().shutdown_timeout / 2;
+  if (had_their_time && !round_was_quiet_)
+    node_.log().warning("actors are still at work " + format_duration(node_.config().shutdown_timeout / 2) +
+                        " after the last root ended, and are told to exit (see COMM_SHUTDOWN_TIMEOUT)");
   if (round_was_quiet_ || had_their_time) return notify_all(news::stop);
   perform_after(round_ < least_rounds ? duration{} : duration{2ms}, [this] { call_round(); });
 }
