@@ -1,4 +1,4 @@
-// comm-wordcount and comm-hello, as a user runs them.
+// The programs, as a user runs them.
 #include <doctest/doctest.h>
 
 #include "tests/support/process.hpp"
@@ -17,6 +17,20 @@ std::string count_words(const command& arguments, const std::string& input = {})
   INFO(result.err);
   CHECK(result.status == 0);
   return result.out;
+}
+
+TEST_CASE("every program has --help and --version, and exits with 2 on a usage error") {
+  for (const std::string name :
+       {"run", "info", "top", "bench", "hello", "wordcount", "gzip", "mandelbrot", "heat", "kv"}) {
+    const std::string program = COMM_BIN_DIR "/comm-" + name;
+    INFO(program);
+    const outcome help = run({program, "--help"});
+    CHECK((help.status == 0 && contains(help.out, "Usage: comm-" + name)));
+    const outcome version = run({program, "--version"});
+    CHECK((version.status == 0 && version.out.starts_with("comm-" + name + " ")));
+    const outcome mistake = run({program, "--no-such-flag"});
+    CHECK((mistake.status == 2 && mistake.out.empty() && lines_of(mistake.err).size() == 1));
+  }
 }
 
 TEST_CASE("comm-hello prints one line per rank, with a launcher or without") {
@@ -84,6 +98,15 @@ TEST_CASE("comm-bench runs each test on each API, and its payloads arrive whole"
       CHECK(contains(result.out, "\"test\":\"" + test + "\""));
       CHECK(contains(result.out, "\"bytes\":65536"));
     }
+  }
+}
+
+TEST_CASE("comm-bench runs its other tests") {
+  for (const std::string test : {"rate", "idle", "start", "pipeline", "spread", "footprint"}) {
+    const outcome result = run_on(2, "comm-bench", {test, "--bytes", "8", "--json"});
+    INFO(result);
+    CHECK(result.status == 0);
+    CHECK(contains(result.out, "\"test\":\"" + test + "\""));
   }
 }
 

@@ -2,7 +2,7 @@ comm_test(cluster SOURCES cluster.cpp LIBRARIES test_support)
 target_compile_definitions(test-cluster PRIVATE
   TWO_HOSTS="${CMAKE_CURRENT_SOURCE_DIR}/two_hosts.sh" RANK_PROGRAM="$<TARGET_FILE:launch-rank>"
   HAVE_OFI=$<TARGET_EXISTS:comm-ofi> HAVE_PMIX=$<TARGET_EXISTS:comm-pmix>)
-add_dependencies(test-cluster comm-hello comm-wordcount)
+add_dependencies(test-cluster comm-hello comm-info comm-wordcount)
 
 pkg_check_modules(openmpi IMPORTED_TARGET ompi-c)
 if(openmpi_FOUND)

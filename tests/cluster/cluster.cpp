@@ -43,6 +43,20 @@ TEST_CASE("comm-wordcount on two hosts gives what one rank gives") {
   for (const auto& each : clusters()) CHECK((each.output_of(count) == expected));
 }
 
+TEST_CASE("comm-info on two hosts shows shared memory within each and the network between them") {
+  for (const auto& each : clusters()) {
+    const std::string report = each.output_of({bin + "comm-info", "--json"});
+    INFO(report);
+    for (int from = 0; from < 4; ++from)
+      for (int to = 0; to < 4; ++to) {
+        const std::string link = from / 2 == to / 2 ? "shm" : each.network;
+        const std::string route =
+            R"("from": )" + std::to_string(from) + R"(, "to": )" + std::to_string(to) + R"(, "link": ")" + link;
+        CHECK_MESSAGE(contains(report, route) == (from != to), route);
+      }
+  }
+}
+
 TEST_CASE("a job of actors runs under MPICH's mpiexec") {
   if (!can_isolate()) return;
   const outcome result =

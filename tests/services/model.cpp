@@ -92,6 +92,17 @@ TEST_CASE("monitors and links fire in both directions, and a request to a dead a
   });
 }
 
+TEST_CASE("CAF's own monitor gives a down message for an actor of another rank") {
+  on_stage({}, [](const stage& on) {
+    const auto one = on.hire(1);
+    on.self->monitor(one);
+    mail(on.self, order::quit_v, std::string{"enough"}).send(one);
+    const auto down = on.next<caf::down_msg>();
+    CHECK((down.source == one.address()));
+    CHECK(describe(down.reason) == "refused: enough");
+  });
+}
+
 TEST_CASE("actors that have ended leave no memory behind") {
   on_stage({}, [](const stage& on) {
     const std::array parents{on.hire(0), on.hire(1)};
@@ -252,6 +263,49 @@ TEST_CASE("a flood past the limit fails without a gap until room is asked for, a
     value_of(stage::result_of<void>(send(accepted)));
     CHECK(value_of(on.ask<int>(stuck, order::tally_v)) == accepted + 1);
   });
+}
+
+TEST_CASE("producers that wait for room are never refused, however many share the backlog") {
+  on_stage({.environment = {{"COMM_MAIL_BUDGET", "64K"}, {"COMM_BACKLOG_LIMIT", "128K"}}}, [](const stage& on) {
+    constexpr int producers = 50;
+    const auto slow = value_of(on.ask<caf::actor>(on.hire(1), order::breed_v, duration{20us}));
+    const auto produce = [slow, script = caf::actor_cast<caf::actor>(on.self)](caf::event_based_actor* self) {
+      on_error(self, [=](caf::error& reason) { mail(self, describe(reason)).send(script); });
+      ask_for_room(self, slow);
+      return caf::behavior{[=, left = 40](const room& granted) mutable {
+        if (left == 0) return mail(self, std::string{"all sent"}).send(script);
+        for (std::size_t used = 0; used < granted.bytes && left > 0; used += 4096 + 256, --left)
+          mail(self, order::item_v, 0, std::string(4096, 'x')).send(slow);
+        ask_for_room(self, slow);
+      }};
+    };
+    for (int count = 0; count < producers; ++count) on.self->spawn(produce);
+    for (int count = 0; count < producers; ++count) CHECK(on.next<std::string>() == "all sent");
+  });
+}
+
+TEST_CASE("mail with no sender to tell of its overload is logged as lost") {
+  const auto result =
+      on_stage({.environment = {{"COMM_MAIL_BUDGET", "64K"}, {"COMM_BACKLOG_LIMIT", "64K"}}}, [](const stage& on) {
+        const auto neighbour = on.hire(1);
+        const auto stuck = value_of(on.ask<caf::actor>(neighbour, order::breed_v, order::gate_v));
+        CAF_PUSH_DEPRECATED_WARNING
+        for (int number = 0; number < 100; ++number)
+          caf::anon_send(stuck, order::item_v, number, std::string(4096, 'x'));
+        CAF_POP_WARNINGS
+        value_of(on.ask(neighbour, order::gate_v));
+      });
+  if (result) CHECK_SAYS(result->err, "mail to rank 1 was not sent");
+}
+
+TEST_CASE("actors that never fall silent are told to exit, with a warning") {
+  const auto result = on_stage({.environment = {{"COMM_SHUTDOWN_TIMEOUT", "4s"}}}, [](const stage& on) {
+    on.self->spawn([other = on.hire(1)](caf::event_based_actor* self) {
+      mail(self, order::tally_v).send(other);
+      return caf::behavior{[=](int) { mail(self, order::tally_v).send(other); }};
+    });
+  });
+  if (result) CHECK_SAYS(result->err, "actors are still at work 2s after the last root ended");
 }
 
 TEST_CASE("urgent mail overtakes a backlog") {

@@ -75,6 +75,50 @@ TEST_CASE("a kill can fall between any two frames of a turn") {
   CHECK(delivered.size() == messages + 1);
 }
 
+TEST_CASE("a receive ends at whichever step of the transfer its sender leaves") {
+  for (const auto method : {bulk_method::read, bulk_method::split, bulk_method::copy}) {
+    std::set<bool> successes;
+    for (std::uint64_t steps = 0; steps < 150; ++steps) {
+      INFO("method ", static_cast<int>(method), ", step ", steps);
+      simulated_job job{{.hosts = "aa",
+                         .seed = steps,
+                         .config = [=](int) { return settings{.bulk = method}; },
+                         .network = {.memory = detail::sim_memory::by_cpu}}};
+      request out = job.world(1).send(0, 1, buffer{100'000}).start();
+      request in = job.world(0).recv(1, 1).start();
+      REQUIRE(job.run_until([&] { return job.steps(1) >= steps || in.ready(); }));
+      job.fail(1, {errc::aborted, "no luck"});
+      successes.insert(end_of(job, in).outcome.ok());
+    }
+    CHECK(successes.size() == 2);
+  }
+}
+
+TEST_CASE("a connection that is made while the job ends does not hold it up") {
+  for (int step = 0; step < 200; ++step) {
+    INFO("step ", step);
+    simulated_job job{{.hosts = "aaaa", .seed = static_cast<std::uint64_t>(step)}};
+    job.after(2, step * 2us, [&] { job.world(2).send(3, 1).start(); });
+    for (int rank = 0; rank < job.size(); ++rank) job.finish(rank);
+    REQUIRE(job.run());
+    for (int rank = 0; rank < job.size(); ++rank) CHECK(job.outcome(rank).value().message() == "");
+  }
+}
+
+TEST_CASE("a rank that has failed is lost to those who connect late, and does not end their job") {
+  for (int step = 0; step < 200; ++step) {
+    INFO("step ", step);
+    simulated_job job{{.hosts = "aaa", .seed = static_cast<std::uint64_t>(step)}};
+    job.fail(1, {errc::aborted, "no luck"});
+    job.after(2, step * 1us, [&] { job.world(2).recv(1, 1).start(); });
+    job.finish(2);
+    CHECK(!job.run(1s));
+    CHECK(!job.outcome(2));
+    job.finish(0);
+    REQUIRE(job.run());
+  }
+}
+
 TEST_CASE("each method of moving large data takes its own way") {
   const auto frames_for = [](bulk_method method) {
     simulated_job job{{.hosts = "aa",

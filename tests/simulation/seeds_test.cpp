@@ -23,23 +23,6 @@ TEST_CASE("seeds give the same trace in another process") {
   CHECK((first == sorted_lines_of(run(words).out)));
 }
 
-TEST_CASE("seeds that once failed pass") {
-  const std::map<std::string, std::vector<std::uint64_t>> faults{
-      {"a pipeline's actors held each other for ever", {17, 20, 39}},
-      {"a failed rank said goodbye to those who connected late", {237, 260}},
-      {"a team whose making failed on some members kept the others waiting", {356}},
-      {"collectives that had to wait used up the credit of the one before them", {1023, 1071, 2501, 2662}},
-      {"nobody said goodbye on a connection made at the end of the job", {2596, 3222, 3280, 3978}},
-      {"a request was lost with a rank that died while it delegated it", {9468}},
-      {"a receive whose sender had left in mid-transfer never ended", {13410}},
-  };
-  for (const auto& fault : faults)
-    for (const std::uint64_t seed : fault.second) {
-      INFO(fault.first, ": ./dev soak sim --seed ", seed, " --trace");
-      CHECK(simulate({seed}).failure == "");
-    }
-}
-
 TEST_CASE("every collective works on a hundred ranks") {
   CHECK(simulate({.seed = 1, .ranks = 100}).failure == "");
 }

@@ -70,6 +70,14 @@ TEST_CASE("comm-info as a job shows each pair's route, and why a faster one was 
   for (const auto* part : {"1 -> 0", "tcp", "shm: COMM_TRANSPORTS"}) CHECK(contains(lines.back(), part));
 }
 
+TEST_CASE("a link whose estimate is raised loses the route") {
+  const ptree routes =
+      json_of(as_job(2), {{"COMM_TRANSPORTS", "shm,tcp"}, {"COMM_INTERFACES", "lo"}, {"COMM_LATENCY", "shm:5ms"}})
+          .get_child("routes");
+  CHECK(routes.size() == 2);
+  for (const auto& [unused, route] : routes) CHECK(route.get<std::string>("link") == "tcp");
+}
+
 TEST_CASE("comm-info refuses a bad flag or setting in one line, and warns of an unknown setting") {
   CHECK(run(info + command{"--jason"}).status == 2);
   const outcome bad = run(info, {{{"COMM_BULK", "fast"}}});
