@@ -34,7 +34,8 @@ void check_arrow(const arrow& each) {
   CHECK(receive.get<int>("args.peer") == send.get<int>("pid") - 1);
   CHECK(send.get<double>("ts") <= receive.get<double>("ts"));
   CHECK(send.get<int>("args.bytes") == receive.get<int>("args.bytes"));
-  CHECK((send.get_child_optional("args.tag") || send.get_child_optional("args.actor")));
+  const bool names_its_target = send.get_child_optional("args.tag") || send.get_child_optional("args.actor");
+  CHECK(names_its_target != send.get<std::string>("name").ends_with("for a collective"));
   for (const char* fact : {"args.tag", "args.actor"}) CHECK(send.get(fact, "") == receive.get(fact, ""));
 }
 

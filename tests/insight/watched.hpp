@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#define BOOST_BIND_GLOBAL_PLACEHOLDERS  // or the parser prints a note at every build
 #include <boost/property_tree/json_parser.hpp>
 #include <sstream>
 

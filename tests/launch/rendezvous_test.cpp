@@ -67,6 +67,13 @@ public:
     return link;
   }
 
+  /// Waits for the one that was started last, which is then no part of the job.
+  outcome dismiss_last() {
+    outcome end = started_.back().wait();
+    started_.pop_back();
+    return end;
+  }
+
   /// Waits for all that were started, checks that they made one job, and gives its key.
   std::string finish(int size) {
     std::string output;
@@ -144,7 +151,8 @@ TEST_CASE("silent connections, junk and a wrong key do the job no harm") {
   for (auto& silent : strangers) silent = place.connect();
   for (const auto& junk : {std::string{"GET /health HTTP/1.1\r\n\r\n"}, std::string(3, '\n'), std::string(9000, '\0')})
     CHECK(::send(strangers.emplace_back(place.connect()).get(), junk.data(), junk.size(), MSG_NOSIGNAL) > 0);
-  check_failure(place.start(1, 2, {{"COMM_KEY", "open barley"}}).wait(), 9, "has another key");
+  place.start(1, 2, {{"COMM_KEY", "open barley"}});
+  check_failure(place.dismiss_last(), 9, "has another key");
   place.start(1, 2);
   place.finish(2);
 }

@@ -1,4 +1,5 @@
 // comm-info.
+#define BOOST_BIND_GLOBAL_PLACEHOLDERS  // or the parser prints a note at every build
 #include <boost/property_tree/json_parser.hpp>
 #include <sstream>
 
