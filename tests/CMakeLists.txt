@@ -25,7 +25,8 @@ if(CAF_VERSION VERSION_LESS 0.18)
   add_library(caf_ordering OBJECT EXCLUDE_FROM_ALL support/caf17_ordering.cpp)
   target_link_libraries(caf_ordering PRIVATE CAF::core)
   if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
-    target_link_libraries(test_ranks INTERFACE $<TARGET_OBJECTS:caf_ordering>)
+    # Into every program that uses libcomm, the tools and demos too.
+    target_link_libraries(comm INTERFACE $<BUILD_INTERFACE:$<TARGET_OBJECTS:caf_ordering>>)
   endif()
 endif()
 

@@ -92,7 +92,8 @@ public:
 
 private:
   [[nodiscard]] std::unique_ptr<process> launch(const trial& plan, int length) const {
-    command words{COMM_RUN, "-n", std::to_string(plan.ranks)};
+    // Some jobs are endless, and must not outlive a soak that is interrupted.
+    command words{"setpriv", "--pdeathsig", "KILL", COMM_RUN, "-n", std::to_string(plan.ranks)};
     if (plan.keeps_going) words.emplace_back("--keep-going");
     process_options options{cell_.environment()};
     options.environment.insert(plan.environment.begin(), plan.environment.end());

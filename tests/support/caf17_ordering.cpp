@@ -1,7 +1,7 @@
 // Debian's CAF is not built for ThreadSanitizer, which so misses the ordering that CAF's atomics give, and would take
 // every message between threads for a race. These wrappers stand before the library's functions and declare just that
-// ordering: a message is written before it is handled, an actor's turns follow each other, and an object is used
-// before its last holder frees it.
+// ordering: a message is written before it is handled, an actor's making and its turns follow each other, and an object
+// is used before its last holder frees it.
 #include <dlfcn.h>
 
 #include <caf/blocking_actor.hpp>
@@ -9,6 +9,15 @@
 
 extern "C" void __tsan_acquire(void* address);
 extern "C" void __tsan_release(void* address);
+
+/// CAF's own scheduler passes the nodes of its queue, and its word to stop, between threads by atomics, wholly inside
+/// CAF.
+extern "C" const char* __tsan_default_suppressions() {
+  return "race:caf::detail::double_ended_queue\n"
+         "race:caf::scheduler::coordinator<*>::enqueue\n"
+         "race:caf::scheduler::coordinator<*>::stop\n"
+         "race:caf::scheduler::worker<*>::exec_later\n";
+}
 
 namespace {
 
@@ -37,6 +46,11 @@ void scheduled_actor::enqueue(mailbox_element_ptr ptr, execution_unit* eu) {
   enqueue_in_library(
       "_ZN3caf15scheduled_actor7enqueueESt10unique_ptrINS_15mailbox_elementENS_6detail8disposerEEPNS_14execution_unitE",
       this, std::move(ptr), eu);
+}
+
+void scheduled_actor::launch(execution_unit* eu, bool lazy, bool hide) {
+  __tsan_release(this);
+  call_library<void>("_ZN3caf15scheduled_actor6launchEPNS_14execution_unitEbb", this, eu, lazy, hide);
 }
 
 void blocking_actor::enqueue(mailbox_element_ptr ptr, execution_unit* eu) {

@@ -72,6 +72,8 @@ void check_no_fault(const outcome& job) {
 
 std::optional<outcome> in_processes(const ranks_options& options, const std::function<void()>& body) {
   if (is_rank()) {
+    // comm-run ends ranks with it, and doctest's handler allocates.
+    std::signal(SIGTERM, SIG_DFL);
     body();
     return std::nullopt;
   }

@@ -99,11 +99,9 @@ TEST_CASE("data is copied once seccomp forbids cma, and the reason given once") 
   run_refused(false, filter_leader);
 }
 
-TEST_CASE("data from another PID namespace is copied, and each rank gives the reason once") {
-  const command own_namespace =
-      command{"unshare", "--pid", "--fork"} + (::geteuid() == 0 ? command{} : command{"--map-current-user"});
+void run_apart(const command& own_namespace, const std::string& reason) {
   if (!is_rank() && run(own_namespace + command{"true"}).status != 0) {
-    MESSAGE("skipped: this user cannot make PID namespaces");
+    MESSAGE("skipped: this user cannot make such namespaces");
     return;
   }
   const auto result = in_processes({.wrapper = own_namespace}, [] {
@@ -111,7 +109,16 @@ TEST_CASE("data from another PID namespace is copied, and each rank gives the re
     const team world = rank.team();
     move_large_data({world, rank.worker(), world.next(), 0, world.rank() == 0});
   });
-  check_warnings(result, 2, "another PID namespace");
+  check_warnings(result, 2, reason);
+}
+
+TEST_CASE("data from another PID namespace is copied, and each rank gives the reason once") {
+  run_apart(command{"unshare", "--pid", "--fork"} + (::geteuid() == 0 ? command{} : command{"--map-current-user"}),
+            "another PID namespace");
+}
+
+TEST_CASE("data from another user namespace is copied, and each rank gives the reason once") {
+  run_apart({"unshare", "--map-current-user"}, "user namespace");
 }
 
 constexpr std::size_t stride = 2 * mib;
