@@ -18,6 +18,7 @@ comm_public_library(comm_core core
   protocol/outbox.cpp
   protocol/reassembly.cpp
   protocol/tag_sender.cpp
+  reactor/idle_governor.cpp
   reactor/poll_set.cpp
   request.cpp
   seal.cpp

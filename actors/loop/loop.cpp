@@ -30,8 +30,8 @@ private:
 
 }  // namespace
 
-loop::loop(const settings& config, bool crowded, const time_source& time)
-    : time_{time}, descriptor_interval_{config.descriptor_interval}, governor_{config.idle, crowded} {}
+loop::loop(const settings& config, int ranks_per_cpu, const time_source& time)
+    : time_{time}, descriptor_interval_{config.descriptor_interval}, governor_{config.idle, ranks_per_cpu} {}
 
 // Other threads
 
@@ -253,9 +253,13 @@ void loop::rest() {
     idle_since_ = last_clock_;
     idle_clock_is_stale_ = false;
   }
-  switch (governor_.next(last_clock_ - idle_since_)) {
+  switch (governor_.next(idle_since_, last_clock_)) {
     case idle_governor::step::spin: return;
-    case idle_governor::step::yield: return give_way();
+    case idle_governor::step::yield:
+      give_way();
+      // Timing each yield would slow a crowd by a tenth. A long one spans a tick, which makes housekeeping due.
+      if (turns_to_housekeeping_ <= 0) governor_.yielded(last_clock_, now());
+      return;
     case idle_governor::step::sleep: break;
   }
   if (!arm_sources()) return;

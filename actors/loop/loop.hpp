@@ -49,7 +49,7 @@ enum class poll_rate { every_turn, every_8th_turn };
 ///          sequentially consistent, so either the owner stays awake or the poster rings.
 class loop {
 public:
-  loop(const settings& config, bool crowded, const time_source& time);
+  loop(const settings& config, int ranks_per_cpu, const time_source& time);
 
   void use(job_runner* runner) noexcept { runner_ = runner; }
 

@@ -25,8 +25,9 @@ placement alone() {
 loop_home make_home(const node_options& options, const settings& config, const placement& where, worker_id id,
                     const time_source& time) {
   // A bare worker cannot count its neighbours; with one CPU, any peer at all crowds it.
-  const bool crowded = (options.where ? where.local_size : 2) > std::min(where.local_cpus, cpu_quota());
-  auto turns = std::make_shared<loop>(config, crowded, time);
+  const int cpus = std::max(1, std::min(where.local_cpus, cpu_quota()));
+  const int ranks_per_cpu = 1 + ((options.where ? where.local_size : 2) - 1) / cpus;
+  auto turns = std::make_shared<loop>(config, ranks_per_cpu, time);
   auto setup = options.host;
   setup.id = id;
   setup.pool_threads = config.threads != 0 ? config.threads : static_cast<std::size_t>(usable_cpus());

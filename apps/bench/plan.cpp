@@ -60,6 +60,9 @@ void plan::stop() {
     steps_ *= 2;
   else
     warm_ = true;
+  // The machine has become busy since the steps were counted out.
+  if (took > 10 * shortest_batch)
+    steps_ = 1 + static_cast<std::uint64_t>(static_cast<double>(steps_) * shortest_batch / took);
   if (seconds_per_step_.size() < (options_.test == "idle" ? 1 : batches)) return;
   report();
   ++size_index_;

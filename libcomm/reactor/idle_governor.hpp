@@ -1,9 +1,10 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 
 #include <comm/settings.hpp>
+
+#include "libcomm/reactor/timers.hpp"
 
 namespace comm::detail {
 
@@ -13,52 +14,51 @@ class idle_governor {
 public:
   enum class step { spin, yield, sleep };
 
-  /// `crowded`: the host's ranks outnumber its CPUs, so spinning keeps out the very rank that we wait for.
-  idle_governor(idle_policy policy, bool crowded) noexcept : policy_{policy}, crowded_{crowded} {}
+  /// `ranks_per_cpu` is of the host, and rounded up.
+  idle_governor(idle_policy policy, int ranks_per_cpu) noexcept;
 
-  [[nodiscard]] step next(duration idle_for) noexcept {
+  [[nodiscard]] step next(time_point idle_since, time_point now) noexcept {
     switch (policy_) {
       case idle_policy::spin: return step::spin;
       case idle_policy::yield: return step::yield;
       case idle_policy::sleep: return step::sleep;
       case idle_policy::adaptive: break;
     }
-    if (idle_for >= patience_) {
-      if (stubborn_turns_ == 0 || idle_for > longest_stubborn_wait) return step::sleep;
-      --stubborn_turns_;
-      return step::yield;
-    }
-    return crowded_ || idle_for >= longest_spin ? step::yield : step::spin;
+    const duration idle_for = now - idle_since;
+    if (!crowded_ && idle_for < std::min(patience_, longest_spin)) return step::spin;
+    if (now < no_yields_until_) return step::sleep;
+    if (idle_for < patience_) return step::yield;
+    if (stubborn_turns_ == 0 || idle_for > longest_stubborn_wait) return step::sleep;
+    --stubborn_turns_;
+    return step::yield;
+  }
+
+  /// True if the yield gave a busy process its whole time slice. A sleeper would have been woken in the midst of that,
+  /// so the loop then sleeps in place of yielding: briefly after one such loss, and ever longer if they follow closely.
+  bool yielded(time_point from, time_point to) noexcept {
+    if (to - from < slow_yield_) return false;
+    ban_yields(from, to);
+    return true;
   }
 
   /// `idle_for` covers the sleep and the wait before it.
-  void woke(duration idle_for) noexcept {
-    patience_ = idle_for < most_patience() ? std::min(2 * std::max(patience_, idle_for), most_patience())
-                                           : std::max(patience_ / 4, least_patience);
-    // A hypervisor may put two virtual CPUs that wake each other on one real one, where each can answer only once the
-    // other sleeps. Staying awake for a while has them parted. It is tried ever more rarely, since it may not help.
-    stubborn_turns_ = 0;
-    short_sleeps_ = idle_for < short_sleep ? short_sleeps_ + 1 : 0;
-    if (!crowded_ && short_sleeps_ >= 16 && (std::has_single_bit(short_sleeps_) || short_sleeps_ % 4096 == 0))
-      stubborn_turns_ = stubborn_yields;
-  }
+  void woke(duration idle_for) noexcept;
 
 private:
   static constexpr duration longest_spin = std::chrono::microseconds{20};
-  static constexpr duration short_sleep = std::chrono::milliseconds{2};
   static constexpr duration longest_stubborn_wait = std::chrono::milliseconds{10};
-  /// Some tens of milliseconds.
-  static constexpr std::size_t stubborn_yields = 100'000;
-  static constexpr duration least_patience = std::chrono::microseconds{5};
 
-  /// Yielding costs a crowd little, and its waits are longer, since each rank has to queue for a CPU.
-  [[nodiscard]] duration most_patience() const noexcept { return std::chrono::microseconds{crowded_ ? 4000 : 500}; }
+  void ban_yields(time_point from, time_point to) noexcept;
 
   idle_policy policy_;
+  /// Spinning would keep out the very rank that we wait for.
   bool crowded_;
+  duration slow_yield_;
   std::size_t short_sleeps_ = 0;
   std::size_t stubborn_turns_ = 0;
   duration patience_ = std::chrono::microseconds{50};
+  time_point no_yields_until_{};
+  int ban_factor_ = 1;
 };
 
 }  // namespace comm::detail
