@@ -24,8 +24,10 @@ void call_while_starved(int starved, std::size_t spared = 0) {
     MESSAGE("skipped: on ofi this would only test its control link, which is tcp");
     return;
   }
-  const ranks_options options{
+  ranks_options options{
       .ranks = 3, .environment = {{"COMM_SILENCE_TIMEOUT", "2s"}}, .keep_going = true, .survivors = 3};
+  // libfabric's tcp provider leaks a connection that it has accepted and not yet heard from when it is closed.
+  if (uses("ofi")) options.environment["ASAN_OPTIONS"] = "detect_leaks=0";
   const auto result = in_processes(options, [&] {
     job rank;
     const team world = rank.team();
