@@ -16,6 +16,17 @@ concept is_common = (caf::detail::is_complete<T> && std::is_empty_v<T>) || codec
                     is_one_of<T, bool, caf::message, caf::error, caf::exit_msg, caf::down_msg, caf::cow_string,
                               std::vector<caf::actor>>;
 
+/// CAF prints only the name of a local type, which would hide the cause in a `failed` that no handler takes.
+template <class T>
+void announce_with_text(std::string_view name) {
+  auto meta = caf::detail::make_meta_object<T>(name);
+  if constexpr (caf::is_allowed_unsafe_message_type_v<T> && requires(const T& message) { comm::to_string(message); })
+    meta.stringify = [](std::string& text, const void* message) {
+      text += comm::to_string(*static_cast<const T*>(message));
+    };
+  compat::announce(caf::type_id_v<T>, meta);
+}
+
 }  // namespace
 
 void compat::announce(caf::type_id_t id, const caf::detail::meta_object& meta) {
@@ -29,7 +40,7 @@ void compat::announce_own_types() {
   static std::once_flag once;
   std::call_once(once, [] {
     caf::core::init_global_meta_objects();
-    for_each_own_message([]<class Entry>(Entry /*entry*/) { announce_type<typename Entry::type>(Entry::name); });
+    for_each_own_message([]<class Entry>(Entry /*entry*/) { announce_with_text<typename Entry::type>(Entry::name); });
   });
 }
 
