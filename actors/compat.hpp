@@ -23,11 +23,6 @@ inline bool is_blocking(const caf::abstract_actor& actor) noexcept {
   return actor.getf(caf::abstract_actor::is_blocking_flag);
 }
 
-/// Not hidden, as CAF's own actors and libcomm's are.
-inline bool is_users(const caf::abstract_actor& actor) noexcept {
-  return actor.getf(caf::abstract_actor::is_registered_flag);
-}
-
 /// Wakes the actor where it lives.
 inline void deliver(caf::abstract_actor& receiver, caf::mailbox_element_ptr element) {
   receiver.enqueue(std::move(element), nullptr);

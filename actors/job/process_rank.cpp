@@ -87,6 +87,10 @@ status process_rank::finish() {
   return *outcome_;
 }
 
+void prepare_to_run() {
+  exit_on_uncaught_exhaustion();
+}
+
 int run_rank(const run_options& options, const rank_program& program) {
   try {
     caf::actor_system_config own_config;

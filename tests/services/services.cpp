@@ -213,7 +213,7 @@ TEST_CASE("the end has a deadline, names the actors that stay and counts the mai
 TEST_CASE("actors in a program's own actor system reach libcomm from it") {
   in_processes({}, [] {
     caf::actor_system_config config;
-    detail::compat::register_block<caf::id_block::cast>(config);
+    register_types<caf::id_block::cast>(config);
     config.add_actor_type("servant", servant);
     caf::actor_system system{config};
     CHECK_THROWS_AS(team_of(system), comm::error);

@@ -50,6 +50,8 @@ rank_program make_program(Root root, Args... args) {
           }};
 }
 
+/// Comes before the program is made, as announcing its types may be what runs out of memory.
+void prepare_to_run();
 int run_rank(const run_options& options, const rank_program& program);
 void ask_for_room(caf::abstract_actor* asker, const caf::actor& receiver);
 compat::context* pool_context(const team& members);
@@ -63,6 +65,7 @@ compat::context* pool_context(const team& members);
 /// `comm::job` says when the process ends instead.
 template <class... Blocks, class Root, class... Args>
 int run(const run_options& options, Root root, Args... args) {
+  detail::prepare_to_run();
   return detail::run_rank(options, detail::make_program<Blocks...>(std::move(root), std::move(args)...));
 }
 

@@ -294,6 +294,7 @@ private:
 /// on standard error that names the stage and the cause.
 template <class... Blocks>
 int run(const run_options& options, plan stages) {
+  detail::prepare_to_run();
   return detail::run_plan(options, {register_types<Blocks...>, types<Blocks...>(), {}}, stages);
 }
 

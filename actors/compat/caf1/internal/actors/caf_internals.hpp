@@ -60,6 +60,13 @@ private:
   void force_close_mailbox() final {}
 };
 
+/// Not hidden, as CAF's own actors and libcomm's are.
+inline bool is_users(const caf::abstract_actor& actor) noexcept {
+  // CAF counts a blocking actor as running without marking it as registered.
+  if (actor.getf(caf::abstract_actor::is_blocking_flag)) return !actor.getf(caf::abstract_actor::is_hidden_flag);
+  return actor.getf(caf::abstract_actor::is_registered_flag);
+}
+
 inline std::string name_of(const caf::abstract_actor& actor) {
   return actor.name();
 }

@@ -57,6 +57,11 @@ protected:
   virtual void on_link(link_change change, caf::abstract_actor& local) = 0;
 };
 
+/// Not hidden, as CAF's own actors and libcomm's are.
+inline bool is_users(const caf::abstract_actor& actor) noexcept {
+  return actor.getf(caf::abstract_actor::is_registered_flag);
+}
+
 inline std::string name_of(const caf::abstract_actor& actor) {
   const auto* named = dynamic_cast<const caf::monitorable_actor*>(&actor);
   return named != nullptr ? named->name() : "actor";
