@@ -165,11 +165,19 @@ void node::start_slowly(request_state& request) {
     return route(request);
   }
   if (!is_sound) return turns().post([this, &request] { finish(request); });
-  // The timer is set on the loop, by the actor that is about to get the request, so that requests keep their order.
-  const std::function<void()> set_timer = [=, this, &request] { request.timer = turns().run_at(deadline, expire); };
-  tell<&loop_actor::perform>(request.for_endpoint() ? static_cast<loop_actor&>(endpoint(request.peer)) : *worker_,
-                             set_timer);
-  route(request);
+  // The request's own actor sets the timer, so that requests keep their order. It takes the request in the same
+  // operation: a timer that fired in between would find nothing to end.
+  const auto hand_to = [&](auto& actor) {
+    const std::function<void()> take = [=, this, &actor, &request] {
+      request.timer = turns().run_at(deadline, expire);
+      actor.submit(request);
+    };
+    tell<&loop_actor::perform>(actor, take);
+  };
+  if (request.for_endpoint())
+    hand_to(endpoint(request.peer));
+  else
+    hand_to(*worker_);
 }
 
 void node::finish_fully(request_state& request) {

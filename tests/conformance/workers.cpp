@@ -213,5 +213,21 @@ TEST_CASE("a job with its own thread serves several threads, and moves data whil
   });
 }
 
+TEST_CASE("a timeout that is over before the loop has the request still ends it") {
+  in_processes({.ranks = 1}, [] {
+    job rank{{.own_thread = true}};
+    constexpr int count = 20000;
+    std::vector<request> receives;
+    receives.reserve(count);
+    for (int i = 0; i < count; ++i) {
+      receives.push_back(rank.team().recv(0, 1).timeout(1ns).start());
+      // The loop must keep up, to meet each request as it is being handed over.
+      if (i % 8 == 0) std::this_thread::sleep_for(20us);
+    }
+    REQUIRE(eventually([&] { return std::ranges::all_of(receives, &request::ready); }));
+    CHECK(std::ranges::all_of(receives, [](request& each) { return each.result().outcome.code() == errc::timed_out; }));
+  });
+}
+
 }  // namespace
 }  // namespace comm::test
