@@ -288,8 +288,9 @@ TEST_CASE("waiting inside a handler is an error") {
 TEST_CASE("a root that fails ends the job with its reason") {
   const auto result = in_processes({.survivors = 1}, [] {
     const auto root = [](self_ptr self, comm::team team) -> caf::behavior {
-      if (team.rank() == 1) self->quit(comm::to_error({comm::errc::aborted, "no more fuel"}));
-      return {[](int) {}};
+      // Rank 0 connects first, or it might find nobody there and end with an error of its own.
+      if (team.rank() == 0) comm::mail(self, 1).send(team[1]);
+      return {[=](int) { self->quit(comm::to_error({comm::errc::aborted, "no more fuel"})); }};
     };
     const int code = comm::run(comm::run_options{}, root);
     CHECK(code == 1);
