@@ -26,6 +26,8 @@ public:
   ~replica_actor() override;
 
   [[nodiscard]] const char* name() const override { return "comm.stage"; }
+  /// A peer's roster may name any actor, even one that holds this one.
+  void on_exit() override { outlets_.clear(); }
 
 private:
   enum class phase { waiting, running, draining, finished, halting };
