@@ -1,6 +1,7 @@
 #include "actors/loop/own_system.hpp"
 
 #include <list>
+#include <thread>
 
 namespace comm::detail {
 namespace {
@@ -104,10 +105,18 @@ private:
   caf::actor_system system_;
 };
 
+/// With a printer CAF starts two threads, and if the second fails, the first runs on in a system that is gone. These
+/// two fail safely instead, or leave their stacks in the C library's cache for CAF's.
+void try_two_threads() {
+  const std::jthread first{[] {}};
+  const std::jthread second{[] {}};
+}
+
 }  // namespace
 
 std::unique_ptr<own_system> own_system::make(caf::actor_system_config& config, loop& home,
                                              compat::context_base& scheduler, bool hosts_users) {
+  if (hosts_users) try_two_threads();
   return std::make_unique<loop_system>(config, home, scheduler, hosts_users);
 }
 
