@@ -63,7 +63,10 @@ public:
   void disown() noexcept { owner_.store(nullptr, std::memory_order_relaxed); }
   /// The owner is inside a handler or a callback.
   [[nodiscard]] bool is_turning() const noexcept { return turning_; }
-  [[nodiscard]] bool has_ready_actors() const noexcept { return !ready_.empty() || next_running_ < running_.size(); }
+  /// Also true while the loop has yet to take what other threads have handed it.
+  [[nodiscard]] bool has_ready_actors() const noexcept {
+    return !ready_.empty() || next_running_ < running_.size() || has_posted_.load(std::memory_order_relaxed);
+  }
 
   /// Any thread. Takes over one hold on the job.
   void schedule(caf::resumable* job) {
