@@ -279,6 +279,7 @@ void loop::close() {
   {
     const std::lock_guard lock{posted_mutex_};
     closed_ = true;
+    has_posted_.store(false, std::memory_order_relaxed);
     ready_.insert(ready_.end(), posted_jobs_.begin(), posted_jobs_.end());
     posted_jobs_.clear();
     actions.swap(posted_actions_);
