@@ -5,7 +5,6 @@
 #include "actors/loop/own_system.hpp"
 #include "actors/loop/pool.hpp"
 #include "libcomm/insight/shown_turn.hpp"
-#include "libcomm/os/exhaustion.hpp"
 
 namespace comm::detail {
 namespace {
@@ -50,7 +49,9 @@ public:
       : loop_{std::move(home)}, owns_system_{setup.system == nullptr}, pool_{on_pool_, setup.pool_threads} {
     loop_->use(&on_loop_);
     compat::announce_types<>();
-    if (owns_system_) start_own_system(setup);
+    if (owns_system_)
+      own_system_ = own_system::make(setup.config != nullptr ? *setup.config : own_config_.emplace(), *loop_, on_loop_,
+                                     setup.hosts_users);
     system_ = owns_system_ ? &own_system_->system() : setup.system;
     if (owns_system_) system_->await_actors_before_shutdown(false);
     for (auto* each : {&pinned_, &on_loop_, &on_pool_}) each->bind(*system_);
@@ -71,16 +72,6 @@ public:
   void shut_down() override { end(); }
 
 private:
-  void start_own_system(const options& setup) {
-    caf::actor_system_config& config = setup.config != nullptr ? *setup.config : own_config_.emplace();
-    try {
-      own_system_ = own_system::make(config, *loop_, on_loop_, setup.hosts_users);
-    } catch (const std::system_error& problem) {
-      // A thread of CAF's did not start, and the exception does not say so.
-      status_of(problem, errc::system).check();
-    }
-  }
-
   /// CAF runs a woken actor on its waker's thread; here it goes to the place where it first ran.
   void route(caf::resumable* job, woken_on place) {
     if (!owns_system_) return compat::schedule(*system_, job);

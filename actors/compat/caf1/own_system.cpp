@@ -3,6 +3,8 @@
 #include <list>
 #include <thread>
 
+#include "libcomm/os/exhaustion.hpp"
+
 namespace comm::detail {
 namespace {
 
@@ -105,18 +107,23 @@ private:
   caf::actor_system system_;
 };
 
-/// With a printer CAF starts two threads, and if the second fails, the first runs on in a system that is gone. These
-/// two fail safely instead, or leave their stacks in the C library's cache for CAF's.
-void try_two_threads() {
-  const std::jthread first{[] {}};
-  const std::jthread second{[] {}};
+/// If CAF's second thread does not start, its first runs on in a system that is gone. These fail safely instead, or
+/// leave their stacks in the C library's cache for CAF's.
+void try_threads(std::size_t count) {
+  try {
+    std::vector<std::jthread> threads(count);
+    for (auto& each : threads) each = std::jthread{[] {}};
+  } catch (const std::system_error& problem) {
+    status_of(problem, errc::system).check();
+  }
 }
 
 }  // namespace
 
 std::unique_ptr<own_system> own_system::make(caf::actor_system_config& config, loop& home,
                                              compat::context_base& scheduler, bool hosts_users) {
-  if (hosts_users) try_two_threads();
+  // One thread keeps those of detached actors, and the printer has another.
+  try_threads(hosts_users ? 2 : 1);
   return std::make_unique<loop_system>(config, home, scheduler, hosts_users);
 }
 
