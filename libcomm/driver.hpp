@@ -10,7 +10,7 @@
 #include "libcomm/address.hpp"
 #include "libcomm/log.hpp"
 #include "libcomm/os/descriptor.hpp"
-#include "libcomm/reactor/lookout.hpp"
+#include "libcomm/reactor/poll_hint.hpp"
 #include "libcomm/reactor/timers.hpp"
 
 namespace comm::detail {
@@ -181,7 +181,7 @@ public:
   /// descriptor ready, or is covered by `poll_at`.
   virtual bool arm() = 0;
   /// True promises that `poll` has no work until a word given to `watcher` changes, or a descriptor is ready.
-  virtual bool post_lookout(lookout& /*watcher*/) { return false; }
+  virtual bool fill_poll_hint(poll_hint& /*watcher*/) { return false; }
 };
 
 }  // namespace comm::detail

@@ -12,7 +12,7 @@ namespace {
 }
 
 request_state* tagged(const messenger& peers, op kind, int rank, std::uint64_t tag) {
-  auto* state = make_request(messenger_access::scope_of(peers), kind, rank);
+  auto* state = make_request(messenger_access::communicator_of(peers), kind, rank);
   state->result.tag = tag;
   return state;
 }
@@ -33,7 +33,8 @@ status check_access(op kind, const region& remote, std::size_t offset, std::size
 }
 
 template <class Data>
-operation<done> remote_access(const scope& members, op kind, const region& remote, std::size_t offset, Data data) {
+operation<done> remote_access(const communicator& members, op kind, const region& remote, std::size_t offset,
+                              Data data) {
   const int peer = members.home->find_peer(messenger_access::owner_of(remote));
   // As a task, to skip the check of a rank: the region names the peer, which need not be in the team.
   auto* state = make_request(members, op::task, any_source);
@@ -61,9 +62,9 @@ source_data::source_data(const gather_list& pieces) : owned_{total_size(pieces)}
   bytes_ = owned_.view();
 }
 
-const scope& messenger_access::scope_of(const messenger& peers) {
-  if (peers.scope_ == nullptr) refuse_empty_team();
-  return *peers.scope_;
+const communicator& messenger_access::communicator_of(const messenger& peers) {
+  if (peers.communicator_ == nullptr) refuse_empty_team();
+  return *peers.communicator_;
 }
 
 void messenger_access::lend(request_state& request, source_data&& data) noexcept {
@@ -133,7 +134,7 @@ operation<received> messenger::recv(claim message) const {
 }
 
 region messenger::expose_bytes(std::span<const std::byte> memory, permission mode) const {
-  return messenger_access::scope_of(*this).home->expose(memory, mode);
+  return messenger_access::communicator_of(*this).home->expose(memory, mode);
 }
 
 operation<done> messenger::withdraw(const region& own) const {
@@ -143,11 +144,11 @@ operation<done> messenger::withdraw(const region& own) const {
 }
 
 operation<done> messenger::put(const region& target, std::size_t offset, source_data data) const {
-  return remote_access(messenger_access::scope_of(*this), op::put, target, offset, std::move(data));
+  return remote_access(messenger_access::communicator_of(*this), op::put, target, offset, std::move(data));
 }
 
 operation<done> messenger::get(const region& source, std::size_t offset, target_data into) const {
-  return remote_access(messenger_access::scope_of(*this), op::get, source, offset, std::move(into));
+  return remote_access(messenger_access::communicator_of(*this), op::get, source, offset, std::move(into));
 }
 
 operation<done> messenger::flush(int peer) const {
@@ -162,7 +163,7 @@ void messenger::fence(int peer) const {
 }
 
 const settings& messenger::config() const {
-  return messenger_access::scope_of(*this).home->config();
+  return messenger_access::communicator_of(*this).home->config();
 }
 
 }  // namespace comm

@@ -84,7 +84,7 @@ void refuse_rank(request_state& state, int rank) {
           : status{errc::invalid_argument, "there is no peer " + std::to_string(rank) + " on this worker"};
 }
 
-request_state* make_task(const scope& members, std::unique_ptr<task> work) {
+request_state* make_task(const communicator& members, std::unique_ptr<task> work) {
   auto* state = make_request(members, op::task, any_source);
   state->more().work = std::move(work);
   return state;

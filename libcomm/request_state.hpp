@@ -8,14 +8,14 @@
 #include <comm/messenger.hpp>
 
 #include "libcomm/address.hpp"
-#include "libcomm/insight/insight.hpp"
 #include "libcomm/reactor/timers.hpp"
 #include "libcomm/recycled.hpp"
+#include "libcomm/telemetry/telemetry.hpp"
 
 namespace comm::detail {
 
 /// A set of peers with tags of its own: a team, or all the peers of a worker. It lives as long as its worker.
-struct scope {
+struct communicator {
   dispatcher* home = nullptr;
   /// Even. The next number is the context of the scope's collectives.
   std::uint32_t context = 0;
@@ -92,7 +92,7 @@ struct request_state final : request_end, recycled<request_state> {
     std::unique_ptr<task> work;
   };
 
-  request_state(const scope& peers, op what) noexcept : members{&peers}, kind{what}, context{peers.context} {}
+  request_state(const communicator& peers, op what) noexcept : members{&peers}, kind{what}, context{peers.context} {}
 
   [[nodiscard]] ticket make_ticket() const noexcept {
     ticket name;
@@ -111,7 +111,7 @@ struct request_state final : request_end, recycled<request_state> {
     return *extra;
   }
 
-  const scope* members;
+  const communicator* members;
   op kind;
   bool synchronous = false;
   bool survives_deaths = false;
@@ -197,7 +197,7 @@ protected:
 
   /// Other threads that wait for a request.
   int distant_waiters_ = 0;
-  insight* view_ = nullptr;
+  telemetry* view_ = nullptr;
 };
 
 inline void show(request_state& request) {
@@ -217,7 +217,7 @@ inline void finish(request_state& request, status outcome) {
 status interruption(const request_state& request, errc why, std::string_view doing);
 
 struct messenger_access {
-  static const scope& scope_of(const messenger& peers);
+  static const communicator& communicator_of(const messenger& peers);
   static void lend(request_state& request, source_data&& data) noexcept;
   static void lend(request_state& request, target_data&& data);
 
@@ -232,7 +232,7 @@ struct messenger_access {
 [[gnu::cold]] void refuse_rank(request_state& state, int rank);
 
 /// Starts building an operation. `rank` is checked against the scope.
-inline request_state* make_request(const scope& members, op kind, int rank) {
+inline request_state* make_request(const communicator& members, op kind, int rank) {
   auto* state = new request_state{members, kind};
   state->result.peer = rank;
   state->serial = next_serial();
@@ -245,6 +245,6 @@ inline request_state* make_request(const scope& members, op kind, int rank) {
 }
 
 /// An operation that runs `work`.
-request_state* make_task(const scope& members, std::unique_ptr<task> work);
+request_state* make_task(const communicator& members, std::unique_ptr<task> work);
 
 }  // namespace comm::detail

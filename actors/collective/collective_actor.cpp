@@ -37,7 +37,7 @@ constexpr std::size_t most_shown = 4096;
 collective_actor::collective_actor(caf::actor_config& config, loop_home home, detail::node* owner)
     : loop_actor{config, std::move(home)}, node_{*owner} {}
 
-void collective_actor::start(const scope* world, std::vector<bool> crowded) {
+void collective_actor::start(const communicator* world, std::vector<bool> crowded) {
   crowded_ = std::move(crowded);
   adopt(*world);
   const actor_ref self{*this};
@@ -53,7 +53,7 @@ void collective_actor::start(const scope* world, std::vector<bool> crowded) {
 // Running
 
 void collective_actor::begin(collective_task* call) {
-  const scope& members = call->members();
+  const communicator& members = call->members();
   team_state& state = teams_[members.context];
   const std::uint64_t sequence = call->sequence = state.next();
   call->tag = tag_of(call->call, sequence);
@@ -90,7 +90,7 @@ void collective_actor::give_turns(team_state& state) {
 
 void collective_actor::set_going(team_state& state, collective_task& call) {
   if (call.sequence >= state.revoked_from) return end(state, call);
-  const scope& members = *state.members;
+  const communicator& members = *state.members;
   if (!state.ranks) {
     std::vector<std::uint64_t> hosts;
     bool crowded = false;
@@ -164,14 +164,14 @@ status collective_actor::fulfil_order(team_state& parent, const collective_task&
   if (context < first_context || context % 2 != 0 || teams_[context].members != nullptr)
     return call.explain({errc::protocol_error, "rank " + std::to_string(elected->peer_of(0)) +
                                                    " of the job gave the new team a number that is not free"});
-  const scope& members = node_.add_scope(std::move(*elected));
+  const communicator& members = node_.add_scope(std::move(*elected));
   adopt(members);
   parent.offspring[call.sequence] = &teams_[members.context];
   *call.order->result = team_access::make(members);
   return {};
 }
 
-void collective_actor::adopt(const scope& members) {
+void collective_actor::adopt(const communicator& members) {
   team_state& state = teams_[members.context];
   state.members = &members;
   if (state.foretold_by) --foretold_[*state.foretold_by];
@@ -218,7 +218,7 @@ void collective_actor::show(const collective_task& call, int rank, news what) {
 }
 
 void collective_actor::compare(team_state& state, collective_task& call, const shown_call& theirs) {
-  const scope& members = *state.members;
+  const communicator& members = *state.members;
   const int rank = members.rank_of(theirs.peer);
   if (rank < 0) return;
   if (theirs.tag != call.tag)
@@ -229,7 +229,8 @@ void collective_actor::compare(team_state& state, collective_task& call, const s
   if (theirs.wants_answer) notify(theirs.peer, news::present, members, {.offset = call.sequence});
 }
 
-void collective_actor::notify(int peer, news what, const scope& members, control_head head, std::string_view text) {
+void collective_actor::notify(int peer, news what, const communicator& members, control_head head,
+                              std::string_view text) {
   if (peer == node_.where().rank || !node_.is_open() || node_.rank->keeper().is_stopping()) return;
   head.kind = frame_kind::notice;
   head.small = static_cast<std::uint32_t>(topic::collectives);
@@ -369,7 +370,7 @@ void collective_actor::revoke(team_state& state, std::uint64_t from, const statu
 
 void collective_actor::announce(team_state& state, std::vector<int> ranks) {
   if (std::exchange(state.announced_from, state.revoked_from) == state.revoked_from) return;
-  const scope& members = *state.members;
+  const communicator& members = *state.members;
   for (int distance = 1; distance < members.size; distance *= 2)
     for (const int step : {distance, members.size - distance}) ranks.push_back((members.rank + step) % members.size);
   for (const int rank : std::set(ranks.begin(), ranks.end()))

@@ -25,7 +25,7 @@ public:
 
   // Operations
   /// `crowded` says for each rank of the job whether it shares its CPUs.
-  void start(const scope* world, std::vector<bool> crowded);
+  void start(const communicator* world, std::vector<bool> crowded);
   void begin(collective_task* call);
   void on_transferred(collective_task* call, std::size_t transfer, const status& outcome, std::size_t size);
   void interrupt(std::uint32_t context, const ticket& which, errc why);
@@ -45,7 +45,7 @@ private:
 
   struct team_state {
     /// Null while only other ranks have spoken of the team.
-    const scope* members = nullptr;
+    const communicator* members = nullptr;
     /// The peer that spoke of it first, if any did before it was made.
     std::optional<int> foretold_by;
     std::optional<team_layout> ranks;
@@ -77,7 +77,7 @@ private:
   void set_going(team_state& state, collective_task& call);
   void advance(team_state& state, collective_task& call);
   void end(team_state& state, collective_task& call);
-  void adopt(const scope& members);
+  void adopt(const communicator& members);
   status fulfil_order(team_state& parent, const collective_task& call);
   status offer_context(collective_task& call);
 
@@ -88,7 +88,7 @@ private:
   void compare(team_state& state, collective_task& call, const shown_call& theirs);
   bool may_speak_of(int peer, std::uint32_t context);
   void on_notice(int peer, const control_head& head, bytes_view body);
-  void notify(int peer, news what, const scope& members, control_head head, std::string_view text = {});
+  void notify(int peer, news what, const communicator& members, control_head head, std::string_view text = {});
 
   // Failing
   void on_loss(int peer, const status& reason);

@@ -20,7 +20,7 @@ operation<done> order_team(const team& parent, collective kind, ballot own, team
   auto slot = std::span{order->ballots}.subspan(parent.rank(), 1);
   auto work = std::make_unique<collective_task>(make_collective(kind, slot, order->ballots));
   work->order = std::move(order);
-  return operation<done>{make_task(messenger_access::scope_of(parent), std::move(work))};
+  return operation<done>{make_task(messenger_access::communicator_of(parent), std::move(work))};
 }
 
 }  // namespace
@@ -72,14 +72,14 @@ status collective_task::explain_interruption(errc why) const {
       interruption(*request, why, "waiting for " + (names.empty() ? "earlier collectives" : joined(names, ", "))));
 }
 
-std::optional<scope> collective_task::elected() const {
+std::optional<communicator> collective_task::elected() const {
   const auto& ballots = order->ballots;
   const int color = ballots[members().rank].color;
   if (color < 0) return std::nullopt;
   std::set<std::pair<int, int>> by_key;
   for (int rank = 0; rank < members().size; ++rank)
     if (ballots[rank].color == color) by_key.emplace(ballots[rank].key, rank);
-  scope made{.context = ballots[by_key.begin()->second].context};
+  communicator made{.context = ballots[by_key.begin()->second].context};
   for (const auto& [key, rank] : by_key) {
     if (rank == members().rank) made.rank = made.size;
     made.peers.push_back(members().peer_of(rank));
@@ -91,7 +91,7 @@ std::optional<scope> collective_task::elected() const {
 }  // namespace detail
 
 operation<done> team::prepare(detail::collective_call&& call) const {
-  const auto& members = detail::messenger_access::scope_of(*this);
+  const auto& members = detail::messenger_access::communicator_of(*this);
   return operation<done>{detail::make_task(members, std::make_unique<detail::collective_task>(std::move(call)))};
 }
 

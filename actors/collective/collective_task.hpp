@@ -32,7 +32,7 @@ public:
   void transfer_ended(std::size_t transfer, const completion& end) override;
   [[nodiscard]] bool orphaned() const override;
 
-  [[nodiscard]] const scope& members() const noexcept { return *request->members; }
+  [[nodiscard]] const communicator& members() const noexcept { return *request->members; }
   /// "collective 3 (barrier)", counted from 1.
   [[nodiscard]] std::string name() const;
   /// A failure of this rank's, in words that also make sense on the others.
@@ -40,7 +40,7 @@ public:
   /// The failure that a timeout or a cancel makes. It names the ranks that hold the call up.
   [[nodiscard]] status explain_interruption(errc why) const;
   /// The caller's team, once the ballots are in; nothing for a negative color.
-  [[nodiscard]] std::optional<scope> elected() const;
+  [[nodiscard]] std::optional<communicator> elected() const;
 
   collective_call call;
   std::unique_ptr<team_order> order;

@@ -52,7 +52,7 @@ route_info route_to(const messenger& home, int peer) {
   node& owner = node_of(home);
   owner.enter();
   owner.refuse_nesting("route_to");
-  const scope& members = messenger_access::scope_of(home);
+  const communicator& members = messenger_access::communicator_of(home);
   const std::unique_ptr<request_state> checked{make_request(members, op::send, peer)};
   checked->result.outcome.check();
 

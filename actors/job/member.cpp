@@ -2,9 +2,9 @@
 
 #include "actors/collective/collective_actor.hpp"
 #include "actors/services/services.hpp"
-#include "libcomm/insight/timeline.hpp"
 #include "libcomm/os/exhaustion.hpp"
 #include "libcomm/os/host.hpp"
+#include "libcomm/telemetry/timeline.hpp"
 
 namespace comm {
 namespace detail {
@@ -73,7 +73,7 @@ bytes member::record() const {
 }
 
 void member::announce(const std::vector<bytes>& records) {
-  insight& view = node_->turns().view();
+  telemetry& view = node_->turns().view();
   view.head().job = fingerprint_of(records.at(0));
   view.head().root = root_id_;
   if (view.trace() != nullptr) view.trace()->open(node_->config().trace, view.head().job, root_id_);
@@ -120,16 +120,16 @@ caf::actor member::root_of(int rank) const {
 }  // namespace detail
 
 int team::rank() const {
-  return detail::messenger_access::scope_of(*this).rank;
+  return detail::messenger_access::communicator_of(*this).rank;
 }
 
 int team::size() const {
-  return detail::messenger_access::scope_of(*this).size;
+  return detail::messenger_access::communicator_of(*this).size;
 }
 
 caf::actor team::operator[](int member) const {
   if (member < 0 || member >= size()) detail::no_such_rank(member, size()).check();
-  return detail::node_of(*this).rank->root_of(scope_->peer_of(member));
+  return detail::node_of(*this).rank->root_of(communicator_->peer_of(member));
 }
 
 }  // namespace comm

@@ -8,12 +8,12 @@ class services;
 class collective_actor;
 
 struct team_access {
-  static team make(const scope& members) noexcept { return team{&members}; }
+  static team make(const communicator& members) noexcept { return team{&members}; }
 };
 
 /// The node behind a team or a worker.
 inline node& node_of(const messenger& peers) {
-  return *static_cast<node*>(messenger_access::scope_of(peers).home);
+  return *static_cast<node*>(messenger_access::communicator_of(peers).home);
 }
 
 using root_factory = std::function<caf::actor(caf::actor_system&, team)>;
@@ -54,7 +54,7 @@ private:
   void set_root(caf::actor root);
 
   std::shared_ptr<node> node_;
-  const scope& world_;
+  const communicator& world_;
   actor_ref<steward> steward_;
   actor_ref<services> services_;
   actor_ref<collective_actor> collectives_;

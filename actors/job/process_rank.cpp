@@ -5,8 +5,8 @@
 #include <comm/actors.hpp>
 
 #include "actors/node/worker_access.hpp"
-#include "libcomm/insight/hold.hpp"
 #include "libcomm/os/exhaustion.hpp"
+#include "libcomm/telemetry/hold.hpp"
 
 namespace comm {
 namespace detail {
@@ -25,7 +25,7 @@ process_rank::process_rank(const job_options& options, caf::actor_system_config*
                                .turner = own_thread || has_root_ ? turned_by::library : turned_by::application,
                                .host = {options.system, caf_config, has_root_},
                                .types = options.types,
-                               .publishes_board = true});
+                               .publishes_stats = true});
   worker_.emplace(worker_access::make(member_->shared_home()));
   member_->tell_launcher_to_abort = [this] { launcher_->abort(1); };
   if (has_root_) member_->expect_root();

@@ -4,7 +4,7 @@
 #include "actors/loop/census.hpp"
 #include "actors/loop/own_system.hpp"
 #include "actors/loop/pool.hpp"
-#include "libcomm/insight/shown_turn.hpp"
+#include "libcomm/telemetry/shown_turn.hpp"
 
 namespace comm::detail {
 namespace {
@@ -20,7 +20,7 @@ enum class woken_on { loop, pool };
 /// A context that hands what is woken on it to `route`, and runs jobs on itself.
 class unit final : public compat::context_base, public job_runner {
 public:
-  explicit unit(std::function<void(caf::resumable*)> route, insight* view = nullptr)
+  explicit unit(std::function<void(caf::resumable*)> route, telemetry* view = nullptr)
       : route_{std::move(route)}, view_{view} {}
 
   void wake(caf::resumable* job) override { route_(job); }
@@ -40,7 +40,7 @@ private:
   }
 
   std::function<void(caf::resumable*)> route_;
-  insight* view_;
+  telemetry* view_;
 };
 
 class host final : public actor_host {

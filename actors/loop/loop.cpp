@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <ctime>
 
-#include "libcomm/insight/shown_turn.hpp"
+#include "libcomm/telemetry/shown_turn.hpp"
 
 namespace comm::detail {
 namespace {
@@ -152,7 +152,7 @@ void loop::run_actors() {
 }
 
 void loop::run_callback(request_state& request) {
-  const shown_turn shown{view_, board_head::in_callback};
+  const shown_turn shown{view_, stats_head::in_callback};
   request.callback(request.result);
 }
 
@@ -231,9 +231,9 @@ bool loop::arm() {
 }
 
 void loop::give_way() {
-  lookout watcher;
+  poll_hint watcher;
   const bool has_lookout = ready_.empty() && callbacks_.empty() && std::ranges::all_of(sources_, [&](auto& entry) {
-                             return entry.source == nullptr || entry.source->post_lookout(watcher);
+                             return entry.source == nullptr || entry.source->fill_poll_hint(watcher);
                            });
   for (;;) {
     ::sched_yield();

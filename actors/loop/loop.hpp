@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "libcomm/reactor/idle_governor.hpp"
-#include "libcomm/reactor/lookout.hpp"
+#include "libcomm/reactor/poll_hint.hpp"
 #include "libcomm/reactor/poll_set.hpp"
 #include "libcomm/request_state.hpp"
 
@@ -34,7 +34,7 @@ public:
   /// False if it has work; true promises that new work makes a watched descriptor ready or a timer fire.
   virtual bool arm() = 0;
   /// True promises that it has no work until a word given to `watcher` changes, or a descriptor is ready.
-  virtual bool post_lookout(lookout& /*watcher*/) { return false; }
+  virtual bool fill_poll_hint(poll_hint& /*watcher*/) { return false; }
 
 protected:
   ~poller() = default;
@@ -54,7 +54,7 @@ public:
   void use(job_runner* runner) noexcept { runner_ = runner; }
 
   /// What `comm-top` and the trace see of this loop and its actors.
-  [[nodiscard]] insight& view() noexcept { return view_; }
+  [[nodiscard]] telemetry& view() noexcept { return view_; }
 
   /// Any thread.
   [[nodiscard]] bool is_current() const noexcept { return owner_.load(std::memory_order_relaxed) == this_thread(); }
@@ -163,7 +163,7 @@ private:
   std::vector<request_state*> callbacks_;
   job_runner* runner_ = nullptr;
 
-  insight view_;
+  telemetry view_;
   const time_source& time_;
   duration descriptor_interval_;
   idle_governor governor_;

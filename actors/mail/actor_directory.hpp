@@ -8,7 +8,7 @@
 #include <comm/job.hpp>
 
 #include "actors/compat.hpp"
-#include "libcomm/insight/insight.hpp"
+#include "libcomm/telemetry/telemetry.hpp"
 
 namespace comm::detail {
 
@@ -58,7 +58,7 @@ public:
 
 private:
   struct open_request {
-    open_request(insight& view, int peer, caf::actor_id requester)
+    open_request(telemetry& view, int peer, caf::actor_id requester)
         : holder{peer}, shown{std::in_place, view, wait_kind::reply, peer, requester} {}
 
     int holder;

@@ -4,8 +4,8 @@
 
 #include "actors/node/endpoint_actor.hpp"
 #include "actors/node/worker_actor.hpp"
-#include "libcomm/insight/timeline.hpp"
 #include "libcomm/os/host.hpp"
+#include "libcomm/telemetry/timeline.hpp"
 
 namespace comm::detail {
 namespace {
@@ -77,7 +77,7 @@ node::node(node_options options)
 void node::open_view(const node_options& options) {
   view_ = &turns().view();
   try {
-    if (options.publishes_board) view_->publish(where_);
+    if (options.publishes_stats) view_->publish(where_);
   } catch (const error& problem) {
     log_.info(std::string{"comm-top will not see this rank: "} + problem.what());
   }
@@ -142,7 +142,7 @@ void node::for_each_endpoint(const std::function<void(endpoint_actor&)>& visit) 
   for (auto* each : all) visit(*each);
 }
 
-const scope& node::add_scope(scope members) {
+const communicator& node::add_scope(communicator members) {
   const std::lock_guard lock{mutex_};
   members.home = this;
   return scopes_.emplace_back(std::move(members));

@@ -32,7 +32,7 @@ struct node_options {
   actor_host::options host;
   type_list types;
   /// Lets `comm-top` see it.
-  bool publishes_board = false;
+  bool publishes_stats = false;
   /// For simulation: the clock, and the one driver to use.
   const time_source* time = nullptr;
   std::function<std::unique_ptr<driver>(const driver_context&)> only_driver;
@@ -68,7 +68,7 @@ public:
   [[nodiscard]] worker_actor& worker() const noexcept { return *worker_; }
   [[nodiscard]] peer_directory& peers() noexcept { return peers_; }
   [[nodiscard]] actor_directory& actors() noexcept { return actors_; }
-  [[nodiscard]] const scope& all_peers() const noexcept { return all_peers_; }
+  [[nodiscard]] const communicator& all_peers() const noexcept { return all_peers_; }
   [[nodiscard]] bool is_turned_by_application() const noexcept { return turner_ == turned_by::application; }
   /// The rank that this worker serves, if any.
   member* rank = nullptr;
@@ -81,7 +81,7 @@ public:
     return find_or_make_endpoint(peer);
   }
   /// Keeps a scope for the worker's life.
-  const scope& add_scope(scope members);
+  const communicator& add_scope(communicator members);
   /// Call before using the worker from outside. If the application turns it, the caller becomes its thread.
   void enter() noexcept {
     if (is_turned_by_application()) turns().claim();
@@ -133,13 +133,13 @@ private:
   loop_home home_;
   peer_directory peers_;
   actor_directory actors_;
-  scope all_peers_;
+  communicator all_peers_;
   worker_address address_;
   actor_ref<worker_actor> worker_;
 
   std::mutex mutex_;
   std::map<int, actor_ref<endpoint_actor>> endpoints_;
-  std::deque<scope> scopes_;
+  std::deque<communicator> scopes_;
 
   // The loop's own
   introducer introductions_{*this};

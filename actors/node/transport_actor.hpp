@@ -63,7 +63,7 @@ private:
 
   std::size_t take_turn() override;
   bool arm() override;
-  bool post_lookout(lookout& watcher) override { return pumping_.empty() && driver_->post_lookout(watcher); }
+  bool fill_poll_hint(poll_hint& watcher) override { return pumping_.empty() && driver_->fill_poll_hint(watcher); }
   void on_ready(int fd, std::uint32_t events) override;
 
   int admit(worker_id id) override;

@@ -28,11 +28,11 @@ worker::worker(std::shared_ptr<node> home) noexcept : messenger{&home->all_peers
 worker::worker(const settings& config) : worker{std::make_shared<node>(node_options{config})} {}
 
 worker::worker(worker&& other) noexcept
-    : messenger{std::exchange(other.scope_, nullptr)}, node_{std::move(other.node_)} {}
+    : messenger{std::exchange(other.communicator_, nullptr)}, node_{std::move(other.node_)} {}
 
 worker& worker::operator=(worker&& other) noexcept {
   worker taken{std::move(other)};
-  std::swap(scope_, taken.scope_);
+  std::swap(communicator_, taken.communicator_);
   std::swap(node_, taken.node_);
   return *this;
 }
@@ -54,7 +54,7 @@ int worker::connect(std::span<const std::byte> peer) {
 }
 
 operation<done> worker::close(int peer, close_mode mode) const {
-  auto* state = make_request(*scope_, mode == close_mode::graceful ? op::close : op::abort, peer);
+  auto* state = make_request(*communicator_, mode == close_mode::graceful ? op::close : op::abort, peer);
   if (state->result.outcome.ok() && node_->peers().is_member(peer))
     state->result.outcome = {errc::invalid_argument, "the endpoints of a job's ranks close when the job ends"};
   return operation<done>{state};

@@ -73,7 +73,7 @@ private:
   [[nodiscard]] bool orphaned(const request_state& request) const override;
   void run_after(duration delay, std::function<void()> action) override { perform_after(delay, std::move(action)); }
   [[nodiscard]] std::string name_of(int peer) const override;
-  [[nodiscard]] insight& view() const override { return home().view(); }
+  [[nodiscard]] telemetry& view() const override { return home().view(); }
 
   void submit_rare(request_state& request);
   void watch_poster(caf::abstract_actor& poster);

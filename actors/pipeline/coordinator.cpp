@@ -213,7 +213,7 @@ caf::actor spawn_coordinator(const std::shared_ptr<const pipeline_part>& part) {
 }
 
 std::string coordinator_name(const pipeline_part& part) {
-  const int first = messenger_access::scope_of(part.members).peer_of(part.plan.ranks[0]);
+  const int first = messenger_access::communicator_of(part.members).peer_of(part.plan.ranks[0]);
   return "comm.pipeline." + std::to_string(first) + '.' + part.plan.options.name;
 }
 

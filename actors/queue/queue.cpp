@@ -155,7 +155,7 @@ private:
 std::shared_ptr<io_handle> spawn_queue(const messenger& home, mq::named_queue opened) {
   node& owner = node_of(home);
   const auto actor = actor_ref<queue_actor>::spawn(owner.home(), &owner, &opened);
-  return std::make_shared<io_handle>(messenger_access::scope_of(home), *actor);
+  return std::make_shared<io_handle>(messenger_access::communicator_of(home), *actor);
 }
 
 queue_actor& actor_of(const std::shared_ptr<io_handle>& handle) {

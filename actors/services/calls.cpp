@@ -123,7 +123,7 @@ void subscribe_to_stop(const team& members, caf::abstract_actor* subscriber) {
 
 void subscribe_to_deaths(const team& members, caf::abstract_actor* subscriber) {
   tell<&services::subscribe_to_deaths>(services_of(members), handle_of_subscriber(subscriber),
-                                       &messenger_access::scope_of(members));
+                                       &messenger_access::communicator_of(members));
 }
 
 }  // namespace detail
@@ -140,7 +140,7 @@ pending<void> unpublish(const team& members, const std::string& name) {
 
 peer::peer(const team& members, int rank) : home_{members} {
   if (rank < 0 || rank >= members.size()) detail::no_such_rank(rank, members.size()).check();
-  number_ = messenger_access::scope_of(members).peer_of(rank);
+  number_ = messenger_access::communicator_of(members).peer_of(rank);
 }
 
 std::string peer::name() const {

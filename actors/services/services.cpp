@@ -130,7 +130,7 @@ void services::on_loss(int peer, const status& reason) {
     names_.on_rank_lost(peer);
     if (was_lowest && stop_requested_) board_.say(lowest_living_rank(), verb::stop);
     for (const auto& [id, each] : subscribers_)
-      for (const scope* members : each.teams) report_death(each, *members, peer, reason);
+      for (const communicator* members : each.teams) report_death(each, *members, peer, reason);
   }
   board_.hang_up(peer);
 }
@@ -150,7 +150,7 @@ void services::subscribe_to_stop(const caf::strong_actor_ptr& actor) {
   if (stop_requested_) send_news(actor, stop_requested{});
 }
 
-void services::subscribe_to_deaths(const caf::strong_actor_ptr& actor, const scope* members) {
+void services::subscribe_to_deaths(const caf::strong_actor_ptr& actor, const communicator* members) {
   if (is_closed_) return;
   subscriber& entry = subscriber_for(actor);
   if (!entry.teams.insert(members).second) return;
@@ -159,7 +159,7 @@ void services::subscribe_to_deaths(const caf::strong_actor_ptr& actor, const sco
     if (rank != members->rank) node_.endpoint(members->peer_of(rank));
 }
 
-void services::report_death(const subscriber& to, const scope& members, int peer, const status& reason) const {
+void services::report_death(const subscriber& to, const communicator& members, int peer, const status& reason) const {
   const int rank = members.rank_of(peer);
   if (rank >= 0 && reason.code() != errc::closed) send_news(to.actor, rank_down{rank, to_error(reason)});
 }

@@ -40,7 +40,7 @@ public:
   void open_door(std::shared_ptr<door> entrance);
   void close_door(std::uint16_t port) { meetings_.doors().close(port); }
   void subscribe_to_stop(const caf::strong_actor_ptr& actor);
-  void subscribe_to_deaths(const caf::strong_actor_ptr& actor, const scope* members);
+  void subscribe_to_deaths(const caf::strong_actor_ptr& actor, const communicator* members);
   void stop_job();
   void abort_job(const std::string& reason);
   /// Fails all errands, now and later.
@@ -59,7 +59,7 @@ private:
   struct subscriber {
     caf::strong_actor_ptr actor;
     bool wants_stop = false;
-    std::set<const scope*> teams;
+    std::set<const communicator*> teams;
   };
 
   void on_ready(int fd, std::uint32_t events) override;
@@ -71,7 +71,7 @@ private:
 
   subscriber& subscriber_for(const caf::strong_actor_ptr& actor);
   void on_subscriber_ended(caf::actor_id id) { subscribers_.erase(id); }
-  void report_death(const subscriber& to, const scope& members, int peer, const status& reason) const;
+  void report_death(const subscriber& to, const communicator& members, int peer, const status& reason) const;
   [[nodiscard]] int lowest_living_rank() const;
   void say_to_others(verb what, bytes_view body = {});
   void on_stop();

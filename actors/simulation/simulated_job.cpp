@@ -128,7 +128,7 @@ struct simulated_job::parts {
         network.advance_to(network.now() + std::chrono::microseconds{100});
   }
 
-  dice random;
+  rng random;
   sim_network network;
   time_point start = network.now();
   duration longest_stall;

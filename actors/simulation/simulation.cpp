@@ -20,7 +20,7 @@ void check_count(const char* what, int count, int most) {
 detail::simulated_job_options draw_job(const simulation_options& options) {
   check_count("ranks", options.ranks, most_ranks);
   check_count("hosts", options.hosts, std::min(options.ranks, most_hosts));
-  detail::dice random{options.seed};
+  detail::rng random{options.seed};
   detail::simulated_job_options job{
       .seed = random.next(), .config = [config = options.config](int) { return config; }, .caf = options.caf};
   for (int rank = 0; rank < options.ranks; ++rank) job.hosts += static_cast<char>(rank * options.hosts / options.ranks);

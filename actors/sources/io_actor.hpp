@@ -37,7 +37,7 @@ private:
 /// The application's hold on an I/O actor. All that it asks for passes through the worker, and so stays in order.
 class io_handle {
 public:
-  io_handle(const scope& members, io_actor& actor) : members_{members}, actor_{actor} {}
+  io_handle(const communicator& members, io_actor& actor) : members_{members}, actor_{actor} {}
   io_handle(const io_handle&) = delete;
   io_handle& operator=(const io_handle&) = delete;
   ~io_handle();
@@ -54,7 +54,7 @@ public:
   [[nodiscard]] request_state* request(std::function<void(request_state&)> begin) const;
 
 private:
-  const scope& members_;
+  const communicator& members_;
   actor_ref<io_actor> actor_;
 };
 

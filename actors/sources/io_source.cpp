@@ -111,10 +111,10 @@ std::shared_ptr<io_handle> spawn_source(const messenger& home, source_plan plan)
   if (!plan.poll && !plan.on_ready) throw error{errc::invalid_argument, "a source needs a function to call"};
   node& owner = node_of(home);
   const auto actor = actor_ref<source_actor>::spawn(owner.home(), &owner, std::move(plan));
-  return std::make_shared<io_handle>(messenger_access::scope_of(home), *actor);
+  return std::make_shared<io_handle>(messenger_access::communicator_of(home), *actor);
 }
 
-void change_need(const scope& members, int change) {
+void change_need(const communicator& members, int change) {
   auto& home = *static_cast<node*>(members.home);
   perform_in_worker(home, [&home, change] { home.turns().need_descriptors(change); });
 }
@@ -157,7 +157,7 @@ void io_source::wake() const {
   io_handle::of(handle_, "source").home().turns().post([] {});
 }
 
-descriptor_need::descriptor_need(const messenger& home) : home_{messenger_access::scope_of(home)} {
+descriptor_need::descriptor_need(const messenger& home) : home_{messenger_access::communicator_of(home)} {
   change_need(home_, 1);
 }
 

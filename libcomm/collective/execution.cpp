@@ -5,12 +5,13 @@
 
 namespace comm::detail {
 
-std::string name_in_team(const scope& members, int rank) {
+std::string name_in_team(const communicator& members, int rank) {
   const int peer = members.peer_of(rank);
   return "rank " + std::to_string(rank) + (peer == rank ? "" : " (rank " + std::to_string(peer) + " of the job)");
 }
 
-void execution::begin(port& owner, const scope& members, const collective_call& call, std::uint64_t tag, void* poster) {
+void execution::begin(port& owner, const communicator& members, const collective_call& call, std::uint64_t tag,
+                      void* poster) {
   owner_ = &owner;
   members_ = &members;
   call_ = &call;

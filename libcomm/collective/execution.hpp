@@ -22,7 +22,7 @@ public:
 
   [[nodiscard]] schedule& steps() noexcept { return steps_; }
   /// All of these must stay until `clear`. `poster` is the actor that the memory belongs to, if one is known.
-  void begin(port& owner, const scope& members, const collective_call& call, std::uint64_t tag, void* poster);
+  void begin(port& owner, const communicator& members, const collective_call& call, std::uint64_t tag, void* poster);
   /// Takes steps until it has to wait, or fails.
   void advance();
   void on_transferred(std::size_t transfer, const status& outcome, std::size_t size);
@@ -52,7 +52,7 @@ private:
 
   schedule steps_;
   port* owner_ = nullptr;
-  const scope* members_ = nullptr;
+  const communicator* members_ = nullptr;
   const collective_call* call_ = nullptr;
   combine_function* kernel_ = nullptr;
   void* poster_ = nullptr;
@@ -66,6 +66,6 @@ private:
 };
 
 /// "rank 2", with its rank in the job too if that is another.
-std::string name_in_team(const scope& members, int rank);
+std::string name_in_team(const communicator& members, int rank);
 
 }  // namespace comm::detail

@@ -21,7 +21,7 @@ public:
   [[nodiscard]] virtual bool orphaned(const request_state& request) const = 0;
   virtual void run_after(duration delay, std::function<void()> action) = 0;
   [[nodiscard]] virtual std::string name_of(int peer) const = 0;
-  [[nodiscard]] virtual insight& view() const = 0;
+  [[nodiscard]] virtual telemetry& view() const = 0;
 
 protected:
   ~match_port() = default;

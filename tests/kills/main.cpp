@@ -10,7 +10,7 @@
 #include "libcomm/units.hpp"
 #include "tests/kills/enclosure.hpp"
 #include "tests/support/soak.hpp"
-#include "transports/sim/dice.hpp"
+#include "transports/sim/rng.hpp"
 
 namespace comm::test {
 namespace {
@@ -40,7 +40,7 @@ struct trial {
 using timetable = std::array<duration, 3>;
 
 trial draw_trial(const soak_case& which) {
-  detail::dice random{which.seed};
+  detail::rng random{which.seed};
   constexpr std::array links{"shm,cma", "shm", "tcp", "ofi"};
   trial made{which.seed, links.at(which.seed % (HAVE_OFI != 0 ? 4 : 3))};
   made.ranks = which.ranks != 0 ? std::max(which.ranks, 2) : random.between(2, 4);

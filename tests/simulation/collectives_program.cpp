@@ -46,7 +46,7 @@ struct step {
 
 class collectives_program final : public program {
 public:
-  collectives_program(scene& stage, dice random) : stage_{stage}, random_{random} {}
+  collectives_program(scene& stage, rng random) : stage_{stage}, random_{random} {}
 
   void start() override {
     group& world = groups_.emplace_back(group{stage_.all_ranks()});
@@ -205,7 +205,7 @@ private:
   }
 
   scene& stage_;
-  dice random_;
+  rng random_;
   unsigned odds_ = 0;
   std::deque<group> groups_;
   std::deque<step> script_;
@@ -213,7 +213,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<program> make_collectives_program(scene& stage, dice random) {
+std::unique_ptr<program> make_collectives_program(scene& stage, rng random) {
   return std::make_unique<collectives_program>(stage, random);
 }
 

@@ -51,7 +51,7 @@ public:
     bool was_answered = false;
   };
 
-  mail_model(scene& stage, dice random);
+  mail_model(scene& stage, rng random);
 
   [[nodiscard]] buffer content_of(int number) const { return content(number, letters[number].size); }
   void on_sent(int number);

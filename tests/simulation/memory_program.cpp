@@ -40,7 +40,7 @@ struct lane {
 
 class memory_program final : public program {
 public:
-  memory_program(scene& stage, dice random) : stage_{stage}, random_{random} {}
+  memory_program(scene& stage, rng random) : stage_{stage}, random_{random} {}
 
   void start() override {
     odds_ = random_.pick<unsigned>({0, 4, 12});
@@ -152,7 +152,7 @@ private:
   }
 
   scene& stage_;
-  dice random_;
+  rng random_;
   unsigned odds_ = 0;
   std::deque<exposed> regions_;
   std::deque<lane> lanes_;
@@ -160,7 +160,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<program> make_memory_program(scene& stage, dice random) {
+std::unique_ptr<program> make_memory_program(scene& stage, rng random) {
   return std::make_unique<memory_program>(stage, random);
 }
 

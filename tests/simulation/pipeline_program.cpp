@@ -28,7 +28,7 @@ std::uint64_t key_of(const item& each) {
 
 class pipeline_program final : public program {
 public:
-  pipeline_program(scene& stage, dice random) : stage_{stage}, random_{random}, reports_(stage.size()) {
+  pipeline_program(scene& stage, rng random) : stage_{stage}, random_{random}, reports_(stage.size()) {
     const bool is_heavy = random_.one_in(10);
     item_size_ = is_heavy ? heavy_item : random_.pick<std::size_t>({0, 20, 3000});
     items_ = is_heavy ? 40 : random_.scaled(item_size_ > 100 ? 60 : 300);
@@ -119,7 +119,7 @@ private:
 
   /// What a stage makes of a number.
   static std::vector<std::uint64_t> results_of(const stage_shape& shape, std::uint64_t number) {
-    dice from{number};
+    rng from{number};
     if (shape.kind == stage_shape::filter) return from.one_in(3) ? std::vector<std::uint64_t>{} : std::vector{number};
     if (shape.kind == stage_shape::diamond) return {number};
     std::vector<std::uint64_t> results(shape.kind == stage_shape::flat_map ? from.below(4U) : 1);
@@ -234,7 +234,7 @@ private:
   }
 
   scene& stage_;
-  dice random_;
+  rng random_;
   std::size_t item_size_;
   std::size_t items_;
   int source_rank_;
@@ -255,7 +255,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<program> make_pipeline_program(scene& stage, dice random) {
+std::unique_ptr<program> make_pipeline_program(scene& stage, rng random) {
   return std::make_unique<pipeline_program>(stage, random);
 }
 

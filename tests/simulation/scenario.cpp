@@ -18,7 +18,7 @@ struct scenario {
   setup shape;
   detail::simulated_job_options job;
   std::vector<std::pair<std::string, maker>> programs;
-  dice random{0};
+  rng random{0};
 };
 
 struct death {
@@ -28,7 +28,7 @@ struct death {
   std::optional<duration> failure;
 };
 
-settings draw_settings(dice& random, bool may_overload) {
+settings draw_settings(rng& random, bool may_overload) {
   constexpr std::size_t never = settings::never;
   settings config;
   config.log = log_level::off;
@@ -43,7 +43,7 @@ settings draw_settings(dice& random, bool may_overload) {
   return config;
 }
 
-detail::sim_options draw_network(dice& random) {
+detail::sim_options draw_network(rng& random) {
   return {.longest_delay = random.pick<duration>({0us, 1us, 30us, 200us}),
           .max_frame = random.pick<std::size_t>({4096, 9000, 65536}),
           .capacity = random.pick<std::size_t>({1, 10'000, 500'000}),
@@ -68,7 +68,7 @@ void favour_splits(scenario& plan) {
 enum class subject { tags, memory, collectives, mail, pipeline };
 
 scenario draw_scenario(const soak_case& which) {
-  dice random{which.seed};
+  rng random{which.seed};
   scenario made;
   const auto add_if = [&](bool wanted, const char* name, maker make) {
     if (wanted) made.programs.emplace_back(name, make);

@@ -17,13 +17,13 @@ constexpr std::byte spoilt{0xee};
 
 std::uint64_t hash_of(std::initializer_list<std::uint64_t> words) {
   std::uint64_t hash = 0;
-  for (const std::uint64_t word : words) hash = dice{hash ^ word}.next();
+  for (const std::uint64_t word : words) hash = rng{hash ^ word}.next();
   return hash;
 }
 
 }  // namespace
 
-scene::scene(setup shape, dice random, bool traces)
+scene::scene(setup shape, rng random, bool traces)
     : shape_{std::move(shape)}, random_{random}, traces_{traces}, ranks_(shape_.size()) {}
 
 void scene::open(const detail::simulated_job_options& options) {
@@ -194,11 +194,11 @@ buffer content(std::uint64_t number, std::size_t size) {
   constexpr std::size_t starts = 65536;
   static const buffer all = [] {
     buffer made{starts + longest_content};
-    dice random{1};
+    rng random{1};
     for (auto& word : made.writable<std::uint64_t>()) word = random.next();
     return made;
   }();
-  return all.slice(dice{number}.below(starts), size);
+  return all.slice(rng{number}.below(starts), size);
 }
 
 bool same(bytes_view a, bytes_view b) {

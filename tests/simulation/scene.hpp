@@ -9,7 +9,7 @@ namespace comm::test {
 
 using detail::bytes;
 using detail::bytes_view;
-using detail::dice;
+using detail::rng;
 
 /// An option changes its operation in place, so one can be set outside a chain.
 template <class Result>
@@ -49,7 +49,7 @@ class scene {
 public:
   using on_end = std::function<void(const attempt&, completion&)>;
 
-  scene(setup shape, dice random, bool traces);
+  scene(setup shape, rng random, bool traces);
 
   /// Makes the job. Ranks finish once nothing holds them.
   void open(const detail::simulated_job_options& options);
@@ -118,7 +118,7 @@ private:
   void on_frame(int from, int to, bytes_view frame);
 
   setup shape_;
-  dice random_;
+  rng random_;
   bool traces_;
   bool closed_ = false;
   std::vector<rank_state> ranks_;
@@ -145,11 +145,11 @@ public:
   virtual void check() = 0;
 };
 
-std::unique_ptr<program> make_tags_program(scene& stage, dice random);
-std::unique_ptr<program> make_memory_program(scene& stage, dice random);
-std::unique_ptr<program> make_collectives_program(scene& stage, dice random);
-std::unique_ptr<program> make_mail_program(scene& stage, dice random);
-std::unique_ptr<program> make_pipeline_program(scene& stage, dice random);
+std::unique_ptr<program> make_tags_program(scene& stage, rng random);
+std::unique_ptr<program> make_memory_program(scene& stage, rng random);
+std::unique_ptr<program> make_collectives_program(scene& stage, rng random);
+std::unique_ptr<program> make_mail_program(scene& stage, rng random);
+std::unique_ptr<program> make_pipeline_program(scene& stage, rng random);
 
 inline constexpr std::size_t longest_content = 200'000;
 

@@ -45,7 +45,7 @@ struct receive {
 
 class tags_program final : public program {
 public:
-  tags_program(scene& stage, dice random) : stage_{stage}, random_{random} {}
+  tags_program(scene& stage, rng random) : stage_{stage}, random_{random} {}
 
   void start() override {
     // Few pairs make for long queues.
@@ -260,7 +260,7 @@ private:
   }
 
   scene& stage_;
-  dice random_;
+  rng random_;
   unsigned odds_ = 0;
   std::deque<message> messages_;
   /// In the order of sending.
@@ -270,7 +270,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<program> make_tags_program(scene& stage, dice random) {
+std::unique_ptr<program> make_tags_program(scene& stage, rng random) {
   return std::make_unique<tags_program>(stage, random);
 }
 

@@ -57,7 +57,7 @@ public:
     return std::all_of(active_.begin(), active_.end(), [](connection* each) { return can_sleep(*each); });
   }
 
-  bool post_lookout(lookout& watcher) override {
+  bool fill_poll_hint(poll_hint& watcher) override {
     return !meeting_.must_retry() && std::all_of(active_.begin(), active_.end(), [&](connection* each) {
       if (!each->failure.ok() || each->holding || each->wanted != 0) return false;
       return !each->in || (watcher.watch(each->in.next_word()) && !each->in.has_frame());

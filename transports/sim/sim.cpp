@@ -2,7 +2,7 @@
 
 namespace comm::detail {
 
-sim_network::sim_network(int stations, const sim_options& shape, dice random)
+sim_network::sim_network(int stations, const sim_options& shape, rng random)
     : shape_{shape}, random_{random}, stations_(stations) {}
 
 time_point sim_network::next_arrival(int at) const {

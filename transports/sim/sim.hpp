@@ -4,7 +4,7 @@
 #include <set>
 
 #include "libcomm/driver.hpp"
-#include "transports/sim/dice.hpp"
+#include "transports/sim/rng.hpp"
 
 namespace comm::detail {
 
@@ -35,7 +35,7 @@ struct sim_options {
 /// Workers sit at numbered stations, because their ids are random and must not decide anything.
 class sim_network final : public time_source {
 public:
-  sim_network(int stations, const sim_options& shape, dice random);
+  sim_network(int stations, const sim_options& shape, rng random);
 
   [[nodiscard]] time_point now() const noexcept override { return now_; }
   void advance_to(time_point when) noexcept { now_ = std::max(now_, when); }
@@ -108,7 +108,7 @@ private:
   void finish_write(int at);
 
   sim_options shape_;
-  dice random_;
+  rng random_;
   time_point now_ = time_point{} + std::chrono::hours{1};
   std::vector<station> stations_;
   std::map<worker_id, int> station_of_;

@@ -58,7 +58,7 @@ public:
   ~descriptor_need();
 
 private:
-  const detail::scope& home_;
+  const detail::communicator& home_;
 };
 
 }  // namespace comm

@@ -24,7 +24,7 @@ public:
   /// An empty team, on which every call throws.
   team() noexcept = default;
 
-  explicit operator bool() const noexcept { return scope_ != nullptr; }
+  explicit operator bool() const noexcept { return communicator_ != nullptr; }
 
   /// The caller's own, from 0.
   [[nodiscard]] int rank() const;
@@ -159,7 +159,7 @@ private:
 
   operation<done> prepare(detail::collective_call&& call) const;
 
-  explicit team(const detail::scope* members) noexcept : messenger{members} {}
+  explicit team(const detail::communicator* members) noexcept : messenger{members} {}
 };
 
 }  // namespace comm

@@ -21,7 +21,7 @@ class messenger;
 
 namespace detail {
 
-struct scope;
+struct communicator;
 struct messenger_access;
 
 // A list of pieces is itself a range of plain data, and must not be taken for one.
@@ -159,9 +159,9 @@ public:
 
 protected:
   messenger() noexcept = default;
-  explicit messenger(const detail::scope* peers) noexcept : scope_{peers} {}
+  explicit messenger(const detail::communicator* peers) noexcept : communicator_{peers} {}
 
-  const detail::scope* scope_ = nullptr;
+  const detail::communicator* communicator_ = nullptr;
 
 private:
   friend struct detail::messenger_access;

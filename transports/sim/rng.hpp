@@ -10,9 +10,9 @@
 namespace comm::detail {
 
 /// Seeded choices (SplitMix64). The standard distributions differ between libraries, and a seed must replay anywhere.
-class dice {
+class rng {
 public:
-  explicit dice(std::uint64_t seed) noexcept : state_{seed} {}
+  explicit rng(std::uint64_t seed) noexcept : state_{seed} {}
 
   std::uint64_t next() noexcept {
     std::uint64_t word = state_ += 0x9e3779b97f4a7c15;
@@ -21,7 +21,7 @@ public:
     return word ^ word >> 31;
   }
   /// Dice whose use does not shift these.
-  dice fork() noexcept { return dice{next()}; }
+  rng fork() noexcept { return rng{next()}; }
 
   template <std::integral T>
   T below(T limit) noexcept {

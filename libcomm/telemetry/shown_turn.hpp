@@ -1,15 +1,15 @@
 #pragma once
 
-#include "libcomm/insight/insight.hpp"
-#include "libcomm/insight/timeline.hpp"
+#include "libcomm/telemetry/telemetry.hpp"
+#include "libcomm/telemetry/timeline.hpp"
 
 namespace comm::detail {
 
 /// Shows, for its own life, that the loop runs an actor's handlers or a callback.
 class shown_turn {
 public:
-  /// `who` is an actor's id, or `board_head::in_callback`.
-  shown_turn(insight& view, std::uint64_t who) noexcept : view_{view}, who_{who} {
+  /// `who` is an actor's id, or `stats_head::in_callback`.
+  shown_turn(telemetry& view, std::uint64_t who) noexcept : view_{view}, who_{who} {
     view.head().running = who;
     if (view.trace() != nullptr) [[unlikely]]
       since_ = view.trace()->now();
@@ -23,7 +23,7 @@ public:
   }
 
 private:
-  insight& view_;
+  telemetry& view_;
   std::uint64_t who_;
   time_point since_;
 };

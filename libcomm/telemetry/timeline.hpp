@@ -4,9 +4,9 @@
 #include <map>
 #include <optional>
 
-#include "libcomm/insight/board_layout.hpp"
-#include "libcomm/insight/trace_file.hpp"
 #include "libcomm/log.hpp"
+#include "libcomm/telemetry/stats_layout.hpp"
+#include "libcomm/telemetry/trace_file.hpp"
 
 namespace comm::detail {
 
@@ -42,7 +42,7 @@ public:
   /// Gives the number by which `received` ties the message to its send.
   std::uint64_t arrived(int peer, message_kind kind) { return ++counts_[{peer, kind}].arrived; }
   void received(int peer, std::uint64_t number, const message_facts& message);
-  /// `who` is an actor's id, or `board_head::in_callback`.
+  /// `who` is an actor's id, or `stats_head::in_callback`.
   void ran(std::uint64_t who, time_point since);
   void began(const wait_slot& wait) { mark_wait('b', wait); }
   void ended(const wait_slot& wait) { mark_wait('e', wait); }

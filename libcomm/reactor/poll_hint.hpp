@@ -9,7 +9,7 @@ namespace comm::detail {
 
 /// Words in memory whose change is the only sign of work. A rank that shares its CPU finds its caches cold after each
 /// yield, so it looks at just these in place of a whole turn.
-class lookout {
+class poll_hint {
 public:
   /// False if there is no room. The word may have changed already; the caller looks for work afterwards.
   [[nodiscard]] bool watch(const std::atomic<std::uint64_t>& word) noexcept {

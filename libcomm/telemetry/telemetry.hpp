@@ -1,7 +1,7 @@
 // What a worker's parts call so that `comm-top` and `COMM_TRACE` see them. Only on the loop, unless a call says so.
 #pragma once
 
-#include "libcomm/insight/board.hpp"
+#include "libcomm/telemetry/stats_segment.hpp"
 
 namespace comm::detail {
 
@@ -50,10 +50,10 @@ private:
 };
 
 /// A worker's board, and its timeline if it has one.
-class insight : public board {
+class telemetry : public stats_segment {
 public:
-  insight();
-  ~insight();
+  telemetry();
+  ~telemetry();
 
   /// Before any meter is made.
   void use(std::unique_ptr<timeline> trace);
@@ -87,7 +87,7 @@ private:
 /// Shows, for its own life, that an actor waits for a reply or that mail waits for an actor.
 class shown_wait {
 public:
-  shown_wait(insight& view, wait_kind kind, int peer, std::uint64_t actor);
+  shown_wait(telemetry& view, wait_kind kind, int peer, std::uint64_t actor);
   shown_wait(const shown_wait&) = delete;
   shown_wait& operator=(const shown_wait&) = delete;
   ~shown_wait() {
@@ -95,7 +95,7 @@ public:
   }
 
 private:
-  insight& view_;
+  telemetry& view_;
   wait_slot* slot_;
 };
 

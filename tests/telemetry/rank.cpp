@@ -1,4 +1,4 @@
-// Jobs to be watched: insight-rank SCENE. In those that get stuck, each rank first says "stuck PID".
+// Jobs to be watched: telemetry-rank SCENE. In those that get stuck, each rank first says "stuck PID".
 #include <sys/prctl.h>
 #include <unistd.h>
 

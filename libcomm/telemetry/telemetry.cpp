@@ -1,6 +1,6 @@
-#include "libcomm/insight/insight.hpp"
+#include "libcomm/telemetry/telemetry.hpp"
 
-#include "libcomm/insight/timeline.hpp"
+#include "libcomm/telemetry/timeline.hpp"
 
 namespace comm::detail {
 
@@ -25,25 +25,25 @@ void peer_meter::trace_delivered_mail(std::uint64_t actor, std::size_t size) con
   trace_->received(peer_, trace_->arrived(peer_, message_kind::mail), {message_kind::mail, 0, actor, size});
 }
 
-insight::insight() = default;
-insight::~insight() = default;
+telemetry::telemetry() = default;
+telemetry::~telemetry() = default;
 
-void insight::use(std::unique_ptr<timeline> trace) {
+void telemetry::use(std::unique_ptr<timeline> trace) {
   trace_ = std::move(trace);
   if (is_published()) return;
-  own_slots_.resize(board_layout::slot_count);
+  own_slots_.resize(stats_layout::slot_count);
   use_slots(own_slots_);
 }
 
-void insight::trace_began(const wait_slot& slot) {
+void telemetry::trace_began(const wait_slot& slot) {
   trace_->began(slot);
 }
 
-void insight::trace_ended(const wait_slot& slot) {
+void telemetry::trace_ended(const wait_slot& slot) {
   trace_->ended(slot);
 }
 
-shown_wait::shown_wait(insight& view, wait_kind kind, int peer, std::uint64_t actor)
+shown_wait::shown_wait(telemetry& view, wait_kind kind, int peer, std::uint64_t actor)
     : view_{view}, slot_{view.begin_wait([&](wait_slot& slot) {
         slot = {.kind = kind, .peer = peer, .tag = actor};
       })} {}

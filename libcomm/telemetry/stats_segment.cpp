@@ -1,4 +1,4 @@
-#include "libcomm/insight/board.hpp"
+#include "libcomm/telemetry/stats_segment.hpp"
 
 #include <sys/stat.h>
 
@@ -11,17 +11,17 @@
 
 namespace comm::detail {
 
-board::board() = default;
-board::~board() = default;
+stats_segment::stats_segment() = default;
+stats_segment::~stats_segment() = default;
 
-void board::publish(const placement& where) {
-  const std::size_t rows = static_cast<std::size_t>(where.size) + board_layout::guest_rows;
+void stats_segment::publish(const placement& where) {
+  const std::size_t rows = static_cast<std::size_t>(where.size) + stats_layout::guest_rows;
   file_ =
-      std::make_unique<shared_file>(shared_file::create(board_label, sizeof(board_layout) + rows * sizeof(peer_row)));
+      std::make_unique<shared_file>(shared_file::create(stats_label, sizeof(stats_layout) + rows * sizeof(peer_row)));
   // So that opening it through /proc/PID/fd gives no way to write. The kernel keeps other users out of that folder.
   ::fchmod(file_->fd(), S_IRUSR);
 
-  auto* layout = reinterpret_cast<board_layout*>(file_->memory().data());
+  auto* layout = reinterpret_cast<stats_layout*>(file_->memory().data());
   head_ = &layout->head;
   use_slots(layout->slots);
   rows_ = {reinterpret_cast<peer_row*>(layout + 1), rows};
@@ -34,25 +34,25 @@ void board::publish(const placement& where) {
   head_->program.assign(program_invocation_short_name);
   head_->launcher.assign(where.launcher);
   head_->started = head_->last_turn = duration{std::chrono::steady_clock::now().time_since_epoch()}.count();
-  std::atomic_ref{head_->version}.store(board_version, std::memory_order_release);  // [published]
+  std::atomic_ref{head_->version}.store(stats_version, std::memory_order_release);  // [published]
 }
 
-void board::use_slots(std::span<wait_slot> slots) {
+void stats_segment::use_slots(std::span<wait_slot> slots) {
   free_ = std::make_unique_for_overwrite<wait_slot*[]>(slots.size());
   free_end_ = free_.get();
   untouched_ = slots;
 }
 
-void board::withdraw() noexcept {
+void stats_segment::withdraw() noexcept {
   if (file_) file_->close_descriptor();
 }
 
-void board::reveal(int peer) noexcept {
+void stats_segment::reveal(int peer) noexcept {
   if (static_cast<std::size_t>(peer) < rows_.size())
     head_->rows_used = std::max(head_->rows_used, static_cast<std::uint32_t>(peer) + 1);
 }
 
-wait_slot* board::take_untouched() noexcept {
+wait_slot* stats_segment::take_untouched() noexcept {
   ++head_->slots_used;
   return std::exchange(untouched_, untouched_.subspan(1)).data();
 }

@@ -8,18 +8,18 @@
 
 #include <comm/live.hpp>
 
-#include "libcomm/insight/board_layout.hpp"
 #include "libcomm/os/host.hpp"
+#include "libcomm/telemetry/stats_layout.hpp"
 
 namespace comm::live {
 namespace {
 
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
-using detail::board_head;
-using detail::board_layout;
 using detail::descriptor;
 using detail::is_collective;
+using detail::stats_head;
+using detail::stats_layout;
 
 /// A loop that has not turned for this long is not in the library.
 constexpr duration longest_turn = 100ms;
@@ -34,7 +34,7 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
 }
 
 std::vector<descriptor> boards_of(const fs::path& process) {
-  const std::string name = std::string{"/memfd:"} + detail::board_label + " (deleted)";
+  const std::string name = std::string{"/memfd:"} + detail::stats_label + " (deleted)";
   std::vector<descriptor> boards;
   for (const auto& entry : entries_of(process / "fd")) {
     if (std::error_code gone; fs::read_symlink(entry, gone) != name) continue;
@@ -56,7 +56,7 @@ std::vector<Part> read_parts(const descriptor& board, std::size_t offset, std::s
 }
 
 /// By the pid in the process's own namespace, which its status names last.
-bool is_writer(const std::string& pid, const board_head& head) {
+bool is_writer(const std::string& pid, const stats_head& head) {
   const std::string pids = detail::process_status(pid, "NSpid");
   return (pids.empty() ? pid : pids.substr(pids.find_last_of(" \t") + 1)) == std::to_string(head.pid);
 }
@@ -70,10 +70,10 @@ duration since(std::int64_t then) {
   return std::max(duration{std::chrono::steady_clock::now().time_since_epoch()} - duration{then}, duration{});
 }
 
-std::string activity_of(const std::string& pid, const board_head& head) {
+std::string activity_of(const std::string& pid, const stats_head& head) {
   if (const std::string state = detail::process_status(pid, "State"); state.starts_with('T') || state.starts_with('t'))
     return "stopped";
-  if (head.running != 0) return head.running == board_head::in_callback ? "callback" : "handler";
+  if (head.running != 0) return head.running == stats_head::in_callback ? "callback" : "handler";
   if (head.asleep != 0) return "asleep";
   return since(head.last_turn) > longest_turn ? "away" : "running";
 }
@@ -105,7 +105,7 @@ wait wait_in(const detail::wait_slot& slot) {
   return found;
 }
 
-rank rank_in(const descriptor& board, const board_head& head, const std::string& pid) {
+rank rank_in(const descriptor& board, const stats_head& head, const std::string& pid) {
   rank found{head.rank,
              std::stoi(pid),
              head.host.printable(),
@@ -113,16 +113,16 @@ rank rank_in(const descriptor& board, const board_head& head, const std::string&
              name_in({"starting", "held", "working", "finished", "ending"}, head.phase),
              activity_of(pid, head),
              since(head.last_turn),
-             head.running != board_head::in_callback ? head.running : 0,
+             head.running != stats_head::in_callback ? head.running : 0,
              head.root};
   int number = 0;
-  for (const auto& row : read_parts<detail::peer_row>(board, sizeof(board_layout), head.rows_used)) {
+  for (const auto& row : read_parts<detail::peer_row>(board, sizeof(stats_layout), head.rows_used)) {
     const bool is_past_guest = number >= head.size && row.state == detail::peer_state::lost;
     if (row.state != detail::peer_state::unused && !is_past_guest) found.peers.push_back(peer_in(row, number));
     ++number;
   }
-  const std::size_t slots = std::min<std::size_t>(head.slots_used, board_layout::slot_count);
-  for (const auto& slot : read_parts<detail::wait_slot>(board, offsetof(board_layout, slots), slots))
+  const std::size_t slots = std::min<std::size_t>(head.slots_used, stats_layout::slot_count);
+  for (const auto& slot : read_parts<detail::wait_slot>(board, offsetof(stats_layout, slots), slots))
     if (slot.kind != detail::wait_kind::none) found.waits.push_back(wait_in(slot));
   return found;
 }
@@ -144,10 +144,10 @@ survey look() {
     const std::string pid = process.filename();
     if (pid.find_first_not_of("0123456789") != std::string::npos) continue;
     for (const auto& board : boards_of(process)) {
-      const auto heads = read_parts<board_head>(board, 0, 1);
+      const auto heads = read_parts<stats_head>(board, 0, 1);
       if (heads.empty() || heads[0].version == 0 || !is_writer(pid, heads[0])) continue;
-      const board_head& head = heads[0];
-      if (head.version != detail::board_version) {
+      const stats_head& head = heads[0];
+      if (head.version != detail::stats_version) {
         found.unreadable.push_back(std::stoi(pid));
         continue;
       }

@@ -1,7 +1,7 @@
 // COMM_TRACE and COMM_LOG.
 #include <csignal>
 
-#include "tests/insight/watched.hpp"
+#include "tests/telemetry/watched.hpp"
 
 namespace comm::test {
 namespace {

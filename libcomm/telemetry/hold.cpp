@@ -1,4 +1,4 @@
-#include "libcomm/insight/hold.hpp"
+#include "libcomm/telemetry/hold.hpp"
 
 #include <sys/prctl.h>
 

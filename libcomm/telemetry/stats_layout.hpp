@@ -13,9 +13,9 @@
 namespace comm::detail {
 
 /// The memfd's name, by which readers find it among a process's descriptors.
-inline constexpr const char* board_label = "libcomm-board";
+inline constexpr const char* stats_label = "libcomm-board";
 /// Raised with every change to this file. It and `pid` keep their places.
-inline constexpr std::uint32_t board_version = 1;
+inline constexpr std::uint32_t stats_version = 1;
 
 enum class rank_phase : std::uint8_t { starting, held, working, finished, ending };
 
@@ -35,7 +35,7 @@ struct fixed_text {
   }
 };
 
-struct alignas(64) board_head {
+struct alignas(64) stats_head {
   static constexpr std::uint64_t in_callback = ~std::uint64_t{0};
 
   std::uint32_t version;
@@ -139,12 +139,12 @@ struct alignas(64) wait_slot {
 };
 
 /// Pages that are never written take no memory.
-struct board_layout {
+struct stats_layout {
   static constexpr std::size_t slot_count = 4096;
   /// Rows for the first peers from outside the job. Numbers are never reused, so later ones get none.
   static constexpr std::size_t guest_rows = 4096;
 
-  board_head head;
+  stats_head head;
   std::array<wait_slot, slot_count> slots;
   // The rows follow.
 };

@@ -4,7 +4,7 @@
 
 #include <comm/live.hpp>
 
-#include "tests/insight/watched.hpp"
+#include "tests/telemetry/watched.hpp"
 
 namespace comm::test {
 namespace {

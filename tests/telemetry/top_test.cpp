@@ -6,7 +6,7 @@
 
 #include <comm/live.hpp>
 
-#include "tests/insight/watched.hpp"
+#include "tests/telemetry/watched.hpp"
 #include "tests/worker/privileges.hpp"
 
 namespace comm::test {
@@ -48,7 +48,7 @@ std::string text_with(int pid, const std::vector<std::string>& parts) {
 TEST_CASE("comm-top tells what a stuck job waits for, also on a rank that is busy in a handler") {
   const stuck_job job{2, "busy", {{"COMM_MAIL_BUDGET", "64K"}}};
   text_with(job.pids[0],
-            {"insight-rank, 2 ranks", "! rank 1 is in a handler of the root for ", "is awaited by rank 0",
+            {"telemetry-rank, 2 ranks", "! rank 1 is in a handler of the root for ", "is awaited by rank 0",
              "recv of tag 7 from rank 1", "barrier", "a collective's step with rank 1",
              "a reply from rank 1 to the root", "credit for mail to actor #", "recv of tag 99 from rank 0", "shm+cma"});
   const live::job seen = job_with(job.pids[0]).value();

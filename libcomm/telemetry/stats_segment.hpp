@@ -3,19 +3,19 @@
 #include <memory>
 
 #include "libcomm/bootstrap/bootstrap.hpp"
-#include "libcomm/insight/board_layout.hpp"
+#include "libcomm/telemetry/stats_layout.hpp"
 
 namespace comm::detail {
 
 class shared_file;
 
 /// The writer's side of a board. Until it is published, and past its limits, what is written goes nowhere.
-class board {
+class stats_segment {
 public:
-  board();
-  board(const board&) = delete;
-  board& operator=(const board&) = delete;
-  ~board();
+  stats_segment();
+  stats_segment(const stats_segment&) = delete;
+  stats_segment& operator=(const stats_segment&) = delete;
+  ~stats_segment();
 
   /// Before any row is handed out. Throws `comm::error`.
   void publish(const placement& where);
@@ -23,7 +23,7 @@ public:
   void withdraw() noexcept;
 
   [[nodiscard]] bool is_published() const noexcept { return !rows_.empty(); }
-  [[nodiscard]] board_head& head() const noexcept { return *head_; }
+  [[nodiscard]] stats_head& head() const noexcept { return *head_; }
   /// Any thread may ask, but only the loop may write.
   [[nodiscard]] peer_row& row(int peer) noexcept {
     return static_cast<std::size_t>(peer) < rows_.size() ? rows_[peer] : unseen_row_;
@@ -50,10 +50,10 @@ private:
   std::unique_ptr<wait_slot*[]> free_;
   wait_slot** free_end_ = nullptr;
   std::span<wait_slot> untouched_;
-  board_head* head_ = &unseen_head_;
+  stats_head* head_ = &unseen_head_;
   std::span<peer_row> rows_;
   std::unique_ptr<shared_file> file_;
-  board_head unseen_head_{};
+  stats_head unseen_head_{};
   peer_row unseen_row_{};
 };
 

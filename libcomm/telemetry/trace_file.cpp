@@ -1,4 +1,4 @@
-#include "libcomm/insight/trace_file.hpp"
+#include "libcomm/telemetry/trace_file.hpp"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -1,4 +1,4 @@
-#include "libcomm/insight/timeline.hpp"
+#include "libcomm/telemetry/timeline.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -100,7 +100,7 @@ void timeline::received(int peer, std::uint64_t number, const message_facts& mes
 }
 
 void timeline::ran(std::uint64_t who, time_point since) {
-  const std::string name = who == board_head::in_callback ? "callback"
+  const std::string name = who == stats_head::in_callback ? "callback"
                            : who == root_                 ? "root"
                                                           : "actor #" + std::to_string(who);
   // Longer by the width of a message's mark, so that it encloses one that was made at the same instant.

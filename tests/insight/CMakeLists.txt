@@ -1,5 +1,0 @@
-comm_test(insight SOURCES hold_test.cpp top_test.cpp trace_test.cpp LIBRARIES test_support Boost::headers)
-add_executable(insight-rank rank.cpp)
-target_link_libraries(insight-rank PRIVATE comm)
-target_compile_definitions(test-insight PRIVATE RANK_PROGRAM="$<TARGET_FILE:insight-rank>")
-add_dependencies(test-insight insight-rank comm-run comm-top comm-hello)

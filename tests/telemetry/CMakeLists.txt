@@ -1,0 +1,5 @@
+comm_test(telemetry SOURCES hold_test.cpp top_test.cpp trace_test.cpp LIBRARIES test_support Boost::headers)
+add_executable(telemetry-rank rank.cpp)
+target_link_libraries(telemetry-rank PRIVATE comm)
+target_compile_definitions(test-telemetry PRIVATE RANK_PROGRAM="$<TARGET_FILE:telemetry-rank>")
+add_dependencies(test-telemetry telemetry-rank comm-run comm-top comm-hello)
