@@ -13,14 +13,20 @@ comm_public_library(comm_core core
   protocol/bulk_receiver.cpp
   protocol/bulk_sender.cpp
   protocol/matcher.cpp
+  protocol/matcher_endings.cpp
   protocol/method_chooser.cpp
   protocol/one_sided.cpp
   protocol/outbox.cpp
+  protocol/posted_index.cpp
   protocol/reassembly.cpp
+  protocol/region_table.cpp
+  protocol/tag_credit.cpp
   protocol/tag_sender.cpp
+  protocol/unexpected_queue.cpp
   reactor/idle_governor.cpp
   reactor/poll_set.cpp
   request.cpp
+  request_index.cpp
   seal.cpp
   settings.cpp
   status.cpp

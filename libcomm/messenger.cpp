@@ -1,5 +1,7 @@
+#include <algorithm>
+
+#include "libcomm/dispatcher.hpp"
 #include "libcomm/memory/buffer_access.hpp"
-#include "libcomm/request_state.hpp"
 
 namespace comm {
 
@@ -12,7 +14,7 @@ namespace {
 }
 
 request_state* tagged(const messenger& peers, op kind, int rank, std::uint64_t tag) {
-  auto* state = make_request(messenger_access::communicator_of(peers), kind, rank);
+  auto* state = make_request(peers, kind, rank);
   state->result.tag = tag;
   return state;
 }
@@ -33,11 +35,11 @@ status check_access(op kind, const region& remote, std::size_t offset, std::size
 }
 
 template <class Data>
-operation<done> remote_access(const communicator& members, op kind, const region& remote, std::size_t offset,
-                              Data data) {
+operation<done> remote_access(const messenger& peers, op kind, const region& remote, std::size_t offset, Data data) {
+  const communicator& members = messenger_access::communicator_of(peers);
   const int peer = members.home->find_peer(messenger_access::owner_of(remote));
   // As a task, to skip the check of a rank: the region names the peer, which need not be in the team.
-  auto* state = make_request(members, op::task, any_source);
+  auto* state = make_request(peers, op::task, any_source);
   operation<done> result{state};
   messenger_access::lend(*state, std::move(data));
   state->kind = kind;
@@ -87,6 +89,19 @@ region messenger_access::make_region(worker_id owner, std::uint64_t number, std:
   handle.size_ = size;
   handle.writable_ = mode == permission::writable ? 1 : 0;
   return handle;
+}
+
+void messenger_access::add_key(region& handle, std::uint16_t driver, const std::array<std::uint64_t, 4>& key) noexcept {
+  const auto* free = std::ranges::find(handle.drivers_, 0);
+  if (free == handle.drivers_.end()) return;
+  const auto slot = static_cast<std::size_t>(free - handle.drivers_.begin());
+  handle.drivers_[slot] = driver;
+  handle.keys_[slot] = key;
+}
+
+const std::array<std::uint64_t, 4>* messenger_access::key_of(const region& handle, std::uint16_t driver) noexcept {
+  const auto* found = std::ranges::find(handle.drivers_, driver);
+  return found != handle.drivers_.end() ? &handle.keys_[found - handle.drivers_.begin()] : nullptr;
 }
 
 [[gnu::flatten]] request_state* messenger::prepare_send(int to, std::uint64_t tag, bytes_view data) const {
@@ -144,11 +159,11 @@ operation<done> messenger::withdraw(const region& own) const {
 }
 
 operation<done> messenger::put(const region& target, std::size_t offset, source_data data) const {
-  return remote_access(messenger_access::communicator_of(*this), op::put, target, offset, std::move(data));
+  return remote_access(*this, op::put, target, offset, std::move(data));
 }
 
 operation<done> messenger::get(const region& source, std::size_t offset, target_data into) const {
-  return remote_access(messenger_access::communicator_of(*this), op::get, source, offset, std::move(into));
+  return remote_access(*this, op::get, source, offset, std::move(into));
 }
 
 operation<done> messenger::flush(int peer) const {

@@ -1,4 +1,4 @@
-#include "libcomm/request_state.hpp"
+#include "libcomm/dispatcher.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm {
@@ -32,14 +32,14 @@ void request::await() {
 }
 
 void request::cancel() const {
-  if (!ready()) whole(state_).make_ticket().cancel();
+  if (!ready()) whole(state_).members->home->cancel(whole(state_));
 }
 
 [[gnu::flatten]] void request::release() noexcept {
-  if (ready())
-    delete &whole(state_);
-  else
-    whole(state_).members->home->abandon(whole(state_));
+  request_state& state = whole(state_);
+  if (!ready()) return state.members->home->abandon(state);
+  // A cancel may still be on its way to the worker.
+  if (!state.was_cancelled || state.let_go()) delete &state;
 }
 
 void wait_all(std::span<request> requests) {
@@ -84,8 +84,8 @@ void refuse_rank(request_state& state, int rank) {
           : status{errc::invalid_argument, "there is no peer " + std::to_string(rank) + " on this worker"};
 }
 
-request_state* make_task(const communicator& members, std::unique_ptr<task> work) {
-  auto* state = make_request(members, op::task, any_source);
+request_state* make_task(const messenger& peers, std::unique_ptr<task> work) {
+  auto* state = make_request(peers, op::task, any_source);
   state->more().work = std::move(work);
   return state;
 }
@@ -139,10 +139,10 @@ ticket operation_base::start(std::function<void(completion&)> callback) {
   return start_detached(*std::exchange(state_, nullptr));
 }
 
-ticket operation_base::start(deliver_function deliver, void* owner, std::uint64_t response) {
+ticket operation_base::start(deliver_function deliver, void* owner, reply_address reply) {
   state().deliver = deliver;
   state_->owner = owner;
-  state_->response = response;
+  state_->reply = reply;
   return start_detached(*std::exchange(state_, nullptr));
 }
 

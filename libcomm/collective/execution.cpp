@@ -75,6 +75,7 @@ void execution::start(const step& transfer) {
     return delete &request;
   }
   request.detached = true;
+  members_->home->pending().add(request);
   request.callback = [owner = owner_, index = transfers_.size()](completion& end) {
     owner->transfer_ended(index, end);
   };

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "libcomm/collective/schedule.hpp"
-#include "libcomm/request_state.hpp"
+#include "libcomm/dispatcher.hpp"
 
 namespace comm::detail {
 

@@ -34,6 +34,8 @@ void bulk_receiver::dismiss(std::uint64_t id, errc code) {
 }
 
 void bulk_receiver::fetch(const bulk_ref& ref, request_state& request) {
+  request.waits_in = stage::fetching;
+  request.key = ref.id;
   enqueue({.ref = ref, .into = request.memory.first(ref.size), .request = &request});
 }
 
@@ -49,9 +51,9 @@ void bulk_receiver::enqueue(fetching entry) {
     if (entry.request != nullptr) finish(*entry.request, {errc::protocol_error, "the message was offered twice"});
     malformed("one offer twice");
   }
-  fetches_.emplace_hint(fetches_.end(), id, std::move(entry));
-  waiting_.push_back(id);
-  start_waiting();
+  fetching& added = fetches_.emplace_hint(fetches_.end(), id, std::move(entry))->second;
+  if (!failed_ && waiting_.empty() && window_open()) return start(added);
+  waiting_.emplace_hint(waiting_.end(), added.place = ++last_place_, id);
 }
 
 bool bulk_receiver::can_read(const fetching& entry) const noexcept {
@@ -66,9 +68,9 @@ bool bulk_receiver::window_open() const noexcept {
 
 void bulk_receiver::start_waiting() {
   while (!failed_ && !waiting_.empty() && window_open()) {
-    const auto at = fetches_.find(waiting_.front());
-    waiting_.pop_front();
-    if (at != fetches_.end()) start(at->second);
+    fetching& next = fetches_.at(waiting_.extract(waiting_.begin()).mapped());
+    next.place = 0;
+    start(next);
   }
 }
 
@@ -86,7 +88,7 @@ void bulk_receiver::start(fetching& entry) {
   }
   if (entry.method == bulk_method::copy) {
     ask(entry, 0, size);
-    return watch_sender();
+    return watch_sender(entry);
   }
   std::size_t own = size;
   if (entry.method == bulk_method::split && size >= smallest_split) {
@@ -97,7 +99,7 @@ void bulk_receiver::start(fetching& entry) {
     own = entry.lent_from;
     port_.send({.kind = frame_kind::help, .id = entry.ref.id, .offset = own, .size = size - own},
                bytes_of(*entry.lent));
-    watch_sender();
+    watch_sender(entry);
   }
   read(entry, 0, own);
 }
@@ -170,13 +172,12 @@ void bulk_receiver::on_frame(const control_head& head) {
 void bulk_receiver::abort(fetch_map::iterator at, const status& reason) {
   auto& entry = at->second;
   if (entry.failure.ok()) entry.failure = reason;
-  // Or a later offer with the same id would be started twice.
-  std::erase(waiting_, at->first);
+  waiting_.erase(std::exchange(entry.place, 0));
   entry.stream_to = entry.stream_from;
   // Only a split has an earlier get, and that ends without the sender.
   if (entry.reading != 0) port_.give_up(entry.last_read);
   if (entry.lent && (port_.reclaim(*entry.lent) || reason.code() == errc::peer_lost)) on_helped(entry, errc::withdrawn);
-  if (entry.lent) watch_sender();
+  if (entry.lent) watch_sender(entry);
   settle(at);
 }
 
@@ -184,6 +185,7 @@ void bulk_receiver::settle(fetch_map::iterator at) {
   if (const auto& e = at->second; e.reading != 0 || e.lent || (e.missing != 0 && e.failure.ok())) return;
   const fetching entry = std::move(at->second);
   fetches_.erase(at);
+  watched_.erase(entry.ref.id);
   dismiss(entry.ref.id);
   if (const std::size_t size = entry.into.size(); entry.method != bulk_method::automatic) {
     const time_point now = port_.now();
@@ -201,18 +203,22 @@ void bulk_receiver::settle(fetch_map::iterator at) {
     entry.done(entry.failure);
 }
 
-void bulk_receiver::watch_sender() {
+void bulk_receiver::watch_sender(const fetching& entry) {
+  watched_.insert(watched_.end(), entry.ref.id);
   if (std::exchange(watching_, true)) return;
   sender_worked_ = false;
   // Long enough for a sender that does work to write its half of the oldest transfer at 1 GB/s.
-  port_.run_after(1ms + duration{fetches_.begin()->second.into.size() / 2}, [this] {
-    watching_ = false;
-    if (!sender_worked_) take_back_work();
-    const bool relies_on_sender = std::any_of(fetches_.begin(), fetches_.end(), [this](const auto& each) {
-      return each.second.lent || (each.second.stream_from != each.second.stream_to && can_take_back(each.second));
-    });
-    if (relies_on_sender) watch_sender();
+  port_.run_after(1ms + duration{fetches_.at(*watched_.begin()).into.size() / 2}, [this] { check_sender(); });
+}
+
+void bulk_receiver::check_sender() {
+  watching_ = false;
+  if (!sender_worked_) take_back_work();
+  std::erase_if(watched_, [this](std::uint64_t id) {
+    const fetching& entry = fetches_.at(id);
+    return !entry.lent && (entry.stream_from == entry.stream_to || !can_take_back(entry));
   });
+  if (!watched_.empty()) watch_sender(fetches_.at(*watched_.begin()));
 }
 
 bool bulk_receiver::can_take_back(const fetching& entry) const noexcept {
@@ -221,7 +227,8 @@ bool bulk_receiver::can_take_back(const fetching& entry) const noexcept {
 
 void bulk_receiver::take_back_work() {
   std::vector<std::uint64_t> ended;
-  for (auto& [id, entry] : fetches_) {
+  for (const std::uint64_t id : watched_) {
+    fetching& entry = fetches_.at(id);
     if (entry.lent && port_.reclaim(*entry.lent)) {
       on_helped(entry, errc::withdrawn);
       ended.push_back(id);
@@ -233,13 +240,9 @@ void bulk_receiver::take_back_work() {
     if (const auto at = fetches_.find(id); at != fetches_.end()) settle(at);
 }
 
-bool bulk_receiver::interrupt(const ticket& which, errc why) {
-  const auto at = std::find_if(fetches_.begin(), fetches_.end(), [&](const auto& entry) {
-    return entry.second.request != nullptr && is_ticket_of(which, *entry.second.request);
-  });
-  if (at == fetches_.end()) return false;
-  if (why != errc::cancelled) abort(at, interruption(*at->second.request, why, "receiving from " + port_.peer_name()));
-  return true;
+void bulk_receiver::interrupt(request_state& request, errc why) {
+  if (why != errc::cancelled)
+    abort(fetches_.find(request.key), interruption(request, why, "receiving from " + port_.peer_name()));
 }
 
 void bulk_receiver::fail(const status& reason) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <deque>
 #include <map>
+#include <set>
 
 #include "libcomm/memory/segment.hpp"
 #include "libcomm/protocol/bulk_sender.hpp"
@@ -27,7 +27,9 @@ public:
   void on_frame(const control_head& head);
   void on_chunk(const chunk_head& head, bytes_view data);
   void on_segment(const control_head& head, descriptor fd);
-  bool interrupt(const ticket& which, errc why);
+  /// For a request that is `stage::fetching`.
+  void interrupt(request_state& request, errc why);
+  /// A fetch ends only once the peer cannot write its memory, which takes no waiting after `errc::peer_lost`.
   void fail(const status& reason);
   [[nodiscard]] bool idle() const noexcept { return fetches_.empty(); }
 
@@ -38,6 +40,8 @@ private:
     request_state* request = nullptr;
     peer_port::transfer_done done;
     bulk_method method = bulk_method::automatic;
+    /// Its key in `waiting_`, or 0.
+    std::uint64_t place = 0;
     time_point started;
     /// Bytes that nobody has delivered yet.
     std::size_t missing = 0;
@@ -65,12 +69,17 @@ private:
   void on_helped(fetching& entry, errc outcome);
   void abort(fetch_map::iterator at, const status& reason);
   void settle(fetch_map::iterator at);
-  void watch_sender();
+  void watch_sender(const fetching& entry);
+  void check_sender();
   void take_back_work();
 
   peer_port& port_;
   fetch_map fetches_;
-  std::deque<std::uint64_t> waiting_;
+  /// The fetches that have not started, oldest first, and the offer of each.
+  std::map<std::uint64_t, std::uint64_t> waiting_;
+  std::uint64_t last_place_ = 0;
+  /// The fetches for which the sender has work to do.
+  std::set<std::uint64_t> watched_;
   std::size_t active_ = 0;
   std::size_t active_bytes_ = 0;
   method_chooser chooser_;

@@ -52,6 +52,10 @@ bulk_ref bulk_sender::publish(offered entry) {
     ref.how = bulk_ref::way::memory;
     ref.key = *entry.key;
   }
+  if (entry.request != nullptr) {
+    entry.request->waits_in = stage::offered;
+    entry.request->key = ref.id;
+  }
   offers_.emplace_hint(offers_.end(), ref.id, std::move(entry));
   return ref;
 }
@@ -71,14 +75,21 @@ bulk_ref bulk_sender::offer(bytes_view data, std::shared_ptr<const void> keeper)
   return publish({.data = data, .keeper = std::move(keeper)});
 }
 
+status bulk_sender::outcome_of(errc answer) const {
+  if (answer == errc::cancelled) return {answer, "cancelled before a receive matched it"};
+  if (answer == errc::mismatch) return {answer, port_.peer_name() + " has finished without receiving the message"};
+  if (answer == errc::closed) return {answer, port_.peer_name() + " has dropped the team"};
+  if (answer == errc::withdrawn) return {answer, port_.peer_name() + " claimed the message, but never received it"};
+  return {};
+}
+
 void bulk_sender::on_frame(const control_head& head, byte_reader& rest) {
   const auto at = offers_.find(head.id);
   if (at == offers_.end() || at->second.taken) malformed("a request for data that is not on offer");
   auto& entry = at->second;
   if (head.kind == frame_kind::taken) {
     entry.taken = true;
-    return close(
-        at, head.code == errc::cancelled ? status{errc::cancelled, "cancelled before a receive matched it"} : status{});
+    return close(at, outcome_of(head.code));
   }
   if (head.offset > entry.data.size() || head.size > entry.data.size() - head.offset || head.size == 0)
     malformed("a request for bytes outside an offer");
@@ -118,16 +129,12 @@ void bulk_sender::settle(offer_map::iterator at) {
   offers_.erase(at);
 }
 
-bool bulk_sender::interrupt(const ticket& which, errc why) {
-  const auto at = std::find_if(offers_.begin(), offers_.end(), [&](const auto& entry) {
-    return entry.second.request != nullptr && is_ticket_of(which, *entry.second.request);
-  });
-  if (at == offers_.end()) return false;
+void bulk_sender::interrupt(request_state& request, errc why) {
+  const auto at = offers_.find(request.key);
   // Only the peer knows whether a receive has matched, so cancelling asks it; a timeout cannot wait for that.
   port_.send({.kind = why == errc::cancelled ? frame_kind::recall : frame_kind::revoked, .id = at->first});
   if (why != errc::cancelled)
-    close(at, interruption(*at->second.request, why, "waiting for " + port_.peer_name() + " to receive"));
-  return true;
+    close(at, interruption(request, why, "waiting for " + port_.peer_name() + " to receive"));
 }
 
 void bulk_sender::fail(const status& reason) {

@@ -28,8 +28,8 @@ public:
   }
 
   void on_frame(const control_head& head, byte_reader& rest);
-  /// Says whether the request is on offer here.
-  bool interrupt(const ticket& which, errc why);
+  /// For a request that is `stage::offered`.
+  void interrupt(request_state& request, errc why);
   void fail(const status& reason);
   [[nodiscard]] bool idle() const noexcept { return offers_.empty(); }
 
@@ -51,6 +51,7 @@ private:
   [[nodiscard]] bool can_share(const buffer& data) const noexcept;
   bulk_ref share(const buffer& data);
   void trim_segments();
+  [[nodiscard]] status outcome_of(errc answer) const;
   bulk_ref publish(offered entry);
   void help(const control_head& head, const remote_key& key, offered& entry);
   void close(offer_map::iterator at, const status& outcome);

@@ -1,21 +1,22 @@
 #include "libcomm/protocol/matcher.hpp"
 
-#include <algorithm>
-
-#include "libcomm/units.hpp"
+#include "libcomm/os/exhaustion.hpp"
 
 namespace comm::detail {
 namespace {
+
+/// A message that passes more receives than this moves them to the index.
+constexpr int longest_search = 16;
 
 bool is_probe(const request_state& request) noexcept {
   return request.kind == op::probe || request.kind == op::matched_probe;
 }
 
 /// A wildcard now waits for one sender.
-void show_fetching(request_state& request, int sender) {
+void show_fetching(request_state& request) {
   show(request);
   if (request.shown == nullptr) return;
-  request.shown->peer = sender;
+  request.shown->peer = request.peer;
   request.shown->tag = request.result.tag;
   request.shown->mask = ~std::uint64_t{0};
   request.shown->size = request.result.size;
@@ -33,56 +34,49 @@ bool allocate(request_state& request) {
   }
 }
 
+request_state* older(request_state* one, request_state* other) noexcept {
+  return one == nullptr || (other != nullptr && other->key < one->key) ? other : one;
+}
+
 }  // namespace
 
-matcher::~matcher() {
-  unexpected_.clear_and_dispose(std::default_delete<message>{});
-}
-
-void matcher::add_sources(int last) {
-  for (int peer = static_cast<int>(sources_.size()); peer <= last; ++peer)
-    sources_.push_back(std::make_unique<source>(peer, port_.view().meter_for(peer)));
-}
-
-// Credit
-
-void matcher::return_credit(int peer, std::size_t index) {
-  auto& credit = sources_[peer]->pools[index];
-  credit.owed -= credit.returnable;
-  credit.starved = false;
-  ++credit.returns;
-  port_.send(peer, {.kind = frame_kind::tag_credit,
-                    .small = static_cast<std::uint32_t>(index),
-                    .size = std::exchange(credit.returnable, 0)});
-}
-
-void matcher::on_starved(int peer, std::size_t pool_index) {
-  auto& credit = source_of(peer).pools[pool_index];
-  if (credit.returnable != 0) return return_credit(peer, pool_index);
-  credit.starved = credit.owed != 0;
-  time_stall(peer, pool_index);
-}
-
-void matcher::time_stall(int peer, std::size_t index) {
-  auto& credit = sources_[peer]->pools[index];
-  if (!credit.starved || std::exchange(credit.timing, true)) return;
-  port_.run_after(config_.stall_timeout, [this, peer, index, returns = credit.returns, newest = last_order_] {
-    auto& same = sources_[peer]->pools[index];
-    same.timing = false;
-    if (same.starved && same.returns == returns) {
-      const auto stuck = [&](const request_state& request) {
-        return request.order <= newest && pool_of(request.context) == index &&
-               (request.peer == peer || (request.peer == any_source && request.members->rank_of(peer) >= 0));
-      };
-      fail_if(stuck, {errc::overloaded, port_.name_of(peer) + " can send no more: " + format_size(config_.tag_budget) +
-                                            " of its earlier messages have no receive (receive those first, or "
-                                            "raise COMM_TAG_BUDGET)"});
-    }
-    time_stall(peer, index);
-  });
+matcher::source& matcher::add_source(int peer) {
+  return sources_.try_emplace(peer, peer, port_.view().meter_for(peer));
 }
 
 // Messages
+
+request_state* matcher::search(request_list& posted, std::uint32_t context, std::uint64_t tag) {
+  int passed = 0;
+  for (auto& request : posted) {
+    if (matches(request, context, tag)) return &request;
+    if (++passed == longest_search) break;
+  }
+  if (passed == longest_search)
+    posted.clear_and_dispose([this](request_state* request) {
+      show(*request);
+      indexed_.add(*request);
+    });
+  return nullptr;
+}
+
+request_state* matcher::search_posted(source& from, std::uint32_t context, std::uint64_t tag) {
+  for (;;) {
+    request_state* request = older(search(from.posted, context, tag), search(any_posted_, context, tag));
+    if (!indexed_.empty())
+      request = older(request, older(indexed_.find(from.peer, context, tag), indexed_.find(any_source, context, tag)));
+    if (request == nullptr) return nullptr;
+    unpost(*request);
+    // The news of an actor's exit comes by mail, and its memory may be gone before that.
+    if (request->owner == nullptr || !port_.orphaned(*request)) return request;
+    finish(*request, {errc::cancelled, "its actor has ended"});
+  }
+}
+
+void matcher::unpost(request_state& request) {
+  if (request.waits_in == stage::indexed) return indexed_.remove(request);
+  unlink(request.peer == any_source ? any_posted_ : sources_.find(request.peer)->posted, request);
+}
 
 void matcher::truncate(request_state& request, int peer) {
   finish(request, {errc::truncated, port_.name_of(peer) + " sent " + std::to_string(request.result.size) +
@@ -90,58 +84,57 @@ void matcher::truncate(request_state& request, int peer) {
                                         ", but the receive has room for " + std::to_string(request.memory.size())});
 }
 
-void matcher::arrive_eager(int peer, const tag_head& head, bytes_view payload, request_state* first) {
-  const std::uint64_t number = sources_[peer]->meter.arrived_tag(payload.size());
-  arrive({peer,
-          head.context,
-          head.tag,
-          payload.size(),
-          tag_cost(payload.size()),
-          buffer::copy_of(payload),
-          {},
-          true,
-          number},
-         first);
-}
-
-void matcher::dismiss_orphan(request_state& request) {
-  finish(request, {errc::cancelled, "its actor has ended"});
+void matcher::arrive_eager(source& from, const tag_head& head, bytes_view payload, request_state* first) {
+  message arrival{.peer = from.peer,
+                  .context = head.context,
+                  .tag = head.tag,
+                  .size = payload.size(),
+                  .cost = tag_cost(payload.size()),
+                  .whole = true,
+                  .trace_number = from.meter.arrived_tag(payload.size())};
+  try {
+    arrival.data = buffer::copy_of(payload);
+  } catch (const error& problem) {
+    arrival.lost = problem.status();
+  } catch (const std::bad_alloc& problem) {
+    arrival.lost = status_of(problem, errc::exhausted);
+  }
+  arrive(from, std::move(arrival), first);
 }
 
 bool matcher::on_offer(int peer, const tag_head& head, const bulk_ref& ref, buffer shared) {
-  if (!charge(source_of(peer), head.context, tag_cost(0))) return false;
+  source& from = source_of(peer);
+  if (!charge(from, head.context, tag_cost(0))) return false;
   const bool whole = shared.size() == ref.size;
-  const std::uint64_t number = sources_[peer]->meter.arrived_tag(ref.size);
-  arrive({.peer = peer,
-          .context = head.context,
-          .tag = head.tag,
-          .size = ref.size,
-          .cost = tag_cost(0),
-          .data = std::move(shared),
-          .ref = ref,
-          .whole = whole,
-          .trace_number = number},
-         take_posted(*sources_[peer], head.context, head.tag));
+  message arrival{.peer = peer,
+                  .context = head.context,
+                  .tag = head.tag,
+                  .size = ref.size,
+                  .cost = tag_cost(0),
+                  .data = std::move(shared),
+                  .ref = ref,
+                  .whole = whole,
+                  .trace_number = from.meter.arrived_tag(ref.size)};
+  arrive(from, std::move(arrival), take_posted(from, head.context, head.tag));
   return true;
 }
 
-void matcher::arrive(message arrival, request_state* first) {
-  for (; first != nullptr && first->kind == op::probe;
-       first = take_posted(*sources_[arrival.peer], arrival.context, arrival.tag)) {
+void matcher::arrive(source& from, message arrival, request_state* first) {
+  for (; first != nullptr && first->kind == op::probe; first = take_posted(from, arrival.context, arrival.tag)) {
     describe(*first, arrival.peer, arrival.tag, arrival.size);
     finish(*first);
   }
-  if (first != nullptr && !is_probe(*first)) return deliver(*first, arrival);
-  auto* waiting = new message{std::move(arrival)};
-  unexpected_.push_back(*waiting);
-  sources_[waiting->peer]->unexpected.push_back(*waiting);
-  sources_[waiting->peer]->meter.row().unexpected.add(waiting->size);
-  if (first != nullptr) satisfy(*first, *waiting);
+  if (first != nullptr && !is_probe(*first)) return deliver(*first, from, arrival);
+  if (first == nullptr && !contexts_.admits(arrival.context)) return refuse(from, arrival, errc::closed);
+  if (first == nullptr && !is_receiving_ && pool_of(arrival.context) == 0) return refuse(from, arrival, errc::mismatch);
+  message& waiting = unexpected_.add(std::move(arrival), from.unexpected);
+  from.meter.row().unexpected.add(waiting.size);
+  if (first != nullptr) satisfy(*first, waiting);
 }
 
-void matcher::deliver(request_state& request, message& arrival) {
-  sources_[arrival.peer]->meter.matched_tag(arrival.trace_number, arrival.context, arrival.tag, arrival.size);
-  refund(*sources_[arrival.peer], arrival.context, arrival.cost);
+void matcher::deliver(request_state& request, source& from, message& arrival) {
+  from.meter.matched_tag(arrival.trace_number, arrival.context, arrival.tag, arrival.size);
+  refund(from, arrival.context, arrival.cost);
   if (accept(request, arrival.peer, arrival.tag, arrival.size)) {
     if (!arrival.lost.ok()) return finish(request, arrival.lost);
     if (arrival.whole) {
@@ -151,7 +144,9 @@ void matcher::deliver(request_state& request, message& arrival) {
         copy_bytes(request.memory.data(), arrival.data.data(), arrival.size);
       finish(request);
     } else if (!request.allocates || allocate(request)) {
-      show_fetching(request, arrival.peer);
+      request.peer = arrival.peer;
+      request.waits_in = stage::in_transit;
+      show_fetching(request);
       return port_.fetch(arrival.peer, arrival.ref, request);
     }
   }
@@ -159,47 +154,22 @@ void matcher::deliver(request_state& request, message& arrival) {
     port_.send(arrival.peer, {.kind = frame_kind::taken, .id = arrival.ref.id});
 }
 
-void matcher::unlink(message& waiting) {
-  auto& own = sources_[waiting.peer]->unexpected;
-  own.erase(own.iterator_to(waiting));
-  sources_[waiting.peer]->meter.row().unexpected.remove(waiting.size);
-  unexpected_.erase(unexpected_.iterator_to(waiting));
-}
-
-void matcher::discard(message& waiting, errc answer) {
-  unlink(waiting);
-  const std::unique_ptr<message> owner{&waiting};
-  refund(*sources_[waiting.peer], waiting.context, waiting.cost);
-  if (waiting.ref.id != 0) port_.send(waiting.peer, {.kind = frame_kind::taken, .code = answer, .id = waiting.ref.id});
-}
-
-void matcher::discard_if(const std::function<bool(std::uint32_t, std::uint64_t)>& selects) {
-  for (auto at = unexpected_.begin(); at != unexpected_.end();)
-    if (auto& waiting = *at++; selects(waiting.context, waiting.tag)) discard(waiting, errc::ok);
+std::unique_ptr<unexpected_message> matcher::take(message& known, source& from) {
+  if (!known.is_claimed) from.meter.row().unexpected.remove(known.size);
+  if (from.departure != 0) departed_cost_ -= known.cost;
+  return unexpected_.take(known, from.unexpected);
 }
 
 void matcher::on_recall(int peer, std::uint64_t id, bool insists) {
-  for (auto& waiting : source_of(peer).unexpected)
-    if (waiting.ref.id == id) return discard(waiting, errc::cancelled);
+  message* offer = unexpected_.find_offer(peer, id);
+  if (offer != nullptr && !offer->is_claimed) return discard(*offer, errc::cancelled);
   if (!insists) return;
-  for (auto& [number, waiting] : claimed_) {
-    if (waiting->peer != peer || waiting->ref.id != id) continue;
-    waiting->lost = {errc::withdrawn, port_.name_of(peer) + " gave up sending the message"};
-    return port_.send(peer, {.kind = frame_kind::taken, .id = id});
-  }
-  port_.revoke(peer, id);
+  if (offer == nullptr) return port_.revoke(peer, id);
+  offer->lost = {errc::withdrawn, port_.name_of(peer) + " gave up sending the message"};
+  port_.send(peer, {.kind = frame_kind::taken, .id = id});
 }
 
 // Receives
-
-matcher::message* matcher::find_unexpected(const request_state& request) {
-  const auto first_in = [&](auto& list) -> message* {
-    for (auto& waiting : list)
-      if (matches(request, waiting.context, waiting.tag)) return &waiting;
-    return nullptr;
-  };
-  return request.peer == any_source ? first_in(unexpected_) : first_in(source_of(request.peer).unexpected);
-}
 
 void matcher::show_posted(request_state& request, std::size_t& burst) {
   // A trace needs the true start of every wait.
@@ -207,84 +177,60 @@ void matcher::show_posted(request_state& request, std::size_t& burst) {
   shows_later_ = true;
   // Nobody can look, so the flag stays set for good.
   if (!port_.view().is_published()) return;
-  port_.run_after(std::chrono::milliseconds{10}, [this, oldest = request.order] {
+  port_.run_after(std::chrono::milliseconds{10}, [this, oldest = request.key] {
     shows_later_ = false;
     const auto show_newest = [&](request_list& posted) {
-      for (auto at = posted.rbegin(); at != posted.rend() && at->order >= oldest; ++at) show(*at);
+      for (auto at = posted.rbegin(); at != posted.rend() && at->key >= oldest; ++at) show(*at);
     };
     show_newest(any_posted_);
-    for (auto& each : sources_) show_newest(each->posted);
+    for (auto& [peer, each] : sources_) show_newest(each.posted);
   });
 }
 
 void matcher::satisfy(request_state& request, message& waiting) {
-  if (is_probe(request)) describe(request, waiting.peer, waiting.tag, waiting.size);
-  if (request.kind == op::probe) return finish(request);
-  unlink(waiting);
-  std::unique_ptr<message> owner{&waiting};
-  if (request.kind == op::recv) return deliver(request, waiting);
-  request.result.message = claim{++last_order_};
-  claimed_.emplace(last_order_, std::move(owner));
+  source& from = *sources_.find(waiting.peer);
+  if (!is_probe(request)) {
+    deliver(request, from, *take(waiting, from));
+    return forget_if_done(from);
+  }
+  describe(request, waiting.peer, waiting.tag, waiting.size);
+  if (request.kind == op::matched_probe) {
+    from.meter.row().unexpected.remove(waiting.size);
+    unexpected_.claim(waiting, from.unexpected, request.owner);
+    request.result.message = claim{waiting.number};
+  }
   finish(request);
 }
 
-void matcher::post_claimed(request_state& request) {
-  const auto entry = claimed_.extract(static_cast<std::uint64_t>(request.result.message));
-  if (entry.empty()) return finish(request, {errc::invalid_argument, "no matched probe has set this message aside"});
-  deliver(request, *entry.mapped());
-}
-
-status matcher::why_hopeless(const request_state& request) {
-  if (request.peer != any_source) return source_of(request.peer).lost;
-  if (!request.survives_deaths && request.members->size != 0)
-    for (const int peer : lost_peers_)
-      if (request.members->rank_of(peer) >= 0) return sources_[peer]->lost;
-  return {};
-}
-
-bool matcher::ends_at_once(request_state& request) {
+void matcher::post_slowly(request_state& request) {
   if (request.kind == op::recv_claimed) {
-    post_claimed(request);
-  } else if (auto* waiting = find_unexpected(request)) {
-    satisfy(request, *waiting);
-  } else if (auto reason = why_hopeless(request); !reason.ok()) {
-    finish(request, std::move(reason));
-  } else {
-    return false;
+    if (auto* claimed = unexpected_.find_claimed(static_cast<std::uint64_t>(request.result.message)))
+      return satisfy(request, *claimed);
+    return finish(request, {errc::invalid_argument, "no matched probe has set this message aside"});
   }
-  return true;
+  source* from = nullptr;
+  if (request.peer != any_source && (from = sources_.find(request.peer)) == nullptr) {
+    if (status loss = port_.watch(request.peer); !loss.ok()) return finish(request, std::move(loss));
+    from = &add_source(request.peer);
+  }
+  if (auto* waiting = unexpected_.find(request, from != nullptr ? &from->unexpected : nullptr))
+    return satisfy(request, *waiting);
+  if (status reason = why_hopeless(request, from); !reason.ok()) return finish(request, std::move(reason));
+  if (from != nullptr)
+    append(request, from->posted, from->burst);
+  else
+    append(request, any_posted_, any_burst_);
+  if (!starved_.empty()) time_overdrafts_for(request);
 }
 
-void matcher::fail_if(const std::function<bool(const request_state&)>& selects, const status& reason) {
-  const auto fail = [&](request_state* request) { finish(*request, reason); };
-  any_posted_.remove_and_dispose_if(selects, fail);
-  for (auto& each : sources_) each->posted.remove_and_dispose_if(selects, fail);
+void matcher::fail(request_state& request, const status& reason) {
+  unpost(request);
+  finish(request, reason);
 }
 
-bool matcher::interrupt(const ticket& which, errc why) {
-  const auto search = [&](request_list& list) {
-    const auto at = std::find_if(list.begin(), list.end(), [&](auto& each) { return is_ticket_of(which, each); });
-    if (at == list.end()) return false;
-    request_state& request = *at;
-    list.erase(at);
-    const std::string from = request.peer == any_source ? "any source" : port_.name_of(request.peer);
-    finish(request,
-           interruption(request, why, "waiting for tag " + std::to_string(request.result.tag) + " from " + from));
-    return true;
-  };
-  return search(any_posted_) ||
-         std::any_of(sources_.begin(), sources_.end(), [&](auto& s) { return search(s->posted); });
-}
-
-void matcher::on_peer_lost(int peer, const status& reason) {
-  auto& gone = source_of(peer);
-  if (!gone.lost.ok()) return;
-  gone.lost = reason;
-  lost_peers_.push_back(peer);
-  for (auto& credit : gone.pools) credit.starved = false;
-  for (auto& waiting : gone.unexpected)
-    if (!waiting.whole) waiting.lost = reason;
-  fail_if([this](const request_state& request) { return !why_hopeless(request).ok(); }, reason);
+void matcher::interrupt(request_state& request, errc why) {
+  const std::string from = request.peer == any_source ? "any source" : port_.name_of(request.peer);
+  fail(request, interruption(request, why, "waiting for tag " + std::to_string(request.result.tag) + " from " + from));
 }
 
 }  // namespace comm::detail

@@ -20,28 +20,33 @@ status refusal(errc code, const std::string& owner) {
 
 void access_initiator::submit(request_state& request) {
   const std::size_t limit = port_.config().backlog_limit / sizeof(request_state);
-  if (waiting_.size() >= limit && request.kind != op::fence)
+  if (waiting_count_ >= limit && request.kind != op::fence)
     return finish(request, {errc::overloaded, std::to_string(limit) + " accesses already wait for " +
                                                   port_.peer_name() + " (wait for them, or raise COMM_BACKLOG_LIMIT)"});
-  waiting_.push_back(&request);
+  request.waits_in = stage::awaiting_window;
+  waiting_.push_back(request);
+  ++waiting_count_;
   advance();
 }
 
 void access_initiator::advance() {
-  for (; !waiting_.empty(); waiting_.pop_front()) {
-    request_state& next = *waiting_.front();
-    if (next.kind == op::flush)
-      flushes_.emplace_back(last_id_, &next);
-    else if (next.kind == op::fence ? !running_.empty() : running_.size() >= window)
-      break;
-    else if (next.kind == op::fence || next.memory.empty())
+  while (!waiting_.empty()) {
+    request_state& next = waiting_.front();
+    if (next.kind != op::flush && (next.kind == op::fence ? !running_.empty() : running_.size() >= window)) break;
+    waiting_.pop_front();
+    --waiting_count_;
+    if (next.kind == op::flush) {
+      next.waits_in = stage::awaiting_flush;
+      next.key = last_id_;
+      flushes_.push_back(next);
+    } else if (next.kind == op::fence || next.memory.empty()) {
       finish(next);
-    else
+    } else {
       start(next);
+    }
   }
-  for (; !flushes_.empty() && (running_.empty() || running_.begin()->first > flushes_.front().first);
-       flushes_.pop_front())
-    finish(*flushes_.front().second);
+  while (!flushes_.empty() && (running_.empty() || running_.begin()->first > flushes_.front().key))
+    flushes_.pop_front_and_dispose([](request_state* flush) { finish(*flush); });
   std::erase_if(quiescing_, [this](std::uint64_t number) {
     const auto uses_it = [&](const auto& each) { return region_of(*each.second.request) == number; };
     if (std::any_of(running_.begin(), running_.end(), uses_it)) return false;
@@ -50,11 +55,25 @@ void access_initiator::advance() {
   });
 }
 
+const remote_key* access_initiator::key_for(const request_state& request) const {
+  if (const auto* key = messenger_access::key_of(request.extra->remote, port_.route().memory_driver)) return key;
+  const auto fetched = fetched_keys_.find(region_of(request));
+  return fetched != fetched_keys_.end() ? &fetched->second : nullptr;
+}
+
+void access_initiator::on_key(const control_head& head, byte_reader& rest) {
+  const auto key = read_head<remote_key>(rest);
+  const auto asked = [&](const auto& each) { return region_of(*each.second.request) == head.id; };
+  if (std::ranges::any_of(running_, asked)) fetched_keys_[head.id] = key;
+}
+
 void access_initiator::start(request_state& request) {
-  const std::uint64_t id = ++last_id_;
+  const std::uint64_t id = request.key = ++last_id_;
+  request.waits_in = stage::accessing;
   auto& access = running_.emplace_hint(running_.end(), id, running{&request})->second;
-  const remote_key& key = messenger_access::keys_of(request.extra->remote)[port_.route().key_index];
-  if (!port_.route().has_memory || key == remote_key{}) return start_by_frames(id, access);
+  if (!port_.route().has_memory) return start_by_frames(id, access);
+  const remote_key* key = key_for(request);
+  if (key == nullptr) return start_by_frames(id, access, port_.route().memory_driver);
   access.by_memory = true;
   auto done = [this, id](const status& outcome) {
     const auto at = running_.find(id);
@@ -65,15 +84,16 @@ void access_initiator::start(request_state& request) {
     start_by_frames(id, at->second);
   };
   if (request.kind == op::put)
-    access.transfer = port_.put(key, request.extra->offset, request.memory, done);
+    access.transfer = port_.put(*key, request.extra->offset, request.memory, done);
   else
-    access.transfer = port_.get(key, request.extra->offset, request.memory, done);
+    access.transfer = port_.get(*key, request.extra->offset, request.memory, done);
 }
 
-void access_initiator::start_by_frames(std::uint64_t id, running& access) {
+void access_initiator::start_by_frames(std::uint64_t id, running& access, std::uint16_t wanted_key) {
   const request_state& request = *access.request;
   access.by_memory = false;
   port_.send({.kind = request.kind == op::put ? frame_kind::write : frame_kind::read,
+              .small = wanted_key,
               .id = id,
               .offset = request.extra->offset,
               .size = request.memory.size()},
@@ -117,40 +137,32 @@ void access_initiator::on_quiesce(const control_head& head) {
     if (!access.by_memory && access.request->kind == op::get && region_of(*access.request) == head.id)
       cut_off.push_back(id);
   for (const auto id : cut_off) end(running_.find(id), refusal(errc::withdrawn, port_.peer_name()));
+  fetched_keys_.erase(head.id);
   quiescing_.push_back(head.id);
   advance();
 }
 
-bool access_initiator::interrupt(const ticket& which, errc why) {
-  const auto reason = [&](const request_state& request) {
-    return interruption(request, why, "accessing the memory of " + port_.peer_name());
-  };
-  request_state* unstarted = nullptr;
-  std::erase_if(waiting_, [&](auto* each) { return is_ticket_of(which, *each) && (unstarted = each) != nullptr; });
-  std::erase_if(flushes_,
-                [&](auto& each) { return is_ticket_of(which, *each.second) && (unstarted = each.second) != nullptr; });
-  if (unstarted != nullptr) {
-    finish(*unstarted, reason(*unstarted));
-    advance();
-    return true;
+void access_initiator::interrupt(request_state& request, errc why) {
+  const status reason = interruption(request, why, "accessing the memory of " + port_.peer_name());
+  if (request.waits_in != stage::accessing) {
+    const bool is_flush = request.waits_in == stage::awaiting_flush;
+    unlink(is_flush ? flushes_ : waiting_, request);
+    waiting_count_ -= is_flush ? 0 : 1;
+    finish(request, reason);
+    return advance();
   }
-  const auto at =
-      std::find_if(running_.begin(), running_.end(), [&](auto& e) { return is_ticket_of(which, *e.second.request); });
-  if (at == running_.end()) return false;
-  if (why == errc::cancelled) return true;
-  at->second.failure = reason(*at->second.request);
-  if (at->second.by_memory) {
-    port_.give_up(at->second.transfer);
-    return true;
-  }
+  if (why == errc::cancelled) return;
+  const auto at = running_.find(request.key);
+  at->second.failure = reason;
+  if (at->second.by_memory) return port_.give_up(at->second.transfer);
   port_.send({.kind = frame_kind::accessed, .code = errc::cancelled, .id = at->first});
-  end(at, at->second.failure);
-  return true;
+  end(at, reason);
 }
 
 void access_initiator::fail(const status& reason) {
-  for (auto* request : std::exchange(waiting_, {})) finish(*request, reason);
-  for (auto& flush : std::exchange(flushes_, {})) finish(*flush.second, reason);
+  fail_all(waiting_, reason);
+  waiting_count_ = 0;
+  fail_all(flushes_, reason);
   for (auto at = running_.begin(); at != running_.end();) {
     at->second.failure = reason;
     // The owner waits for no writer that has said goodbye.
@@ -159,34 +171,6 @@ void access_initiator::fail(const status& reason) {
     else
       end(current, reason);
   }
-}
-
-void access_target::on_request(const control_head& head, byte_reader& rest) {
-  const auto answer = [&](errc code) { port_.send({.kind = frame_kind::accessed, .code = code, .id = head.id}); };
-  const auto found = regions_.find(read_head<std::uint64_t>(rest));
-  if (found == regions_.end() || !*found->second.open) return answer(errc::withdrawn);
-  const auto& [memory, handle, open] = found->second;
-  if (head.size == 0 || head.offset > memory.size() || head.size > memory.size() - head.offset)
-    return answer(errc::out_of_bounds);
-  const auto part = memory.subspan(head.offset, head.size);
-  if (head.kind == frame_kind::read) return port_.send_stream({frame_kind::read_chunk, head.id, part, 0, open});
-  if (!handle.writable()) return answer(errc::refused);
-  if (writes_.size() >= access_initiator::window) malformed("more puts at once than it may");
-  writes_[head.id] = {part, open};
-}
-
-void access_target::on_chunk(const chunk_head& head, bytes_view data) {
-  const auto at = writes_.find(head.id);
-  if (at == writes_.end()) return;
-  auto& [rest, open] = at->second;
-  if (data.size() > rest.size()) malformed("a put that is longer than it said");
-  if (*open) {
-    copy_bytes(rest.data(), data.data(), data.size());
-    rest = rest.subspan(data.size());
-    if (!rest.empty()) return;
-  }
-  port_.send({.kind = frame_kind::accessed, .code = *open ? errc::ok : errc::withdrawn, .id = head.id});
-  writes_.erase(at);
 }
 
 }  // namespace comm::detail

@@ -2,26 +2,18 @@
 //
 //   read(id, offset, size) + region    answered by read_chunk frames, or by accessed(id, code) if it cannot be
 //   write(id, offset, size) + region   followed by write_chunk frames, and answered by accessed(id, code)
+//   region_key(region) + key           the owner's extra answer to a read or write whose `small` names a driver
 //   accessed(id, cancelled)            from the initiator: it has given up
 //   quiesce(region)                    from the owner: the region is withdrawn; answered by quiesced(region) once no
 //                                      transfer can touch it
 #pragma once
 
-#include <deque>
 #include <map>
 #include <unordered_map>
 
 #include "libcomm/protocol/peer_port.hpp"
 
 namespace comm::detail {
-
-/// Memory that this worker has exposed. The worker owns it; its endpoints look into it for their peers.
-struct exposed_region {
-  std::span<std::byte> memory;
-  region handle;
-  std::shared_ptr<bool> open = std::make_shared<bool>(true);
-};
-using region_table = std::unordered_map<std::uint64_t, exposed_region>;
 
 /// This worker's accesses to one peer's regions.
 class access_initiator {
@@ -37,7 +29,9 @@ public:
   void on_quiesce(const control_head& head);
   void on_chunk(const chunk_head& head, bytes_view data);
   void on_accessed(const control_head& head);
-  bool interrupt(const ticket& which, errc why);
+  void on_key(const control_head& head, byte_reader& rest);
+  /// For a request that waits here.
+  void interrupt(request_state& request, errc why);
   void fail(const status& reason);
   [[nodiscard]] bool idle() const noexcept { return waiting_.empty() && running_.empty(); }
 
@@ -54,38 +48,22 @@ private:
   using running_map = std::map<std::uint64_t, running>;
 
   void advance();
+  [[nodiscard]] const remote_key* key_for(const request_state& request) const;
   void start(request_state& request);
-  void start_by_frames(std::uint64_t id, running& access);
+  void start_by_frames(std::uint64_t id, running& access, std::uint16_t wanted_key = 0);
   void end(running_map::iterator at, status outcome);
 
   peer_port& port_;
-  std::deque<request_state*> waiting_;
+  request_list waiting_;
+  std::size_t waiting_count_ = 0;
   running_map running_;
-  /// Each waits for the accesses up to an id.
-  std::deque<std::pair<std::uint64_t, request_state*>> flushes_;
+  /// Each waits for the accesses up to the id that is its key.
+  request_list flushes_;
+  /// By region: the keys that its handle had no room for.
+  std::unordered_map<std::uint64_t, remote_key> fetched_keys_;
   /// Withdrawn regions whose owner waits for our answer.
   std::vector<std::uint64_t> quiescing_;
   std::uint64_t last_id_ = 0;
-};
-
-/// One peer's accesses by frames to this worker's regions.
-class access_target {
-public:
-  access_target(peer_port& port, const region_table& regions) : port_{port}, regions_{regions} {}
-
-  void on_request(const control_head& head, byte_reader& rest);
-  void on_chunk(const chunk_head& head, bytes_view data);
-  void on_given_up(std::uint64_t id) { writes_.erase(id); }
-
-private:
-  struct writing {
-    std::span<std::byte> rest;
-    std::shared_ptr<bool> open;
-  };
-
-  peer_port& port_;
-  const region_table& regions_;
-  std::unordered_map<std::uint64_t, writing> writes_;
 };
 
 }  // namespace comm::detail

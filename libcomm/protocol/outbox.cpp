@@ -24,6 +24,8 @@ void outbox::queue(bytes_view head, bytes_view body, request_state* request, des
   backlog_.add(head.size() + body.size());
   if (request != nullptr) {
     waiting.lent = body;
+    request->waits_in = stage::queued_frame;
+    request->key = first_frame_ + frames_.size() - 1;
     show(*request);
   } else {
     waiting.own.insert(waiting.own.end(), body.begin(), body.end());
@@ -52,6 +54,7 @@ bool outbox::pump_frame() {
   accepted(result, whole ? next.request : nullptr);
   if (!whole) return true;
   frames_.pop_front();
+  ++first_frame_;
   backlog_.remove(size);
   return true;
 }
@@ -88,21 +91,20 @@ void outbox::on_drained() {
   held_.clear_and_dispose([](request_state* request) { finish(*request); });
 }
 
-void outbox::expire(const ticket& which, const std::string& peer_name) {
-  request_state* found = nullptr;
-  for (auto& waiting : frames_) {
-    if (waiting.request == nullptr || !is_ticket_of(which, *waiting.request)) continue;
+void outbox::expire(request_state& request, const std::string& peer_name) {
+  if (request.waits_in == stage::held_frame) {
+    unlink(held_, request);
+  } else {
+    frame& waiting = frames_[request.key - first_frame_];
     waiting.own.insert(waiting.own.end(), waiting.lent.begin(), waiting.lent.end());
     waiting.lent = {};
-    found = std::exchange(waiting.request, nullptr);
+    waiting.request = nullptr;
   }
-  held_.remove_and_dispose_if([&](const request_state& held) { return is_ticket_of(which, held); },
-                              [&](request_state* held) { found = held; });
-  if (found != nullptr) finish(*found, interruption(*found, errc::timed_out, "sending to " + peer_name));
+  finish(request, interruption(request, errc::timed_out, "sending to " + peer_name));
 }
 
 void outbox::fail(const status& reason) {
-  held_.clear_and_dispose([&](request_state* request) { finish(*request, reason); });
+  fail_all(held_, reason);
   for (auto& waiting : std::exchange(frames_, {}))
     if (waiting.request != nullptr) finish(*waiting.request, reason);
   streams_.clear();

@@ -31,8 +31,8 @@ public:
   /// Every frame is on its way.
   [[nodiscard]] bool flushed() const noexcept { return frames_.empty() && !holding_; }
 
-  /// Ends a request whose time is up. Its frame still goes.
-  void expire(const ticket& which, const std::string& peer_name);
+  /// Ends a request that waits here, and whose time is up. Its frame still goes.
+  void expire(request_state& request, const std::string& peer_name);
   void fail(const status& reason);
 
 private:
@@ -48,10 +48,9 @@ private:
   void accepted(send_result result, request_state* request) {
     holding_ |= result == send_result::held;
     if (request == nullptr) return;
-    if (result == send_result::held)
-      held_.push_back(*request);
-    else
-      finish(*request);
+    if (result != send_result::held) return finish(*request);
+    request->waits_in = stage::held_frame;
+    held_.push_back(*request);
   }
   void queue(bytes_view head, bytes_view body, request_state* request, descriptor fd = {});
   bool pump_frame();
@@ -65,6 +64,8 @@ private:
   bool blocked_ = false;
   bool holding_ = false;
   std::deque<frame> frames_;
+  /// The number of the first of them. A request's key is the number of its frame.
+  std::uint64_t first_frame_ = 0;
   std::deque<stream> streams_;
   std::size_t streamed_in_turn_ = 0;
   request_list held_;

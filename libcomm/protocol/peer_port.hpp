@@ -2,8 +2,8 @@
 
 #include <functional>
 
+#include "libcomm/dispatcher.hpp"
 #include "libcomm/protocol/frames.hpp"
-#include "libcomm/request_state.hpp"
 
 namespace comm::detail {
 
@@ -17,11 +17,24 @@ struct stream {
   std::shared_ptr<const bool> open;
 };
 
+/// Names a driver beside its key in a region's handle. Never 0.
+constexpr std::uint16_t driver_tag(std::string_view name) noexcept {
+  std::uint32_t hash = 0;
+  for (const char letter : name) hash = (hash * 131 + static_cast<unsigned char>(letter)) % 65521;
+  return static_cast<std::uint16_t>(hash + 1);
+}
+
+struct driver_key {
+  std::uint16_t driver;
+  remote_key key;
+};
+
 /// What an endpoint's route can do.
 struct route_traits {
-  /// We can reach the peer's memory, as far as is known. Its place among a region's keys is `key_index`.
+  /// We can reach the peer's memory, as far as is known.
   bool has_memory = false;
-  std::size_t key_index = 0;
+  /// See `driver_tag`.
+  std::uint16_t memory_driver = 0;
   bool copies_by_cpu = false;
   bool passes_descriptors = false;
 };

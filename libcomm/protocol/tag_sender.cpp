@@ -42,7 +42,8 @@ void tag_sender::send(request_state& request) {
   if (!credit.backlog.empty() && credit.backlog_bytes + backlog_cost(request) > limit)
     return finish(request, {errc::overloaded, "sends of " + format_size(limit) + " already wait for " +
                                                   port_.peer_name() + " (wait for them, or raise COMM_BACKLOG_LIMIT)"});
-  credit.backlog.push_back(&request);
+  request.waits_in = stage::awaiting_credit;
+  credit.backlog.push_back(request);
   credit.backlog_bytes += backlog_cost(request);
   meter_.row().tag_backlog.add(request.memory.size());
   drain(index);
@@ -51,12 +52,19 @@ void tag_sender::send(request_state& request) {
 void tag_sender::drain(std::size_t index) {
   auto& credit = pools_[index];
   while (!credit.backlog.empty()) {
-    const std::size_t cost = backlog_cost(*credit.backlog.front());
-    const std::size_t size = credit.backlog.front()->memory.size();
-    if (!try_transmit(*credit.backlog.front())) break;
+    request_state& next = credit.backlog.front();
+    const std::size_t cost = backlog_cost(next);
+    const std::size_t size = next.memory.size();
+    // Sending may end the request, so it leaves the list first.
+    credit.backlog.pop_front();
+    next.waits_in = stage::in_transit;
+    if (!try_transmit(next)) {
+      next.waits_in = stage::awaiting_credit;
+      credit.backlog.push_front(next);
+      break;
+    }
     meter_.row().tag_backlog.remove(size);
     credit.backlog_bytes -= cost;
-    credit.backlog.pop_front();
   }
   if (budget_ != 0 && !credit.backlog.empty() && !std::exchange(credit.said_starved, true))
     port_.send({.kind = frame_kind::starved, .small = static_cast<std::uint32_t>(index)});
@@ -69,27 +77,18 @@ void tag_sender::on_credit(const control_head& head) {
   drain(head.small);
 }
 
-bool tag_sender::interrupt(const ticket& which, errc why) {
-  for (std::size_t index = 0; index < tag_pools; ++index) {
-    auto& backlog = pools_[index].backlog;
-    const auto at =
-        std::find_if(backlog.begin(), backlog.end(), [&](auto* each) { return is_ticket_of(which, *each); });
-    if (at == backlog.end()) continue;
-    request_state& request = **at;
-    pools_[index].backlog_bytes -= backlog_cost(request);
-    meter_.row().tag_backlog.remove(request.memory.size());
-    backlog.erase(at);
-    finish(request, interruption(request, why, "waiting for credit from " + port_.peer_name()));
-    drain(index);
-    return true;
-  }
-  return false;
+void tag_sender::interrupt(request_state& request, errc why) {
+  const std::size_t index = pool_of(request.context);
+  pools_[index].backlog_bytes -= backlog_cost(request);
+  meter_.row().tag_backlog.remove(request.memory.size());
+  unlink(pools_[index].backlog, request);
+  finish(request, interruption(request, why, "waiting for credit from " + port_.peer_name()));
+  drain(index);
 }
 
 void tag_sender::fail(const status& reason) {
   meter_.row().tag_backlog = {};
-  for (auto& credit : pools_)
-    for (auto* request : std::exchange(credit.backlog, {})) finish(*request, reason);
+  for (auto& credit : pools_) fail_all(credit.backlog, reason);
 }
 
 }  // namespace comm::detail

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <deque>
-
 #include "libcomm/protocol/bulk_sender.hpp"
 
 namespace comm::detail {
@@ -32,14 +30,15 @@ public:
   }
   void send(request_state& request);
   void on_credit(const control_head& head);
-  bool interrupt(const ticket& which, errc why);
+  /// For a request that is `stage::awaiting_credit`.
+  void interrupt(request_state& request, errc why);
   void fail(const status& reason);
   [[nodiscard]] bool idle() const noexcept { return pools_[0].backlog.empty() && pools_[1].backlog.empty(); }
 
 private:
   struct pool {
     std::size_t in_flight = 0;
-    std::deque<request_state*> backlog;
+    request_list backlog;
     std::size_t backlog_bytes = 0;
     bool said_starved = false;
   };

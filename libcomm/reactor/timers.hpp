@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <typeinfo>
 #include <utility>
 
 namespace comm::detail {
@@ -20,6 +21,7 @@ public:
   virtual ~time_source() = default;
 
   [[nodiscard]] virtual time_point now() const noexcept { return std::chrono::steady_clock::now(); }
+  [[nodiscard]] bool is_real() const noexcept { return typeid(*this) == typeid(time_source); }
 };
 
 struct timer_id {

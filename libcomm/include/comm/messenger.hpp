@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -95,7 +96,8 @@ private:
   std::uint64_t owner_ = 0;
   std::uint64_t number_ = 0;
   std::uint64_t size_ = 0;
-  std::uint64_t writable_ = 0;
+  std::uint32_t writable_ = 0;
+  std::array<std::uint16_t, 2> drivers_{};
   std::array<std::array<std::uint64_t, 4>, 2> keys_{};
 };
 
@@ -159,9 +161,9 @@ public:
 
 protected:
   messenger() noexcept = default;
-  explicit messenger(const detail::communicator* peers) noexcept : communicator_{peers} {}
+  explicit messenger(std::shared_ptr<const detail::communicator> peers) noexcept : communicator_{std::move(peers)} {}
 
-  const detail::communicator* communicator_ = nullptr;
+  std::shared_ptr<const detail::communicator> communicator_;
 
 private:
   friend struct detail::messenger_access;

@@ -74,9 +74,7 @@ private:
   friend class detail::dispatcher;
 
   detail::dispatcher* home_ = nullptr;
-  const detail::request_state* state_ = nullptr;
   std::uint64_t serial_ = 0;
-  int peer_ = -1;
 };
 
 /// An operation to test or wait for, outside actors. Dropping one that has not ended cancels it if it is a receive
@@ -132,8 +130,14 @@ void wait_all(std::span<request> requests);
 
 namespace detail {
 
+/// The handler of `then` that an actor has for a completion. Zeros stand for the actor's behavior.
+struct reply_address {
+  std::uint64_t response = 0;
+  std::uint64_t continuation = 0;
+};
+
 /// Hands a finished operation to the actor that `owner` stands for.
-using deliver_function = void (*)(void* owner, std::uint64_t response, completion& result);
+using deliver_function = void (*)(void* owner, reply_address reply, completion& result);
 
 class operation_base {
 public:
@@ -156,7 +160,7 @@ public:
     return request{started};
   }
   ticket start(std::function<void(completion&)> callback);
-  ticket start(deliver_function deliver, void* owner, std::uint64_t response);
+  ticket start(deliver_function deliver, void* owner, reply_address reply);
   /// Refuses to start where it could not wait, even if the operation would end at once.
   request start_for_waiting();
 
@@ -207,8 +211,8 @@ public:
   }
 
   /// Starts it. `self`, an actor of this process or its handle, gets a `Result` or a `comm::failed` as mail.
-  /// It is kept alive until then. If it quits, its unmatched receives are cancelled; any other operation runs on, and
-  /// still borrows its memory. Throws `errc::invalid_argument` for a null handle.
+  /// It is kept alive until then. If it quits, its unmatched receives and its waits for names are cancelled; any other
+  /// operation runs on, and still borrows its memory. Throws `errc::invalid_argument` for a null handle.
   template <class Self>
   ticket post(Self&& self) && {
     return detail::actor_delivery<Result>::post(base_, self);

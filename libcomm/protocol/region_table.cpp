@@ -1,0 +1,147 @@
+#include "libcomm/protocol/region_table.hpp"
+
+#include "libcomm/memory/buffer_access.hpp"
+#include "libcomm/protocol/one_sided.hpp"
+
+namespace comm::detail {
+
+void region_table::add_driver(std::uint16_t tag, std::unique_ptr<memory_registrar> registrar) {
+  const bool is_new = registrars_.emplace(tag, std::move(registrar)).second;
+  COMM_ASSERT(is_new);
+  drivers_.push_back(tag);
+}
+
+region region_table::expose(std::uint64_t number, bytes_view memory, permission mode) {
+  exposed& made = regions_[number] = {for_reading(memory),
+                                      messenger_access::make_region(self_, number, memory.size(), mode)};
+  if (memory.empty()) return made.handle;
+  const access allowed = mode == permission::writable ? access::writable : access::read_only;
+  for (const std::uint16_t driver : drivers_)
+    if (const auto key = registrars_[driver]->expose(made.memory, allowed)) {
+      made.keys.push_back({driver, *key});
+      messenger_access::add_key(made.handle, driver, *key);
+    }
+  return made.handle;
+}
+
+// Withdrawing
+
+void region_table::shut(exposed& region) {
+  if (!std::exchange(*region.open, false)) return;
+  for (const auto& [driver, key] : region.keys) registrars_[driver]->withdraw(key);
+}
+
+void region_table::withdraw(request_state& request) {
+  const std::uint64_t number = messenger_access::number_of(request.extra->remote);
+  const auto found = regions_.find(number);
+  if (found == regions_.end() || found->second.handle != request.extra->remote || !*found->second.open)
+    return finish(request, {errc::invalid_argument, "this worker has no such region, or has withdrawn it already"});
+  shut(found->second);
+  // A reader checks after copying, so only writers need to be waited for.
+  if (found->second.handle.writable())
+    found->second.withdrawal = &request;
+  else
+    finish(request);
+  port_.list_accessors([this, number](const std::vector<int>& peers) { ask_accessors(number, peers); });
+}
+
+void region_table::ask_accessors(std::uint64_t number, const std::vector<int>& peers) {
+  const auto found = regions_.find(number);
+  if (found == regions_.end()) return;
+  if (peers.empty()) return release(number);
+  found->second.awaited.insert(peers.begin(), peers.end());
+  for (const int peer : peers) {
+    accessors_[peer].owed.insert(number);
+    port_.send(peer, {.kind = frame_kind::quiesce, .id = number}, {});
+  }
+}
+
+void region_table::stop_awaiting(std::uint64_t number, int peer) {
+  auto& awaited = regions_.at(number).awaited;
+  awaited.erase(peer);
+  if (awaited.empty()) release(number);
+}
+
+void region_table::release(std::uint64_t number) {
+  const auto gone = regions_.extract(number);
+  for (const auto& [driver, key] : gone.mapped().keys) registrars_[driver]->release(key);
+  if (gone.mapped().withdrawal != nullptr) finish(*gone.mapped().withdrawal);
+}
+
+void region_table::expire(request_state& request) {
+  exposed& region = regions_.at(messenger_access::number_of(request.extra->remote));
+  region.withdrawal = nullptr;
+  const std::string writer = region.awaited.empty() ? "peers" : port_.name_of(*region.awaited.begin());
+  finish(request, interruption(request, errc::timed_out, "waiting for " + writer + ", which may still write the region"));
+}
+
+// Peers
+
+void region_table::on_control(int peer, const control_head& head, bytes_view body) {
+  if (head.kind == frame_kind::read || head.kind == frame_kind::write) return serve(peer, head, byte_reader{body});
+  const auto found = accessors_.find(peer);
+  if (found == accessors_.end()) return;
+  if (head.kind == frame_kind::accessed)
+    found->second.writes.erase(head.id);
+  else if (found->second.owed.erase(head.id) != 0)
+    stop_awaiting(head.id, peer);
+}
+
+void region_table::serve(int peer, const control_head& head, byte_reader rest) {
+  const auto answer = [&](errc code) { port_.send(peer, {.kind = frame_kind::accessed, .code = code, .id = head.id}, {}); };
+  const auto found = regions_.find(read_head<std::uint64_t>(rest));
+  if (found == regions_.end() || !*found->second.open) return answer(errc::withdrawn);
+  const exposed& region = found->second;
+  if (head.size == 0 || head.offset > region.memory.size() || head.size > region.memory.size() - head.offset)
+    return answer(errc::out_of_bounds);
+  for (const auto& [driver, key] : region.keys)
+    if (driver == head.small) port_.send(peer, {.kind = frame_kind::region_key, .id = found->first}, bytes_of(key));
+  const auto part = region.memory.subspan(head.offset, head.size);
+  if (head.kind == frame_kind::read)
+    return port_.send_stream(peer, {frame_kind::read_chunk, head.id, part, 0, region.open});
+  if (!region.handle.writable()) return answer(errc::refused);
+  auto& writes = accessors_[peer].writes;
+  if (writes.size() >= access_initiator::window) malformed("more puts at once than it may");
+  writes[head.id] = {part, region.open};
+}
+
+void region_table::on_chunk(int peer, const chunk_head& head, bytes_view data) {
+  auto& writes = accessors_[peer].writes;
+  const auto at = writes.find(head.id);
+  if (at == writes.end()) return;
+  auto& [rest, open] = at->second;
+  if (data.size() > rest.size()) malformed("a put that is longer than it said");
+  if (*open) {
+    copy_bytes(rest.data(), data.data(), data.size());
+    rest = rest.subspan(data.size());
+    if (!rest.empty()) return;
+  }
+  port_.send(peer, {.kind = frame_kind::accessed, .code = *open ? errc::ok : errc::withdrawn, .id = head.id}, {});
+  writes.erase(at);
+}
+
+void region_table::on_peer_lost(int peer) {
+  if (const auto gone = accessors_.extract(peer))
+    for (const std::uint64_t number : gone.mapped().owed) stop_awaiting(number, peer);
+}
+
+// The end
+
+std::vector<driver_key> region_table::withdraw_all() {
+  std::vector<driver_key> writable;
+  accessors_.clear();
+  for (auto& [number, region] : regions_) {
+    shut(region);
+    if (region.handle.writable()) writable.insert(writable.end(), region.keys.begin(), region.keys.end());
+  }
+  return writable;
+}
+
+void region_table::close(const status& reason) {
+  for (auto& [number, region] : std::exchange(regions_, {}))
+    if (region.withdrawal != nullptr) finish(*region.withdrawal, reason);
+  registrars_.clear();
+  drivers_.clear();
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,83 @@
+// The owner's side of one-sided memory. The frames are described in one_sided.hpp.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "libcomm/protocol/peer_port.hpp"
+
+namespace comm::detail {
+
+/// The worker, as its regions see it.
+class region_port {
+public:
+  virtual void send(int peer, const control_head& head, bytes_view body) = 0;
+  virtual void send_stream(int peer, stream data) = 0;
+  /// Calls `use` with all the peers that may have begun to access this worker's memory.
+  virtual void list_accessors(std::function<void(const std::vector<int>&)> use) = 0;
+  [[nodiscard]] virtual std::string name_of(int peer) const = 0;
+
+protected:
+  ~region_port() = default;
+};
+
+/// The memory that a worker has exposed. It serves the accesses that come as frames, and sees withdrawals through.
+class region_table {
+public:
+  region_table(region_port& port, worker_id self) : port_{port}, self_{self} {}
+
+  void add_driver(std::uint16_t tag, std::unique_ptr<memory_registrar> registrar);
+  /// `number` is new.
+  region expose(std::uint64_t number, bytes_view memory, permission mode);
+  void withdraw(request_state& request);
+  /// Ends a withdrawal whose time is up.
+  void expire(request_state& request);
+
+  /// These two throw `comm::error` for what a peer wrote wrong.
+  void on_control(int peer, const control_head& head, bytes_view body);
+  void on_chunk(int peer, const chunk_head& head, bytes_view data);
+  void on_peer_lost(int peer);
+
+  /// Withdraws all regions, and gives the keys through which a write may still be under way.
+  std::vector<driver_key> withdraw_all();
+  /// Fails the withdrawals, and frees all keys.
+  void close(const status& reason);
+
+private:
+  struct exposed {
+    std::span<std::byte> memory;
+    region handle;
+    std::vector<driver_key> keys;
+    std::shared_ptr<bool> open = std::make_shared<bool>(true);
+    /// While it is being withdrawn: the request, if it still waits, and the peers that have not answered.
+    request_state* withdrawal = nullptr;
+    std::set<int> awaited;
+  };
+
+  struct writing {
+    std::span<std::byte> rest;
+    std::shared_ptr<bool> open;
+  };
+
+  struct accessor {
+    std::map<std::uint64_t, writing> writes;
+    /// The withdrawn regions for which it has not answered.
+    std::set<std::uint64_t> owed;
+  };
+
+  void serve(int peer, const control_head& head, byte_reader rest);
+  void shut(exposed& region);
+  void ask_accessors(std::uint64_t number, const std::vector<int>& peers);
+  void stop_awaiting(std::uint64_t number, int peer);
+  void release(std::uint64_t number);
+
+  region_port& port_;
+  worker_id self_;
+  std::map<std::uint16_t, std::unique_ptr<memory_registrar>> registrars_;
+  /// In the order of their drivers, so that the fastest get their keys into the handles.
+  std::vector<std::uint16_t> drivers_;
+  std::map<std::uint64_t, exposed> regions_;
+  std::map<int, accessor> accessors_;
+};
+
+}  // namespace comm::detail
