@@ -15,8 +15,8 @@
 
 namespace comm::detail {
 
-/// Where a driver reports. It does so only from within `poll` and `on_ready`. Of its own calls, only `expose`,
-/// `withdraw` and `reclaim` can come back to it from here.
+/// Where a driver reports. It does so only from within `poll` and `on_ready`. The handlers do not call the
+/// driver, but may use or destroy its registrars.
 class driver_events {
 public:
   /// A worker that has proved its key wants a connection. Gives its peer number, or -1 to refuse it.
@@ -100,6 +100,31 @@ using remote_key = std::array<std::uint64_t, 4>;
 
 enum class access : std::uint8_t { read_only, writable };
 
+/// Exposes local memory to one peer, or to all. Its user owns it and calls it on the driver's thread. It reports no
+/// events, and stays safe to use after `detach` and after the driver is destroyed.
+class memory_registrar {
+public:
+  memory_registrar() = default;
+  memory_registrar(const memory_registrar&) = delete;
+  memory_registrar& operator=(const memory_registrar&) = delete;
+  /// Withdraws and releases all that it still exposes.
+  virtual ~memory_registrar() = default;
+
+  /// Gives nothing if the memory cannot be exposed; the data then moves in frames.
+  virtual std::optional<remote_key> expose(std::span<std::byte> memory, access mode) = 0;
+  /// From now on a get that ends, and a put that starts, fail with `withdrawn`. The memory may change at once.
+  virtual void withdraw(const remote_key& key) = 0;
+  /// Withdraws the key and frees what stands behind it. Peers have stopped using it, or are gone.
+  virtual void release(const remote_key& key) = 0;
+
+  /// Withdraws the key, and says whether this registrar's peer has certainly stopped writing to it. Only a driver
+  /// that `copies_by_cpu` can know.
+  virtual bool reclaim(const remote_key& key) {
+    withdraw(key);
+    return false;
+  }
+};
+
 /// Reads and writes a peer's memory without its program's help. Callers check bounds.
 class remote_memory {
 public:
@@ -117,19 +142,9 @@ public:
   /// The peer is gone: its unfinished transfers fail at the next `poll`.
   virtual void detach(int peer) = 0;
 
-  /// Gives nothing if the memory cannot be exposed; the data then moves in frames.
-  virtual std::optional<remote_key> expose(std::span<std::byte> memory, access mode) = 0;
-  /// From now on a get that ends, and a put that starts, fail with `withdrawn`. The memory may change at once.
-  virtual void withdraw(const remote_key& key) = 0;
-  /// Withdraws the key and frees what stands behind it. Peers have stopped using it, or are gone.
-  virtual void release(const remote_key& key) = 0;
-
-  /// Withdraws the key, and says whether `peer` has certainly stopped writing to it. Only a driver that
-  /// `copies_by_cpu` can know.
-  virtual bool reclaim(int /*peer*/, const remote_key& key) {
-    withdraw(key);
-    return false;
-  }
+  /// `peer` is one for which `attach` has been called, whatever that gave. -1 stands for the worker's own regions,
+  /// which any peer may access and which are never reclaimed.
+  virtual std::unique_ptr<memory_registrar> make_registrar(int peer) = 0;
 
   /// A failure with `refused` means that frames must carry the data instead.
   virtual void get(const transfer& work) = 0;

@@ -15,6 +15,34 @@ void touch(bytes_view memory) {
 
 }  // namespace
 
+class scripted_driver::registrar final : public memory_registrar {
+public:
+  explicit registrar(std::shared_ptr<exposure_table> table) : table_{std::move(table)} {}
+  ~registrar() override {
+    for (const std::uint64_t key : keys_) table_->exposed.erase(key);
+  }
+
+  std::optional<remote_key> expose(std::span<std::byte> memory, access /*mode*/) override {
+    const std::uint64_t key = ++table_->last_key;
+    table_->exposed[key] = memory;
+    keys_.insert(key);
+    return remote_key{key};
+  }
+  void withdraw(const remote_key& key) override { table_->exposed.at(key[0]) = {}; }
+  void release(const remote_key& key) override {
+    COMM_ASSERT(keys_.erase(key[0]) == 1);
+    table_->exposed.erase(key[0]);
+  }
+  bool reclaim(const remote_key& key) override {
+    if (!table_->peers_are_writing) withdraw(key);
+    return !table_->peers_are_writing;
+  }
+
+private:
+  std::shared_ptr<exposure_table> table_;
+  std::set<std::uint64_t> keys_;
+};
+
 driver_traits scripted_driver::describe() const {
   return {.name = name, .max_frame = max_frame, .copies_by_cpu = mode_ == memory_mode::by_cpu};
 }
@@ -32,7 +60,7 @@ bool scripted_driver::end_transfer(errc outcome) {
 
 std::size_t scripted_driver::poll() {
   for (const worker_id id : std::exchange(callers_, {})) events_.admit(id);
-  for (const auto& [key, memory] : exposed_) touch(memory);
+  for (const auto& [key, memory] : table_->exposed) touch(memory);
   std::size_t done = deliver() + report_transfers();
   for (auto& [peer, each] : lines_) {
     if (each.is_jammed || each.is_closed || !std::exchange(each.awaits_drained, false)) continue;
@@ -79,14 +107,8 @@ send_result scripted_driver::try_send(int peer, bytes_view head, bytes_view body
   return send_result::sent;
 }
 
-std::optional<remote_key> scripted_driver::expose(std::span<std::byte> memory, access /*mode*/) {
-  exposed_[++last_key_] = memory;
-  return remote_key{last_key_};
-}
-
-bool scripted_driver::reclaim(int /*peer*/, const remote_key& key) {
-  if (!peers_are_writing) withdraw(key);
-  return !peers_are_writing;
+std::unique_ptr<memory_registrar> scripted_driver::make_registrar(int /*peer*/) {
+  return std::make_unique<registrar>(table_);
 }
 
 void scripted_driver::give_up(std::uint64_t id) {

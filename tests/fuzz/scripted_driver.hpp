@@ -15,6 +15,15 @@ enum class memory_mode : std::uint8_t { none, by_cpu, by_nic, count };
 
 /// It touches all memory that the worker says is valid, so that AddressSanitizer sees where that is untrue.
 class scripted_driver final : public driver, link, descriptor_link, remote_memory {
+  class registrar;
+  /// Shared with the registrars, which may outlive the driver.
+  struct exposure_table {
+    std::map<std::uint64_t, bytes_view> exposed;
+    std::uint64_t last_key;
+    bool peers_are_writing;
+  };
+  std::shared_ptr<exposure_table> table_ = std::make_shared<exposure_table>();
+
 public:
   static constexpr const char* name = "scripted";
 
@@ -37,7 +46,7 @@ public:
 
   line& operator[](int peer) { return lines_[peer]; }
   /// Makes `reclaim` fail.
-  bool peers_are_writing = false;
+  bool& peers_are_writing = table_->peers_are_writing;
 
   [[nodiscard]] driver_traits describe() const override;
   [[nodiscard]] bytes address() const override { return {}; }
@@ -69,10 +78,7 @@ private:
 
   status attach(int /*peer*/, const worker_address& /*address*/) override { return {}; }
   void detach(int peer) override { detached_.insert(peer); }
-  std::optional<remote_key> expose(std::span<std::byte> memory, access mode) override;
-  void withdraw(const remote_key& key) override { exposed_.at(key[0]) = {}; }
-  void release(const remote_key& key) override { COMM_ASSERT(exposed_.erase(key[0]) == 1); }
-  bool reclaim(int peer, const remote_key& key) override;
+  std::unique_ptr<memory_registrar> make_registrar(int peer) override;
   void get(const transfer& work) override { jobs_.push_back({work, false}); }
   void put(const transfer& work) override { jobs_.push_back({work, true}); }
   void give_up(std::uint64_t id) override;
@@ -87,8 +93,6 @@ private:
   std::map<int, line> lines_;
   std::vector<job> jobs_;
   std::set<int> detached_;
-  std::map<std::uint64_t, bytes_view> exposed_;
-  std::uint64_t last_key_ = 0;
 };
 
 }  // namespace comm::fuzz

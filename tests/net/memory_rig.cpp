@@ -19,7 +19,7 @@ void require_ok(const status& outcome) {
 }  // namespace
 
 remote_key expose(node& owner, std::span<std::byte> memory, detail::access mode) {
-  const auto key = memory_of(owner).expose(memory, mode);
+  const auto key = owner.regions().expose(memory, mode);
   REQUIRE(key.has_value());
   return key.value_or(remote_key{});
 }
@@ -68,14 +68,14 @@ void exercise(node& a, node& b) {
   }
 
   bytes data = numbered_frame(1, 100);
-  memory_of(b).withdraw(key);
+  b.regions().withdraw(key);
   CHECK(put({&a, &b}, to_b, key, 0, data).code() == errc::withdrawn);
   CHECK((region == expected));
-  memory_of(b).release(key);
+  b.regions().release(key);
   const remote_key successor = expose(b, region, access::read_only);
   CHECK(get({&a, &b}, to_b, key, 0, data).code() == errc::withdrawn);
   require_ok(get({&a, &b}, to_b, successor, 0, data));
-  memory_of(b).release(successor);
+  b.regions().release(successor);
 }
 
 }  // namespace comm::test

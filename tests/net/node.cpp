@@ -57,6 +57,11 @@ worker_address node::address() const {
           .parts = {{driver_->describe().name, {}, driver_->address()}}};
 }
 
+memory_registrar& node::regions() {
+  if (!regions_) regions_ = driver_->as_remote_memory()->make_registrar(-1);
+  return *regions_;
+}
+
 int node::number_of(worker_id id) {
   if (!numbers_.contains(id) || records_[numbers_[id]].closed) numbers_[id] = next_number_++;
   return numbers_[id];

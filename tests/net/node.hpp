@@ -43,6 +43,8 @@ public:
   [[nodiscard]] const identity& self() const { return self_; }
   driver& tested() { return *driver_; }
   detail::link& link() { return *driver_->as_link(); }
+  /// The registrar for memory that any peer may access. It outlives the driver.
+  memory_registrar& regions();
 
   /// The present peer number of a worker. It gets a new one once the old one is closed.
   int number_of(worker_id id);
@@ -84,6 +86,7 @@ private:
   std::map<worker_id, int> numbers_;
   std::map<int, record> records_;
   int next_number_ = 0;
+  std::unique_ptr<memory_registrar> regions_;
   std::unique_ptr<driver> driver_;
 };
 

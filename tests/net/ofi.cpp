@@ -98,16 +98,16 @@ TEST_CASE("a withdrawal in the middle of a get fails it, and the link lives on")
   memory_of(a).get({1, peers.first, key, 0, into});
   run_until({&a, &b}, [&] { return has_begun(into); });
   REQUIRE(a.transfers.empty());
-  memory_of(b).withdraw(key);
+  b.regions().withdraw(key);
   SUBCASE("the memory stays") {}
   SUBCASE("the memory is taken away") {
     ::mprotect(region, large, PROT_NONE);
   }
   SUBCASE("the key is released") {
-    memory_of(b).release(key);
+    b.regions().release(key);
   }
   CHECK(outcome_of({&a, &b}, 1).code() == errc::withdrawn);
-  memory_of(b).release(key);
+  b.regions().release(key);
   ::munmap(region, large);
 
   bytes small = numbered_frame(2, 10);

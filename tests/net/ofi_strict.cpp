@@ -66,7 +66,7 @@ TEST_CASE("when memory cannot be registered, frames are left to carry the data")
     const int peer = join(a, b).first;
     strict_layer::instance().rules.registration_limit = 4096;
     bytes region(4096);
-    CHECK_FALSE(memory_of(b).expose(region, access::read_only).has_value());
+    CHECK_FALSE(b.regions().expose(region, access::read_only).has_value());
     const status outcome = get({&a, &b}, peer, expose(b, std::span{region}.first(8), access::read_only), 0, {});
     CHECK(outcome.code() == errc::refused);
     CHECK(outcome.message().find("ulimit -l") != std::string::npos);
@@ -83,7 +83,7 @@ TEST_CASE("a get fails if its memory is withdrawn after the last byte was read, 
       const remote_key key = expose(b, region, access::read_only);
       memory_of(a).get({1, peer, key, 0, into});
       run_until({&b, &a}, [&] { return into.front() == region.front(); });
-      memory_of(b).withdraw(key);
+      b.regions().withdraw(key);
       CHECK(outcome_of({&a, &b}, 1).code() == errc::withdrawn);
     });
 }

@@ -1,29 +1,21 @@
-// Each exposure has a guard word in its owner's memory, which holds a number never used before until it is withdrawn.
-// A get reads the guard behind its data, which also proves that the pid is still the same process. The kernel reads and
-// writes a peer's memory with plain accesses, so only fences order them.
-//
-// [intact]  the owner clears the guard and fences before it changes the data; a reader loads the guard after the data.
-//           So data that is followed by the guard's number is unchanged.
-// [reclaim] a writer announces the guard's number, fences, and reads the guard before each piece; the owner clears the
-//           guard, fences, and reads the announcement. So either the writer stays out or the owner sees it.
-// [left]    a writer releases its announcement behind its data; the owner fences between seeing that and using
-//           the data.
-// [exposed] the owner releases the guard's number behind the data.
+// protocol.hpp explains the guard words and the labels on the fences.
 #include "transports/cma/cma.hpp"
 
 #include <sys/prctl.h>
 #include <sys/uio.h>
 
-#include <atomic>
 #include <deque>
 #include <fstream>
 #include <unordered_map>
 
 #include "libcomm/os/fence.hpp"
 #include "libcomm/os/host.hpp"
+#include "transports/cma/registrar.hpp"
 
 namespace comm::detail {
 namespace {
+
+using namespace cma;
 
 constexpr std::size_t bytes_per_poll = std::size_t{512} << 10;
 /// After this much a transfer lets the next one go first.
@@ -35,36 +27,6 @@ constexpr bool loads_stay_in_order = true;
 #else
 constexpr bool loads_stay_in_order = false;
 #endif
-
-using word = std::atomic<std::uint64_t>;
-
-/// What peers read to prove their access, and to reclaim memory.
-struct beacon {
-  word cookie;
-  word writing;
-};
-
-struct process_address {
-  std::int64_t pid;
-  std::uint64_t pid_namespace;
-  std::uint64_t beacon;
-  std::uint64_t cookie;
-};
-
-struct exposure {
-  std::uint64_t memory;
-  std::uint64_t guard;
-  std::uint64_t number;
-  std::uint64_t unused;
-};
-
-std::uint64_t address_of(const void* place) {
-  return reinterpret_cast<std::uintptr_t>(place);
-}
-
-iovec remote(std::uint64_t address, std::size_t size) {
-  return {reinterpret_cast<void*>(address), size};  // NOLINT(performance-no-int-to-ptr)
-}
 
 status failure_of(int number) {
   if (number == ESRCH) return {errc::peer_lost, "its process, or that one's main thread, has ended"};
@@ -83,17 +45,12 @@ void admit_siblings() {
 
 class cma_driver final : public driver, remote_memory {
 public:
-  explicit cma_driver(const driver_context& context)
-      : context_{context}, pid_namespace_{pid_namespace_id()}, last_number_{random_value<std::uint64_t>() >> 1} {
+  explicit cma_driver(const driver_context& context) : context_{context}, pid_namespace_{pid_namespace_id()} {
     beacon_.cookie = random_value<std::uint64_t>() | 1U;
     admit_siblings();
   }
 
-  ~cma_driver() override {
-    beacon_.cookie = 0;
-    for (auto& guard : guards_) guard = 0;
-    full_fence();  // [intact]
-  }
+  ~cma_driver() override { beacon_.cookie = 0; }
 
   [[nodiscard]] driver_traits describe() const override {
     return {.name = "cma",
@@ -156,16 +113,6 @@ private:
     return byte_reader{peer.find("cma")->data}.get<process_address>();
   }
 
-  /// Gives 0 or the error number.
-  template <class T>
-  static int peek(const process_address& from, std::uint64_t address, T& value) {
-    const iovec here{&value, sizeof value};
-    const iovec there = remote(address, sizeof value);
-    const ssize_t size = ::process_vm_readv(static_cast<pid_t>(from.pid), &here, 1, &there, 1, 0);
-    if (size < 0) return errno;
-    return size == sizeof value ? 0 : EFAULT;
-  }
-
   status attach(int peer, const worker_address& address) override {
     const process_address at = process_of(address);
     if (at.cookie == 0 || !std::in_range<pid_t>(at.pid)) return {errc::refused, "its address is damaged"};
@@ -182,43 +129,9 @@ private:
     if (const auto found = processes_.find(peer); found != processes_.end()) found->second.detached = true;
   }
 
-  std::optional<remote_key> expose(std::span<std::byte> memory, access /*mode*/) override {
-    if (free_guards_.empty()) free_guards_.push_back(&guards_.emplace_back());
-    word* guard = free_guards_.back();
-    free_guards_.pop_back();
-    guard->store(++last_number_, std::memory_order_release);  // [exposed]
-    return std::bit_cast<remote_key>(exposure{address_of(memory.data()), address_of(guard), last_number_, 0});
-  }
-
-  static word* guard_of(const remote_key& key) {
-    return reinterpret_cast<word*>(std::bit_cast<exposure>(key).guard);  // NOLINT(performance-no-int-to-ptr)
-  }
-
-  void withdraw(const remote_key& key) override {
-    guard_of(key)->store(0, std::memory_order_relaxed);
-    full_fence();  // [intact] [reclaim]
-  }
-
-  void release(const remote_key& key) override {
-    withdraw(key);
-    free_guards_.push_back(guard_of(key));
-  }
-
-  bool reclaim(int peer, const remote_key& key) override {
-    withdraw(key);
+  std::unique_ptr<memory_registrar> make_registrar(int peer) override {
     const auto found = processes_.find(peer);
-    if (found == processes_.end()) return false;
-    const process_address& at = found->second.at;
-    std::array<std::uint64_t, 2> seen{};
-    const int problem = peek(at, at.beacon, seen);
-    full_fence();  // [left]
-    if (problem == ESRCH) {
-      // Only its main thread may have ended.
-      const descriptor whole = open_pidfd(static_cast<int>(at.pid));
-      return whole ? has_ended(whole) : errno == ESRCH;
-    }
-    if (problem != 0) return problem == EFAULT;
-    return seen[0] != at.cookie || seen[1] != std::bit_cast<exposure>(key).number;
+    return cma::make_registrar(found != processes_.end() ? std::optional{found->second.at} : std::nullopt);
   }
 
   void get(const transfer& work) override { queue_.push_back({.work = work, .writes = false}); }
@@ -281,10 +194,7 @@ private:
 
   driver_context context_;
   std::uint64_t pid_namespace_;
-  std::uint64_t last_number_;
   beacon beacon_{};
-  std::deque<word> guards_;
-  std::vector<word*> free_guards_;
   std::unordered_map<int, process> processes_;
   std::deque<job> queue_;
 };

@@ -1,10 +1,48 @@
 #include "transports/ofi/exposures.hpp"
 
 #include <atomic>
+#include <set>
 
 #include "libcomm/os/fence.hpp"
 
 namespace comm::detail::ofi {
+namespace {
+
+class registrar final : public memory_registrar {
+public:
+  explicit registrar(std::weak_ptr<exposures> table) : table_{std::move(table)} {}
+
+  ~registrar() override {
+    if (const auto table = table_.lock())
+      for (const remote_key& key : keys_) table->release(key);
+  }
+
+  std::optional<remote_key> expose(std::span<std::byte> memory, access mode) override {
+    const auto table = table_.lock();
+    const auto key = table ? table->expose(memory, mode) : std::nullopt;
+    if (key) keys_.insert(*key);
+    return key;
+  }
+
+  void withdraw(const remote_key& key) override {
+    if (const auto table = table_.lock()) table->withdraw(key);
+  }
+
+  void release(const remote_key& key) override {
+    keys_.erase(key);
+    if (const auto table = table_.lock()) table->release(key);
+  }
+
+private:
+  std::weak_ptr<exposures> table_;
+  std::set<remote_key> keys_;
+};
+
+}  // namespace
+
+std::unique_ptr<memory_registrar> make_registrar(std::weak_ptr<exposures> table) {
+  return std::make_unique<registrar>(std::move(table));
+}
 
 exposures::exposures(fabric& owner)
     : fabric_{owner}, guards_{owner.allocate(capacity * sizeof(guard_word), FI_REMOTE_READ, lane::memory)} {}

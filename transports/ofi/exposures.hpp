@@ -46,4 +46,8 @@ private:
   std::uint64_t last_cookie_ = 0;
 };
 
+/// The driver releases all of `table` when it ends, since regions must close before their endpoint and domain.
+/// From then on the registrar exposes nothing.
+std::unique_ptr<memory_registrar> make_registrar(std::weak_ptr<exposures> table);
+
 }  // namespace comm::detail::ofi

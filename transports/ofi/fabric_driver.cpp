@@ -25,16 +25,16 @@ public:
       : context_{context},
         fabric_{context},
         frames_{fabric_, context.events},
-        exposures_{fabric_},
+        exposures_{std::make_shared<exposures>(fabric_)},
         transfers_{fabric_, context},
-        sessions_{context, {fabric_, frames_, transfers_, exposures_.guard_table()}} {
+        sessions_{context, {fabric_, frames_, transfers_, exposures_->guard_table()}} {
     if (fabric_.wait_fd() >= 0) context_.host.watch(fabric_.wait_fd(), EPOLLIN);
     frames_.retry();
   }
 
   ~fabric_driver() override {
     sessions_.mute();
-    exposures_.release_all();
+    exposures_->release_all();
     see_frames_off();
     if (fabric_.wait_fd() >= 0) context_.host.unwatch(fabric_.wait_fd());
     fabric_.stop();
@@ -66,11 +66,7 @@ public:
     return sessions_.has_session(peer) ? status{} : reach(address);
   }
   void detach(int peer) override { transfers_.abandon(peer, {errc::peer_lost, "the peer is gone"}); }
-  std::optional<remote_key> expose(std::span<std::byte> memory, access mode) override {
-    return exposures_.expose(memory, mode);
-  }
-  void withdraw(const remote_key& key) override { exposures_.withdraw(key); }
-  void release(const remote_key& key) override { exposures_.release(key); }
+  std::unique_ptr<memory_registrar> make_registrar(int /*peer*/) override { return ofi::make_registrar(exposures_); }
   void get(const transfer& work) override { start(work, transfer_engine::direction::get); }
   void put(const transfer& work) override { start(work, transfer_engine::direction::put); }
   void give_up(std::uint64_t id) override { transfers_.give_up(id); }
@@ -152,7 +148,7 @@ private:
   driver_context context_;
   fabric fabric_;
   frame_exchange frames_;
-  exposures exposures_;
+  std::shared_ptr<exposures> exposures_;
   transfer_engine transfers_;
   sessions sessions_;
   std::array<queue_entry, 16> completions_;

@@ -5,6 +5,51 @@
 
 namespace comm::detail {
 
+class sim_network::registrar final : public memory_registrar {
+public:
+  /// `writer` is the station that `reclaim` asks about.
+  registrar(sim_network& network, int at, std::optional<int> writer)
+      : network_{network}, at_{at}, own_{network.stations_[at]}, writer_{writer} {}
+
+  ~registrar() override {
+    while (!numbers_.empty()) release({*numbers_.begin()});
+  }
+
+  std::optional<remote_key> expose(std::span<std::byte> memory, access /*mode*/) override {
+    if (network_.random_.one_in(network_.shape_.refusal_odds)) return std::nullopt;
+    const std::uint64_t number = ++own_.last_exposure;
+    own_.exposures[number] = {memory};
+    numbers_.insert(number);
+    return remote_key{number};
+  }
+
+  void withdraw(const remote_key& key) override {
+    COMM_ASSERT(numbers_.contains(key[0]));
+    network_.finish_write(at_);
+    own_.exposures.at(key[0]).open = false;
+  }
+
+  void release(const remote_key& key) override {
+    withdraw(key);
+    const bool nobody_still_writes = own_.exposures.at(key[0]).writers.empty() || own_.gone;
+    COMM_ASSERT(nobody_still_writes);
+    own_.exposures.erase(key[0]);
+    numbers_.erase(key[0]);
+  }
+
+  bool reclaim(const remote_key& key) override {
+    withdraw(key);
+    return writer_ && (own_.gone || !own_.exposures.at(key[0]).writers.contains(*writer_));
+  }
+
+private:
+  sim_network& network_;
+  int at_;
+  station& own_;
+  std::optional<int> writer_;
+  std::set<std::uint64_t> numbers_;
+};
+
 class sim_network::memory_driver final : public driver, remote_memory {
 public:
   memory_driver(sim_network& network, int at, const driver_context& context)
@@ -99,29 +144,11 @@ private:
     if (const auto found = targets_.find(peer); found != targets_.end()) found->second.detached = true;
   }
 
-  std::optional<remote_key> expose(std::span<std::byte> memory, access /*mode*/) override {
-    if (!draw_refusal().ok()) return std::nullopt;
-    own_.exposures[++last_number_] = {memory};
-    return remote_key{last_number_};
-  }
-
-  void withdraw(const remote_key& key) override {
-    network_.finish_write(at_);
-    own_.exposures.at(key[0]).open = false;
-  }
-
-  void release(const remote_key& key) override {
-    network_.finish_write(at_);
-    const bool nobody_still_writes = own_.exposures.at(key[0]).writers.empty() || own_.gone;
-    COMM_ASSERT(nobody_still_writes);
-    own_.exposures.erase(key[0]);
-  }
-
-  bool reclaim(int peer, const remote_key& key) override {
-    withdraw(key);
+  std::unique_ptr<memory_registrar> make_registrar(int peer) override {
     const auto found = targets_.find(peer);
-    if (!by_cpu_ || found == targets_.end()) return false;
-    return own_.gone || !own_.exposures.at(key[0]).writers.contains(found->second.station);
+    const bool can_reclaim = by_cpu_ && found != targets_.end();
+    return std::make_unique<registrar>(network_, at_,
+                                       can_reclaim ? std::optional{found->second.station} : std::nullopt);
   }
 
   void get(const transfer& work) override { queue_.push_back({.work = work, .writes = false}); }
@@ -136,7 +163,6 @@ private:
   station& own_;
   driver_events& events_;
   bool by_cpu_;
-  std::uint64_t last_number_ = 0;
   std::map<int, target> targets_;
   std::deque<job> queue_;
 };

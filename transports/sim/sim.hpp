@@ -42,7 +42,7 @@ public:
   /// When the next frame or death reaches the station.
   [[nodiscard]] time_point next_arrival(int at) const;
 
-  /// The network must outlive its drivers. A station's link comes first.
+  /// The network must outlive its drivers and their registrars. A station's link comes first.
   std::unique_ptr<driver> make_link(int at, const driver_context& context);
   std::unique_ptr<driver> make_memory(int at, const driver_context& context);
 
@@ -63,6 +63,7 @@ public:
 private:
   class link_driver;
   class memory_driver;
+  class registrar;
 
   struct packet {
     enum { opened, frame, room, closed } kind;
@@ -99,6 +100,7 @@ private:
     /// Those that have called it, or that it has called.
     std::set<int> contacts;
     std::map<std::uint64_t, exposure> exposures;
+    std::uint64_t last_exposure = 0;
     std::optional<late_write> writing;
   };
 
