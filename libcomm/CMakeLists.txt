@@ -27,6 +27,8 @@ comm_public_library(comm_core core
   units.cpp)
 target_include_directories(comm_core PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_compile_definitions(comm_core PRIVATE COMM_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(settings.cpp PROPERTIES COMPILE_DEFINITIONS
+  COMM_DRIVER_NAMES="$<JOIN:$<TARGET_PROPERTY:comm_drivers,COMM_SELECTABLE_DRIVERS>,$<COMMA>>")
 if(NOT COMM_SHARED)
   set_source_files_properties(os/plugin.cpp PROPERTIES
     COMPILE_DEFINITIONS COMM_BUILD_PLUGIN_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")

@@ -74,7 +74,8 @@ field choice_field(const char* name, T settings::*member, const names& choices, 
 
 /// `clean` gives an item's normal form, or nothing if it is bad.
 template <class Clean>
-field list_field(const char* name, names settings::*member, const char* allowed, Clean clean, const char* meaning) {
+field list_field(const char* name, names settings::*member, const std::string& allowed, Clean clean,
+                 const char* meaning) {
   const auto parse = [=](std::string_view text) -> std::optional<names> {
     names items;
     for (const auto& item : split_list(text)) {
@@ -90,9 +91,22 @@ field text_field(const char* name, std::string settings::*member, const char* me
   return make_field(name, meaning, member, "a name", trimmed, std::identity{});
 }
 
+/// CMake takes them from the calls of comm_driver().
+names driver_names() {
+  return split_list(COMM_DRIVER_NAMES);
+}
+
 std::string driver_name(std::string_view text) {
   const auto name = folded(text);
-  return name == "shm" || name == "cma" || name == "tcp" || name == "ofi" ? name : "";
+  return std::ranges::count(driver_names(), name) != 0 ? name : "";
+}
+
+/// "a, b and c"
+std::string enumerated(names items) {
+  if (items.size() < 2) return joined(items, "");
+  const std::string last = std::move(items.back());
+  items.pop_back();
+  return joined(items, ", ") + " and " + last;
 }
 
 template <auto Parse>
@@ -128,7 +142,7 @@ const std::vector<field>& fields() {
   constexpr std::size_t kib = 1024;
   constexpr std::size_t tib = std::size_t{1} << 40;
   static const std::vector<field> all{
-      list_field("TRANSPORTS", &s::transports, "a list of shm, cma, tcp and ofi", driver_name,
+      list_field("TRANSPORTS", &s::transports, "a list of " + enumerated(driver_names()), driver_name,
                  "the drivers that may be used; empty lets the library choose"),
       list_field("LATENCY", &s::latency, "a list such as shm:200ns,tcp:10us", estimate<parse_duration>,
                  "replaces drivers' latency estimates, which decide routes"),

@@ -8,6 +8,9 @@ target_link_libraries(net_link_cases PUBLIC net_rig)
 
 comm_test(net-tcp SOURCES tcp.cpp tcp_hosts.cpp LIBRARIES net_link_cases)
 
+comm_test(net-drivers SOURCES any_driver.cpp registry.cpp LIBRARIES net_rig comm_drivers)
+target_compile_definitions(test-net-drivers PRIVATE HAS_OFI_PLUGIN=$<TARGET_EXISTS:comm-ofi>)
+
 if(NOT TARGET comm_ofi_driver)
   return()
 endif()

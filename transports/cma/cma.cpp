@@ -205,4 +205,12 @@ std::unique_ptr<driver> make_cma_driver(const driver_context& context) {
   return std::make_unique<cma_driver>(context);
 }
 
+driver_entry cma_driver_entry() {
+  return {.name = "cma",
+          .order = 20,
+          .has_memory = true,
+          .default_use = [](const driver_situation&) { return driver_use::yes; },
+          .make = make_cma_driver};
+}
+
 }  // namespace comm::detail

@@ -1,5 +1,6 @@
 comm_library(comm_ofi_loader STATIC ofi.cpp)
 target_link_libraries(comm_ofi_loader PUBLIC comm_core)
+comm_driver(ofi comm_ofi_loader)
 
 option(COMM_WITH_OFI "Build the libfabric plug-in if libfabric is found" ON)
 if(NOT COMM_WITH_OFI)

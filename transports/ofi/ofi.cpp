@@ -26,4 +26,23 @@ std::unique_ptr<driver> make_ofi_driver(const driver_context& context) {
   return std::unique_ptr<driver>{open(wire_version, context)};
 }
 
+namespace {
+
+driver_use default_use(const driver_situation& job) {
+  if (!job.config.ofi_provider.empty()) return driver_use::yes;
+  return job.spans_hosts && fabric_hardware_present() ? driver_use::if_it_starts : driver_use::no;
+}
+
+}  // namespace
+
+driver_entry ofi_driver_entry() {
+  return {.name = "ofi",
+          .order = 40,
+          .is_link = true,
+          .has_memory = true,
+          .crosses_hosts = true,
+          .default_use = default_use,
+          .make = make_ofi_driver};
+}
+
 }  // namespace comm::detail

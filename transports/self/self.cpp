@@ -61,4 +61,13 @@ std::unique_ptr<driver> make_self_driver(const driver_context& context) {
   return std::make_unique<self_driver>(context);
 }
 
+driver_entry self_driver_entry() {
+  return {.name = "self",
+          .order = 0,
+          .always = true,
+          .is_link = true,
+          .default_use = [](const driver_situation&) { return driver_use::yes; },
+          .make = make_self_driver};
+}
+
 }  // namespace comm::detail

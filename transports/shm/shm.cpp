@@ -250,4 +250,13 @@ std::unique_ptr<driver> make_shm_driver(const driver_context& context) {
   return std::make_unique<shm_driver>(context);
 }
 
+driver_entry shm_driver_entry() {
+  return {.name = "shm",
+          .order = 10,
+          .is_link = true,
+          .needs_shared_memory = true,
+          .default_use = [](const driver_situation&) { return driver_use::yes; },
+          .make = make_shm_driver};
+}
+
 }  // namespace comm::detail

@@ -9,3 +9,4 @@ comm_library(comm_tcp STATIC
   stream.cpp
   tcp.cpp)
 target_link_libraries(comm_tcp PUBLIC comm_core)
+comm_driver(tcp comm_tcp)

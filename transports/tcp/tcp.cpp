@@ -224,4 +224,14 @@ std::unique_ptr<driver> make_tcp_driver(const driver_context& context) {
   return std::make_unique<tcp::tcp_driver>(context);
 }
 
+driver_entry tcp_driver_entry() {
+  return {.name = "tcp",
+          .order = 30,
+          .is_link = true,
+          .crosses_hosts = true,
+          .opens_on_demand = true,
+          .default_use = [](const driver_situation& job) { return job.spans_hosts ? driver_use::yes : driver_use::no; },
+          .make = make_tcp_driver};
+}
+
 }  // namespace comm::detail
