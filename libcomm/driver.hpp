@@ -123,6 +123,9 @@ public:
     withdraw(key);
     return false;
   }
+  /// Whether the peer is seen to be in the midst of a write through a key that the worker's registrar has withdrawn.
+  /// Only a driver that `copies_by_cpu` can see that; any other stops all writes when it is destroyed.
+  [[nodiscard]] virtual bool is_writing(const remote_key& /*key*/) { return false; }
 };
 
 /// Reads and writes a peer's memory without its program's help. Callers check bounds.

@@ -43,4 +43,11 @@ struct driver_entry {
 /// Sorted by `order`. The CMake target `comm_drivers` defines it.
 std::span<const driver_entry> registered_drivers();
 
+/// Null for a driver that is not registered, such as a simulated one.
+inline const driver_entry* find_driver(std::string_view name) {
+  for (const auto& each : registered_drivers())
+    if (each.name == name) return &each;
+  return nullptr;
+}
+
 }  // namespace comm::detail

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "actors/collective/collective_actor.hpp"
-#include "actors/job/member.hpp"
 #include "libcomm/collective/arguments.hpp"
 #include "libcomm/units.hpp"
 
@@ -20,20 +19,20 @@ operation<done> order_team(const team& parent, collective kind, ballot own, team
   auto slot = std::span{order->ballots}.subspan(parent.rank(), 1);
   auto work = std::make_unique<collective_task>(make_collective(kind, slot, order->ballots));
   work->order = std::move(order);
-  return operation<done>{make_task(messenger_access::communicator_of(parent), std::move(work))};
+  return operation<done>{make_task(parent, std::move(work))};
 }
 
 }  // namespace
 
 void collective_task::start(request_state& self) {
   request = &self;
-  actor_ = &static_cast<node*>(members().home)->rank->collectives();
-  tell<&collective_actor::begin>(*actor_, this);
+  actor_ = static_cast<worker_frontend*>(members().home)->rank.collectives;
+  tell(*actor_, msg::begin_collective{{&self}});
 }
 
 void collective_task::interrupt(errc why) {
   // By its ticket, because the call may end before the actor gets to this.
-  tell<&collective_actor::interrupt>(*actor_, members().context, request->make_ticket(), why);
+  tell(*actor_, msg::interrupt_request{request->make_ticket(), why});
 }
 
 std::string_view collective_task::title() const {
@@ -41,7 +40,7 @@ std::string_view collective_task::title() const {
 }
 
 void collective_task::transfer_ended(std::size_t transfer, const completion& end) {
-  tell<&collective_actor::on_transferred>(*actor_, this, transfer, end.outcome, end.size);
+  tell(*actor_, msg::step_ended{this, transfer, end.outcome, end.size});
 }
 
 bool collective_task::orphaned() const {
@@ -58,7 +57,7 @@ status collective_task::explain(const status& cause) const {
 
 status collective_task::explain_interruption(errc why) const {
   std::set<int> missing;
-  // A rank may wait for one that is itself only waiting. Without any answer the roll call has had no time.
+  // A rank may wait for one that is itself only waiting. Without any answer the probe has had no time.
   if (std::ranges::count(present, true) > 1)
     for (int rank = 0; rank < members().size; ++rank)
       if (!present[rank]) missing.insert(rank);
@@ -91,8 +90,7 @@ std::optional<communicator> collective_task::elected() const {
 }  // namespace detail
 
 operation<done> team::prepare(detail::collective_call&& call) const {
-  const auto& members = detail::messenger_access::communicator_of(*this);
-  return operation<done>{detail::make_task(members, std::make_unique<detail::collective_task>(std::move(call)))};
+  return operation<done>{detail::make_task(*this, std::make_unique<detail::collective_task>(std::move(call)))};
 }
 
 operation<done> team::barrier() const {

@@ -8,6 +8,10 @@ namespace comm::detail {
 
 class collective_actor;
 
+struct team_access {
+  static team make(std::shared_ptr<const communicator> members) noexcept { return team{std::move(members)}; }
+};
+
 /// What each rank tells the others in a `dup` or a `split`.
 struct ballot {
   std::int32_t color = 0;
@@ -22,6 +26,8 @@ public:
   struct team_order {
     team* result;
     std::vector<ballot> ballots;
+    /// Its number in the `context_table`, or 0 if it has not started.
+    std::uint64_t number = 0;
   };
 
   explicit collective_task(collective_call&& arguments) noexcept : call{std::move(arguments)} {}
@@ -49,10 +55,10 @@ public:
   std::uint64_t tag = 0;
   /// Null while it waits for its turn.
   std::unique_ptr<execution> work;
-  /// How many of the actor's looks have found it running.
+  /// How many of the actor's checks have found it running.
   int age = 0;
-  timer_id roll_call;
-  /// Who has answered the roll call; empty before that.
+  std::uint64_t probe_timer = 0;
+  /// Who has answered the probe; empty before that.
   std::vector<bool> present;
 
 private:

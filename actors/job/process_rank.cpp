@@ -4,7 +4,7 @@
 
 #include <comm/actors.hpp>
 
-#include "actors/node/worker_access.hpp"
+#include "actors/job/exit_status.hpp"
 #include "libcomm/os/exhaustion.hpp"
 #include "libcomm/telemetry/hold.hpp"
 
@@ -20,30 +20,29 @@ process_rank::process_rank(const job_options& options, caf::actor_system_config*
   launcher_ = options.start ? make_bootstrap(*options.start) : make_bootstrap(config);
   const bool held = is_held(config, launcher_->where());
   const bool own_thread = options.own_thread || options.system != nullptr;
-  member_.emplace(node_options{.config = config,
-                               .where = launcher_->where(),
+  rank_.emplace(worker_options{.runtime = {.config = config,
+                                           .where = launcher_->where(),
+                                           .host = {options.system, caf_config, has_root_},
+                                           .publishes_stats = true},
                                .turner = own_thread || has_root_ ? turned_by::library : turned_by::application,
-                               .host = {options.system, caf_config, has_root_},
-                               .types = options.types,
-                               .publishes_stats = true});
-  worker_.emplace(worker_access::make(member_->shared_home()));
-  member_->tell_launcher_to_abort = [this] { launcher_->abort(1); };
-  if (has_root_) member_->expect_root();
-  const auto records = launcher_->exchange(member_->record());
-  member_->announce(records);
+                               .types = options.types});
+  worker_.emplace(rank_->make_worker());
+  if (has_root_) rank_->ranks().expect_root();
+  const auto records = launcher_->exchange(rank_->ranks().own_record());
+  rank_->announce(records);
   if (held) {
-    member_->home().turns().view().head().phase = rank_phase::held;
+    rank_->turns().view().head().phase = rank_phase::held;
     wait_for_debugger(launcher_->where().rank);
   }
   try {
-    member_->join(records, spawn_root);
+    rank_->join(records, spawn_root, [this] { launcher_->abort(1); });
   } catch (const std::exception& problem) {
     // CAF counts a root whose thread did not start, and its system would wait for that for ever.
     exit_if_exhausted(problem);
     throw;
   }
   if (!own_thread) return;
-  member_->home().turns().disown();
+  rank_->turns().disown();
   try {
     thread_ = std::thread{[this] { serve(); }};
   } catch (const std::exception& problem) {
@@ -53,30 +52,30 @@ process_rank::process_rank(const job_options& options, caf::actor_system_config*
 
 process_rank::~process_rank() {
   if (thread_.joinable()) {
-    member_->home().turns().post([this] { abandoned_ = true; });
+    rank_->turns().post([this] { abandoned_ = true; });
     thread_.join();
   }
-  member_->home().close();
+  rank_->frontend().close();
 }
 
 void process_rank::serve() {
-  loop& turns = member_->home().turns();
+  loop& turns = rank_->turns();
   turns.claim();
-  turns.run_until([this] { return member_->keeper().is_over() || abandoned_; });
+  turns.run_until([this] { return rank_->supervisor().is_over() || abandoned_; });
 }
 
 status process_rank::finish() {
   if (outcome_) return *outcome_;
-  node& home = member_->home();
+  worker_frontend& home = rank_->frontend();
   home.enter();
   home.refuse_nesting("finish");
-  if (!has_root_) tell<&steward::on_root_ended>(member_->keeper(), status{});
+  if (!has_root_) tell(rank_->supervisor(), msg::root_ended{});
   if (thread_.joinable())
     thread_.join();
   else
     serve();
-  outcome_ = member_->keeper().outcome();
-  if (member_->keeper().left_actors_running()) {
+  outcome_ = rank_->supervisor().outcome();
+  if (rank_->supervisor().left_actors_running()) {
     // Their threads could not be joined, so the process cannot be wound down in order.
     std::cout.flush();
     std::fflush(nullptr);
@@ -106,7 +105,7 @@ int run_rank(const run_options& options, const rank_program& program) {
 }
 
 compat::context* pool_context(const team& members) {
-  return node_of(members).host().pool_context();
+  return worker_frontend::of(members).env().host->pool_context();
 }
 
 }  // namespace detail
@@ -116,7 +115,9 @@ job::job(const job_options& options)
       exceptions_at_start_{std::uncaught_exceptions()} {}
 
 job::~job() {
-  if (std::uncaught_exceptions() == exceptions_at_start_) finish();
+  if (std::uncaught_exceptions() != exceptions_at_start_ || rank_->has_finished()) return;
+  // The failure has been logged, but nobody can see the outcome.
+  if (!finish().ok()) detail::fail_exit_status();
 }
 
 team job::team() const noexcept {

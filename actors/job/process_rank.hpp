@@ -1,10 +1,10 @@
 #pragma once
 
-#include "actors/job/member.hpp"
+#include "actors/job/rank_runtime.hpp"
 
 namespace comm::detail {
 
-/// A member that is a process of its own: it has a launcher to answer to, and may block.
+/// A rank that is a process of its own: it has a launcher to answer to, and may block.
 class process_rank {
 public:
   /// Waits for all ranks. Throws `comm::error`.
@@ -14,17 +14,18 @@ public:
   /// Without `finish`, the other ranks see this one die.
   ~process_rank();
 
-  [[nodiscard]] member& self() noexcept { return *member_; }
+  [[nodiscard]] rank_runtime& self() noexcept { return *rank_; }
   [[nodiscard]] comm::worker& worker() noexcept { return *worker_; }
 
   /// Serves until the job has ended.
   status finish();
+  [[nodiscard]] bool has_finished() const noexcept { return outcome_.has_value(); }
 
 private:
   void serve();
 
   std::unique_ptr<bootstrap> launcher_;
-  std::optional<member> member_;
+  std::optional<rank_runtime> rank_;
   std::optional<comm::worker> worker_;
   bool has_root_;
   std::optional<status> outcome_;

@@ -44,6 +44,11 @@ void encoder::save_array(bytes_view data, const buffer* owner, std::uint8_t hold
   out.put_block(data);
 }
 
+void encoder::save_handle(const caf::weak_actor_ptr& handle) {
+  out.put(context.name_of(handle));
+  if (auto alive = handle.lock()) handles.push_back(std::move(alive));
+}
+
 void encoder::save_message(const caf::message& value) {
   const codec::nesting level{depth};
   auto& types = context.types();

@@ -2,7 +2,9 @@
 //
 //   signature(small)  + type names     numbers a list of types, before its first use
 //   mail_credit(id, size)              the actor `id` has handled that much
-//   monitor(id)                        the sender has a proxy for the actor, and wants its `down`
+//   holds + hold_changes               what the sender's proxies need of the receiver's actors; see ref_tracker.hpp
+//   ref_sync(id), ref_synced(id)       asks, and answers, whether the handles sent so far are held
+//   handles + actor names              the handles that the next notice names
 //   down(id) + reason                  the actor has ended; it comes behind all its mail
 //   link(id, offset), unlink(...)      between the receiver's actor `id` and the sender's actor `offset`
 //   delegated(id, offset, size)        the request `offset` of the actor `id` has gone on to the worker `size`
@@ -36,6 +38,18 @@ struct mail_head {
   std::uint32_t signature = 0;
   std::uint64_t to = 0;
   std::uint64_t from = 0;
+};
+
+/// What a process needs of a peer's actor.
+enum class hold : std::uint64_t {
+  none,
+  weak,    ///< its `down`, for a monitor, a link or an address
+  strong,  ///< also that it lives, for a handle
+};
+
+struct hold_change {
+  std::uint64_t id;
+  hold level;
 };
 
 struct attachment_head {

@@ -1,8 +1,7 @@
 #include "actors/mail/mail_receiver.hpp"
 
+#include "actors/mail/mail_sender.hpp"
 #include "actors/mail/proxy.hpp"
-#include "actors/node/endpoint_actor.hpp"
-#include "actors/node/node.hpp"
 #include "libcomm/os/exhaustion.hpp"
 #include "libcomm/units.hpp"
 
@@ -12,19 +11,19 @@ namespace comm::detail {
 
 [[gnu::flatten]] void mail_receiver::on_mail(bytes_view frame) {
   byte_reader in{frame};
-  envelope cover{read_head<mail_head>(in)};
+  mail_cover cover{read_head<mail_head>(in)};
   if ((cover.head.flags & mail_head::has_message_id) != 0) cover.id = caf::message_id{read_head<std::uint64_t>(in)};
   if ((cover.head.flags & mail_head::has_third_party_sender) != 0) cover.third_party = read_head<worker_id>(in);
   if (cover.head.signature >= signatures_.size()) malformed("mail of types that it never named");
   if (!cover.id.is_normal_message() && !cover.id.is_urgent_message()) malformed("mail of no known priority");
-  if (cover.head.attachments != 0 || !held_.empty()) return hold(cover, in);
+  if (cover.head.attachments != 0 || !held_.empty()) return hold_back(cover, in);
   cover.size = in.rest().size();
   deliver(cover, in.rest(), {}, {});
 }
 
-void mail_receiver::hold(const envelope& cover, byte_reader& in) {
+void mail_receiver::hold_back(const mail_cover& cover, byte_reader& in) {
   if (cover.head.attachments > most_attachments) malformed("mail with too many attachments");
-  const auto item = std::make_shared<held>(held{cover});
+  const auto item = std::make_shared<held_frame>(held_frame{cover});
   while (item->offers.size() < cover.head.attachments) {
     const auto each = read_head<attachment_head>(in);
     if (each.ref.size == 0 || each.ref.size >> 48 != 0) malformed("an attachment of an impossible size");
@@ -33,9 +32,9 @@ void mail_receiver::hold(const envelope& cover, byte_reader& in) {
     item->cover.size += each.ref.size;
   }
   item->cover.size += in.rest().size();
-  if (item->cover.size > port_.config().max_mail)
+  if (item->cover.size > config_.max_mail)
     item->failure = {errc::overloaded,
-                     "it is larger than the receiver's COMM_MAX_MAIL of " + format_size(port_.config().max_mail)};
+                     "it is larger than the receiver's COMM_MAX_MAIL of " + format_size(config_.max_mail)};
   else if (!item->offers.empty())
     item->claim = item->cover.size;
   item->body.assign(in.rest().begin(), in.rest().end());
@@ -44,7 +43,7 @@ void mail_receiver::hold(const envelope& cover, byte_reader& in) {
 }
 
 void mail_receiver::fetch_held() try {
-  while (fetched_ < held_.size() && fetched_bytes_ + held_[fetched_]->claim <= port_.config().max_mail) {
+  while (fetched_ < held_.size() && fetched_bytes_ + held_[fetched_]->claim <= config_.max_mail) {
     const auto item = held_[fetched_++];
     fetched_bytes_ += item->claim;
     item->attachments.reserve(item->offers.size());
@@ -52,10 +51,14 @@ void mail_receiver::fetch_held() try {
   }
 } catch (const error& problem) {
   // The end of a transfer leads here too, and that has no frame to refuse.
-  tell<&endpoint_actor::abort>(node_.endpoint(peer_), node_.peers().describe_loss(peer_, problem.status()));
+  disown_peer(problem.status());
 }
 
-void mail_receiver::fetch(const std::shared_ptr<held>& item, const attachment_head& attached, buffer shared) {
+void mail_receiver::disown_peer(const status& cause) {
+  tell(directory_.port(), msg::drop_peer{peer_, directory_.peers().describe_loss(peer_, cause)});
+}
+
+void mail_receiver::fetch(const std::shared_ptr<held_frame>& item, const attachment_head& attached, buffer shared) {
   if (!shared.empty()) return static_cast<void>(item->attachments.emplace_back(std::move(shared)));
   try {
     if (item->failure.ok()) item->attachments.push_back(make_holder(attached.holder, attached.ref.size));
@@ -78,10 +81,14 @@ void mail_receiver::release_held() {
     held_.pop_front();
     --fetched_;
     fetched_bytes_ -= item->claim;
-    if (item->control)
-      apply(*item->control, item->body);
-    else
-      deliver(item->cover, item->body, item->attachments, item->failure);
+    try {
+      if (item->control)
+        apply(*item->control, item->body);
+      else
+        deliver(item->cover, item->body, item->attachments, item->failure);
+    } catch (const error& problem) {
+      return disown_peer(problem.status());
+    }
   }
 }
 
@@ -94,7 +101,7 @@ mail_receiver::inbox* mail_receiver::find_inbox(caf::actor_id id) {
 mail_receiver::inbox* mail_receiver::look_up_inbox(caf::actor_id id) {
   auto found = inboxes_.find(id);
   if (found == inboxes_.end()) {
-    auto actor = node_.actors().find(id);
+    auto actor = directory_.exports().find(id);
     if (!actor) return nullptr;
     found = inboxes_.emplace(id, inbox{std::move(actor)}).first;
   }
@@ -102,15 +109,15 @@ mail_receiver::inbox* mail_receiver::look_up_inbox(caf::actor_id id) {
   return &found->second;
 }
 
-caf::strong_actor_ptr mail_receiver::sender_of(const envelope& cover) {
+caf::strong_actor_ptr mail_receiver::sender_of(const mail_cover& cover) {
   if (cover.head.from == 0) return nullptr;
-  if (cover.third_party != 0) return node_.actors().handle_of({cover.third_party, cover.head.from});
+  if (cover.third_party != 0) return directory_.handle_of({cover.third_party, cover.head.from});
   if (!last_sender_ || last_sender_->id() != cover.head.from)
-    last_sender_ = node_.actors().proxy_for(peer_, cover.head.from);
+    last_sender_ = directory_.imports().proxy_for(peer_, cover.head.from);
   return last_sender_;
 }
 
-caf::mailbox_element_ptr mail_receiver::decode(const envelope& cover, bytes_view body,
+caf::mailbox_element_ptr mail_receiver::decode(const mail_cover& cover, bytes_view body,
                                                std::span<attachment_holder> attachments) {
   const auto& [types, problem] = signatures_[cover.head.signature];
   problem.check();
@@ -118,25 +125,25 @@ caf::mailbox_element_ptr mail_receiver::decode(const envelope& cover, bytes_view
     body = memory_of(attachments.back());
     attachments = attachments.first(attachments.size() - 1);
   }
-  decoder in{node_.actors(), body, attachments};
-  auto element = node_.actors().types().load_element(in, types);
+  decoder in{directory_, body, attachments};
+  auto element = directory_.types().load_element(in, types);
   in.finish();
   element->sender = sender_of(cover);
   element->mid = cover.id;
   return element;
 }
 
-void mail_receiver::deliver(const envelope& cover, bytes_view body, std::span<attachment_holder> attachments,
+void mail_receiver::deliver(const mail_cover& cover, bytes_view body, std::span<attachment_holder> attachments,
                             const status& failure) {
   ++delivered_;
   meter_.delivered_mail(cover.head.to, cover.size);
-  ++node_.actors().mail_events;
-  if (cover.third_party == node_.self().id && cover.id.is_request())
-    node_.actors().follow_request(cover.head.from, cover.id, cover.third_party);
+  ++directory_.mail_count;
+  if (cover.third_party == self_ && cover.id.is_request())
+    directory_.follow_request(cover.head.from, cover.id, cover.third_party);
   inbox* target = find_inbox(cover.head.to);
-  if (target == nullptr) return cover.id.is_request() ? bounce(sender_of(cover), cover.id, {}) : void();
+  if (target == nullptr) return cover.id.is_request() ? bounce_mail(sender_of(cover), cover.id, {}) : void();
   caf::abstract_actor& receiver = *target->actor->get();
-  if (cover.id.is_response()) node_.actors().on_answered(receiver, cover.id);
+  if (cover.id.is_response()) directory_.on_answered(receiver, cover.id);
   try {
     failure.check();
     compat::deliver(receiver, decode(cover, body, attachments));
@@ -145,23 +152,25 @@ void mail_receiver::deliver(const envelope& cover, bytes_view body, std::span<at
   } catch (const std::exception& problem) {
     reject(cover, receiver, status_of(problem, errc::unknown_type));
   }
+  refs_.note_decoded();
   charge(*target, mail_cost(cover.size));
 }
 
-void mail_receiver::reject(const envelope& cover, caf::abstract_actor& receiver, const status& reason) {
-  const std::string here = node_.rank != nullptr ? "rank " + std::to_string(node_.where().rank) : "its receiver";
+void mail_receiver::reject(const mail_cover& cover, caf::abstract_actor& receiver, const status& reason) {
+  const std::string here =
+      directory_.env().in_job ? "rank " + std::to_string(directory_.env().where.rank) : "its receiver";
   const status told{reason.code(),
                     "mail from " + port_.peer_name() + " could not be read by " + here + ": " + reason.message()};
   if (cover.id.is_response()) return compat::deliver(receiver, compat::make_element(nullptr, cover.id, to_error(told)));
   // The sender may be gone before the error reaches it, so only an answer to a request is enough alone.
-  if (!cover.id.is_request()) node_.actors().report_loss(told);
+  if (!cover.id.is_request()) directory_.report_loss(told);
   if (const auto sender = sender_of(cover))
     compat::deliver(*sender->get(), compat::make_element(nullptr, cover.id.response_id(), to_error(told)));
 }
 
 void mail_receiver::charge(inbox& target, std::size_t cost) {
   target.unreturned += cost;
-  if (target.unreturned >= credit_lump(node_.config().mail_budget)) return_credit(target);
+  if (target.unreturned >= credit_lump(config_.mail_budget)) return_credit(target);
 }
 
 void mail_receiver::return_credit(inbox& target) {
@@ -169,8 +178,8 @@ void mail_receiver::return_credit(inbox& target) {
       .kind = frame_kind::mail_credit, .id = target.actor->id(), .size = std::exchange(target.unreturned, 0)};
   // A blocking actor would keep a marker for ever, so its credit returns on delivery.
   if (compat::is_blocking(*target.actor->get())) return port_.send(credit);
-  compat::deliver(*target.actor->get(), compat::make_marker([endpoint = actor_ref{node_.endpoint(peer_)}, credit] {
-    tell_by_mail<&endpoint_actor::send_control>(*endpoint, credit, bytes_view{});
+  compat::deliver(*target.actor->get(), compat::make_marker([port = directory_.port(), peer = peer_, credit] {
+    tell_by_mail(port, msg::send_control{peer, credit});
   }));
 }
 
@@ -178,9 +187,8 @@ void mail_receiver::return_credit(inbox& target) {
 
 void mail_receiver::on_control(const control_head& head, bytes_view body) {
   if (head.kind == frame_kind::signature) return learn_signature(head.small, body);
-  if (head.kind == frame_kind::monitor) return node_.actors().add_watcher(head.id, peer_);
   if (held_.empty()) return apply(head, body);
-  held_.push_back(std::make_shared<held>(held{{}, head, {body.begin(), body.end()}}));
+  held_.push_back(std::make_shared<held_frame>(held_frame{{}, head, {body.begin(), body.end()}}));
 }
 
 void mail_receiver::learn_signature(std::uint32_t number, bytes_view names) {
@@ -189,7 +197,7 @@ void mail_receiver::learn_signature(std::uint32_t number, bytes_view names) {
   auto& known = signatures_.emplace_back();
   try {
     byte_reader in{names};
-    known.types = get_signature(in, node_.actors().types());
+    known.types = get_signature(in, directory_.types());
   } catch (const error& problem) {
     known.problem = problem.status();
   }
@@ -197,18 +205,19 @@ void mail_receiver::learn_signature(std::uint32_t number, bytes_view names) {
 
 void mail_receiver::apply(const control_head& head, bytes_view body) {
   if (head.kind == frame_kind::down) return on_down(head.id, body);
+  if (head.kind == frame_kind::holds || head.kind == frame_kind::ref_sync) return refs_.on_control(head, body);
   if (head.kind == frame_kind::delegated)
-    return node_.actors().follow_request(head.id, caf::message_id{head.offset}, head.size);
+    return directory_.follow_request(head.id, caf::message_id{head.offset}, head.size);
   if (head.kind == frame_kind::mail_mark) {
     if (head.size == delivered_) return port_.send({.kind = frame_kind::mail_marked, .size = delivered_});
     const status miscount{errc::protocol_error, "it counts " + std::to_string(head.size) + " messages, but " +
                                                     std::to_string(delivered_) + " have come"};
-    return tell<&endpoint_actor::abort>(node_.endpoint(peer_), node_.peers().describe_loss(peer_, miscount));
+    return disown_peer(miscount);
   }
-  const auto local = node_.actors().find(head.id);
+  const auto local = directory_.exports().find(head.id);
   if (!local) return;
-  const auto remote = node_.actors().proxy_for(peer_, head.offset);
-  auto& stand_in = *static_cast<proxy*>(remote->get());
+  const auto remote = directory_.imports().proxy_for(peer_, head.offset);
+  auto& stand_in = proxy::behind(remote);
   if (head.kind == frame_kind::link)
     stand_in.mirror_link(*local->get());
   else
@@ -218,16 +227,17 @@ void mail_receiver::apply(const control_head& head, bytes_view body) {
 void mail_receiver::on_down(caf::actor_id id, bytes_view encoded_reason) {
   caf::error reason;
   try {
-    decoder in{node_.actors(), encoded_reason, {}};
+    decoder in{directory_, encoded_reason, {}};
     in.load(reason);
     in.finish();
   } catch (const std::exception& problem) {
     reason =
         to_error({errc::aborted, std::string{"an actor ended for a reason that cannot be read: "} + problem.what()});
   }
+  refs_.note_decoded();
   last_sender_ = nullptr;
   outgoing_.forget(id);
-  node_.actors().end_proxy(peer_, id, reason);
+  directory_.imports().end_proxy(peer_, id, reason);
 }
 
 void mail_receiver::forget(caf::actor_id id) {

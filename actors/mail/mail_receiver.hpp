@@ -1,30 +1,37 @@
 #pragma once
 
-#include "actors/compat.hpp"
-#include "actors/mail/mail_frames.hpp"
+#include "actors/mail/ref_tracker.hpp"
 #include "libcomm/protocol/bulk_receiver.hpp"
 
 namespace comm::detail {
 
-class node;
 class mail_sender;
 
 /// Mail from one peer: fetches its attachments, delivers it in order, and returns credit as it is handled.
 class mail_receiver {
 public:
-  mail_receiver(peer_port& port, bulk_receiver& bulk, mail_sender& outgoing, const peer_meter& meter, node& home,
-                int peer)
-      : port_{port}, bulk_{bulk}, outgoing_{outgoing}, meter_{meter}, node_{home}, peer_{peer} {}
+  mail_receiver(peer_port& port, bulk_receiver& bulk, mail_sender& outgoing, const peer_meter& meter,
+                actor_directory& directory, ref_tracker& refs, int peer)
+      : port_{port},
+        bulk_{bulk},
+        outgoing_{outgoing},
+        meter_{meter},
+        directory_{directory},
+        config_{directory.env().config},
+        self_{directory.env().self.id},
+        refs_{refs},
+        peer_{peer} {}
 
   void on_mail(bytes_view frame);
   void on_control(const control_head& head, bytes_view body);
-  /// The local actor has ended.
+  /// The local actor has ended, or the peer has dropped its handle.
   void forget(caf::actor_id id);
+  void drop_cached_proxy() noexcept { last_sender_ = nullptr; }
   /// Drops what had not arrived whole, and all behind it.
   void fail();
 
 private:
-  struct envelope {
+  struct mail_cover {
     mail_head head;
     caf::message_id id = caf::make_message_id();
     worker_id third_party = 0;
@@ -32,8 +39,8 @@ private:
   };
 
   /// Mail whose attachments are on their way, or anything that must not pass such mail.
-  struct held {
-    envelope cover;
+  struct held_frame {
+    mail_cover cover;
     std::optional<control_head> control;
     bytes body;
     std::vector<attachment_holder> attachments;
@@ -56,16 +63,18 @@ private:
   };
 
   // `on_mail` is flattened; what is rare is kept out of it.
-  [[gnu::noinline]] void hold(const envelope& cover, byte_reader& in);
+  [[gnu::noinline]] void hold_back(const mail_cover& cover, byte_reader& in);
   void fetch_held();
-  void fetch(const std::shared_ptr<held>& item, const attachment_head& attached, buffer shared);
+  void disown_peer(const status& cause);
+  void fetch(const std::shared_ptr<held_frame>& item, const attachment_head& attached, buffer shared);
   void release_held();
-  void deliver(const envelope& cover, bytes_view body, std::span<attachment_holder> attachments, const status& failure);
-  caf::mailbox_element_ptr decode(const envelope& cover, bytes_view body, std::span<attachment_holder> attachments);
-  [[gnu::noinline]] void reject(const envelope& cover, caf::abstract_actor& receiver, const status& reason);
+  void deliver(const mail_cover& cover, bytes_view body, std::span<attachment_holder> attachments,
+               const status& failure);
+  caf::mailbox_element_ptr decode(const mail_cover& cover, bytes_view body, std::span<attachment_holder> attachments);
+  [[gnu::noinline]] void reject(const mail_cover& cover, caf::abstract_actor& receiver, const status& reason);
   inbox* find_inbox(caf::actor_id id);
   [[gnu::noinline]] inbox* look_up_inbox(caf::actor_id id);
-  caf::strong_actor_ptr sender_of(const envelope& cover);
+  caf::strong_actor_ptr sender_of(const mail_cover& cover);
   void charge(inbox& target, std::size_t cost);
   [[gnu::noinline]] void return_credit(inbox& target);
   void apply(const control_head& head, bytes_view body);
@@ -76,14 +85,17 @@ private:
   bulk_receiver& bulk_;
   mail_sender& outgoing_;
   peer_meter meter_;
-  node& node_;
+  actor_directory& directory_;
+  const settings& config_;
+  worker_id self_;
+  ref_tracker& refs_;
   int peer_;
   std::vector<known_signature> signatures_;
   std::size_t signature_bytes_ = 0;
   std::unordered_map<caf::actor_id, inbox> inboxes_;
   std::pair<caf::actor_id, inbox*> last_inbox_{};
   caf::strong_actor_ptr last_sender_;
-  std::deque<std::shared_ptr<held>> held_;
+  std::deque<std::shared_ptr<held_frame>> held_;
   /// How many of the first have their memory, and how much that is. An offer costs its sender nothing, so this stays
   /// within `max_mail`.
   std::size_t fetched_ = 0;

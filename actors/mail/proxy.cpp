@@ -2,8 +2,6 @@
 
 #include <comm/actors.hpp>
 
-#include "actors/node/endpoint_actor.hpp"
-
 namespace comm::detail {
 namespace {
 
@@ -15,29 +13,38 @@ bool is_exit_by_link(const caf::mailbox_element& element) {
 
 }  // namespace
 
-[[gnu::noinline]] void bounce(const caf::strong_actor_ptr& sender, caf::message_id id, const caf::error& reason) {
+[[gnu::noinline]] void bounce_mail(const caf::strong_actor_ptr& sender, caf::message_id id, const caf::error& reason) {
   if (!sender || !id.is_request()) return;
   const bool names_a_peer = reason && to_status(reason).code() != errc::aborted;
   caf::error answer = names_a_peer ? reason : caf::make_error(caf::sec::request_receiver_down);
   compat::deliver(*sender->get(), compat::make_element(nullptr, id.response_id(), std::move(answer)));
 }
 
-[[gnu::flatten]] void proxy::forward(caf::mailbox_element_ptr element) {
+void send_room(const caf::actor& receiver, const caf::strong_actor_ptr& asker, std::size_t amount) {
+  compat::deliver(*asker->get(), compat::make_element(nullptr, caf::make_message_id(), room{receiver, amount}));
+}
+
+void msg::send_mail::own(message_storage& storage) const {
+  storage.hold(*to);
+}
+
+void proxy::forward(caf::mailbox_element_ptr element) {
   if (compat::has_ended(*this)) {
-    if (element->mid.is_request()) detail::bounce(element->sender, element->mid, fail_state());
+    if (element->mid.is_request()) bounce_mail(element->sender, element->mid, fail_state());
   } else if (!element->sender && compat::as_exit_message(*element) != nullptr) {
     // Linking to an actor that has ended sends this under both actors' locks.
-    tell_by_mail<&endpoint_actor::send_mail>(*endpoint_, id(), std::move(element));
+    tell_by_mail(port_, msg::send_mail{peer_, this, std::move(element)});
   } else if (!is_exit_by_link(*element)) {
-    tell<&endpoint_actor::send_mail>(*endpoint_, id(), std::move(element));
+    tell(port_, msg::send_mail{peer_, this, std::move(element)});
   }
 }
 
 void proxy::on_link(link_change change, caf::abstract_actor& local) {
   if (compat::is_proxy(local) || compat::has_ended(*this)) return;
-  tell_by_mail<&endpoint_actor::send_link>(*endpoint_,
-                                           change == link_change::made ? frame_kind::link : frame_kind::unlink, id(),
-                                           caf::strong_actor_ptr{local.ctrl()});
+  const frame_kind kind = change == link_change::made ? frame_kind::link : frame_kind::unlink;
+  // An actor that is destroyed without a handle removes its links, and must not get a handle again for that.
+  const auto alive = caf::weak_actor_ptr{local.ctrl()}.lock();
+  if (alive) tell_by_mail(port_, msg::send_link{peer_, kind, ctrl(), alive});
 }
 
 bool proxy::add_backlink(caf::abstract_actor* other) {
@@ -52,15 +59,16 @@ bool proxy::remove_backlink(caf::abstract_actor* other) {
   return removed;
 }
 
+void proxy::ask_for_room(caf::strong_actor_ptr asker) {
+  tell(port_, msg::ask_room{peer_, caf::actor_cast<caf::actor>(ctrl()), std::move(asker)});
+}
+
 void ask_for_room(caf::abstract_actor* asker, const caf::actor& receiver) {
   auto* target = actor_behind(receiver);
   const bool is_alive = target != nullptr && !compat::has_ended(*target);
-  if (is_alive && compat::is_proxy(*target))
-    return tell<&endpoint_actor::ask_for_room>(static_cast<proxy*>(target)->endpoint(), receiver,
-                                               caf::strong_actor_ptr{asker->ctrl()});
+  if (is_alive && compat::is_proxy(*target)) return static_cast<proxy*>(target)->ask_for_room(asker->ctrl());
   // CAF's local mailboxes have no limit to wait for.
-  const room answer{receiver, is_alive ? settings{}.mail_budget : 0};
-  compat::deliver(*asker, compat::make_element(nullptr, caf::make_message_id(), answer));
+  send_room(receiver, asker->ctrl(), is_alive ? settings{}.mail_budget : 0);
 }
 
 }  // namespace comm::detail

@@ -1,10 +1,8 @@
 #pragma once
 
-#include "actors/loop/loop_actor.hpp"
+#include "actors/mail/mail_port.hpp"
 
 namespace comm::detail {
-
-class endpoint_actor;
 
 /// Stands for an actor of a peer, and passes its mail and links to that peer's endpoint. Any thread.
 ///
@@ -12,12 +10,14 @@ class endpoint_actor;
 /// the `down` that ends the proxy fires the link there.
 class proxy final : public compat::proxy_base {
 public:
-  proxy(caf::actor_config& config, actor_ref<endpoint_actor> endpoint)
-      : proxy_base{config}, endpoint_{std::move(endpoint)} {
+  /// One without a port must be ended at once.
+  proxy(caf::actor_config& config, int peer, mail_port port) : proxy_base{config}, peer_{peer}, port_{std::move(port)} {
     setf(compat::is_proxy_flag);
   }
 
-  [[nodiscard]] endpoint_actor& endpoint() const noexcept { return *endpoint_; }
+  static proxy& behind(const caf::strong_actor_ptr& handle) noexcept { return *static_cast<proxy*>(handle->get()); }
+
+  void ask_for_room(caf::strong_actor_ptr asker);
   void forward(caf::mailbox_element_ptr element) override;
 
   bool add_backlink(caf::abstract_actor* other) override;
@@ -26,10 +26,8 @@ public:
 private:
   void on_link(link_change change, caf::abstract_actor& local) override;
 
-  actor_ref<endpoint_actor> endpoint_;
+  int peer_;
+  mail_port port_;
 };
-
-/// Answers a request with `reason`; other mail to an actor that has ended is dropped, as CAF does.
-void bounce(const caf::strong_actor_ptr& sender, caf::message_id id, const caf::error& reason);
 
 }  // namespace comm::detail

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "actors/compat.hpp"
+#include "actors/caf/compat.hpp"
 
 namespace comm::detail {
 

@@ -1,6 +1,6 @@
 #include "actors/pipeline/coordinator.hpp"
 
-#include "actors/pipeline/figures.hpp"
+#include "actors/pipeline/metrics.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -36,36 +36,35 @@ private:
                                       to_status(reason).message()}});
       halt();
     });
-    run_after(home().config().start_timeout, [this] {
+    run_after(env().config.start_timeout, [this] {
       if (phase_ != phase::meeting) return;
       note({{errc::timed_out, late([](const rank_state& each) { return !each.director; }) +
-                                  " did not start the pipeline within " +
-                                  format_duration(home().config().start_timeout) +
+                                  " did not start the pipeline within " + format_duration(env().config.start_timeout) +
                                   " (see COMM_START_TIMEOUT and pipeline_options::ranks)"}});
       halt();
     });
   }
 
-  void on_parcel(parcel& message) override {
-    if (message.kind == parcel_kind::hello) return on_hello(message);
+  void on_message(pipeline_message& message) override {
+    if (message.kind == pipeline_verb::hello) return on_hello(message);
     expect_of_peer(message.sender < ranks_.size());
     rank_state& from = ranks_[message.sender];
-    if (message.kind == parcel_kind::trouble) note(verdict::in(message));
-    from.finished |= message.kind == parcel_kind::finished;
-    from.halted |= message.kind == parcel_kind::halted;
+    if (message.kind == pipeline_verb::trouble) note(end_cause::in(message));
+    from.finished |= message.kind == pipeline_verb::finished;
+    from.halted |= message.kind == pipeline_verb::halted;
     if (message.numbers.size() == tally{plan()}.values.size()) from.figures = std::move(message.numbers);
     proceed();
   }
 
-  void on_hello(const parcel& hello) {
+  void on_hello(const pipeline_message& hello) {
     expect_of_peer(!hello.actors.empty());
     const std::size_t place = std::ranges::find(plan().ranks, hello.number) - plan().ranks.begin();
     if (hello.text != plan().fingerprint())
       note({{errc::mismatch, "rank " + std::to_string(hello.number) + " has another plan than " + plan().rank_name(0) +
                                  ": every rank must build the same"}});
     if (place == ranks_.size() || ranks_[place].director) {
-      const verdict refusal{{errc::mismatch, "another pipeline of that name is starting on " + plan().rank_name(0)}};
-      return dispatch(hello.actors[0], refusal.as(parcel_kind::over));
+      const end_cause refusal{{errc::mismatch, "another pipeline of that name is starting on " + plan().rank_name(0)}};
+      return dispatch(hello.actors[0], refusal.as(pipeline_verb::over));
     }
     ranks_[place].director = hello.actors[0];
     watch(hello.actors[0], [this, place](const status& reason) { on_rank_down(place, reason); });
@@ -73,7 +72,7 @@ private:
     for (const placed_stage& stage : plan().stages)
       for (std::size_t i = 0; i < stage.places.size(); ++i)
         if (stage.places[i] == place && given < hello.actors.size()) roster_[stage.first + i] = hello.actors[given++];
-    if (phase_ == phase::halting) dispatch(hello.actors[0], verdict_.as(parcel_kind::halt));
+    if (phase_ == phase::halting) dispatch(hello.actors[0], cause_.as(pipeline_verb::halt));
     proceed();
   }
 
@@ -91,8 +90,8 @@ private:
   }
 
   /// The first cause stands; what follows it is its echo.
-  void note(const verdict& cause) {
-    if (verdict_.cause.ok() && phase_ < phase::halting) verdict_ = cause;
+  void note(const end_cause& cause) {
+    if (cause_.cause.ok() && phase_ < phase::halting) cause_ = cause;
   }
 
   template <class Test>
@@ -107,13 +106,13 @@ private:
     return joined(names, ", ");
   }
 
-  void tell_all(const parcel& message) {
+  void tell_all(const pipeline_message& message) {
     for (const rank_state& each : ranks_) dispatch(each.director, message);
   }
 
   void proceed() {
     if (phase_ == phase::meeting && all_living(&rank_state::director)) close_meeting();
-    if (phase_ == phase::running && (!verdict_.cause.ok() || all_living(&rank_state::finished))) halt();
+    if (phase_ == phase::running && (!cause_.cause.ok() || all_living(&rank_state::finished))) halt();
     if (phase_ == phase::halting && all_living([](const rank_state& each) { return each.halted || !each.director; }))
       conclude();
   }
@@ -131,32 +130,32 @@ private:
 
   void open() {
     phase_ = phase::running;
-    started_ = home().turns().now();
-    if (!verdict_.cause.ok()) return;
+    started_ = env().turns->now();
+    if (!cause_.cause.ok()) return;
     if (plan().options.progress && progress_.emplace().has_terminal())
       keep_showing_progress();
     else
       progress_.reset();
-    tell_all({.kind = parcel_kind::roster, .number = progress_ ? 1U : 0U, .actors = roster_});
+    tell_all({.kind = pipeline_verb::roster, .number = progress_ ? 1U : 0U, .actors = roster_});
   }
 
   void keep_showing_progress() {
     run_after(progress_interval, [this] {
       if (!progress_) return;
-      progress_->show(totals().of_users_stages(plan()), home().turns().now() - started_);
+      progress_->show(totals().of_users_stages(plan()), env().turns->now() - started_);
       keep_showing_progress();
     });
   }
 
   void halt() {
-    if (std::exchange(phase_, phase::halting) == phase::running) elapsed_ = home().turns().now() - started_;
+    if (std::exchange(phase_, phase::halting) == phase::running) elapsed_ = env().turns->now() - started_;
     progress_.reset();
-    tell_all(verdict_.as(parcel_kind::halt));
-    const duration patience = home().config().shutdown_timeout;
+    tell_all(cause_.as(pipeline_verb::halt));
+    const duration patience = env().config.shutdown_timeout;
     run_after(patience, [this, patience] {
       const std::string silence = late([](const rank_state& each) { return !each.halted; }) +
                                   " did not halt the pipeline within " + format_duration(patience);
-      verdict_.cause = {errc::timed_out, verdict_.is_failure() ? verdict_.cause.message() + "; " + silence : silence};
+      cause_.cause = {errc::timed_out, cause_.is_failure() ? cause_.cause.message() + "; " + silence : silence};
       conclude();
     });
   }
@@ -175,7 +174,7 @@ private:
       const auto count = [&](figure which) { return std::to_string(sum.at(i, which)); };
       if (sum.at(i, figure::unfinished) != 0)
         parts.push_back(count(figure::unfinished) + " items were unfinished in " + stage.label());
-      else if (std::ranges::count(stage.places, *verdict_.lost) != 0)
+      else if (std::ranges::count(stage.places, *cause_.lost) != 0)
         parts.push_back(stage.label() + " was unfinished");
       else if (stage.inputs.empty())
         parts.push_back(stage.label() + " had given " + count(figure::items_out) + " items");
@@ -188,9 +187,8 @@ private:
   void conclude() {
     phase_ = phase::over;
     tally sum = totals();
-    if (verdict_.lost)
-      verdict_.cause = {verdict_.cause.code(), verdict_.cause.message() + " (" + unfinished_work(sum) + ')'};
-    parcel last = verdict_.as(parcel_kind::over);
+    if (cause_.lost) cause_.cause = {cause_.cause.code(), cause_.cause.message() + " (" + unfinished_work(sum) + ')'};
+    pipeline_message last = cause_.as(pipeline_verb::over);
     last.numbers = sum.values;
     last.numbers.push_back(elapsed_.count());
     tell_all(last);
@@ -200,7 +198,7 @@ private:
   phase phase_ = phase::meeting;
   std::vector<rank_state> ranks_;
   std::vector<caf::actor> roster_;
-  verdict verdict_;
+  end_cause cause_;
   time_point started_;
   duration elapsed_{};
   std::optional<progress_line> progress_;

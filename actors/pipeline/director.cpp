@@ -44,7 +44,7 @@ private:
   void seek_coordinator() {
     comm::subscribe<rank_down>(part_->members, this);
     wait_for_name(part_->members, coordinator_name(*part_))
-        .timeout(home().config().start_timeout)
+        .timeout(env().config.start_timeout)
         .then(this, std::bind_front(&director::greet, this), [this](caf::error& reason) {
           const status problem = to_status(reason);
           end_with({{problem.code(), plan().rank_name(0) + " did not start the pipeline: " + problem.message()}});
@@ -55,13 +55,13 @@ private:
     if (last_word_) return;
     coordinator_ = found.address();
     watch(found, [this](const status& reason) { lose_coordinator(reason); });
-    parcel hello{.kind = parcel_kind::hello,
-                 .number = static_cast<std::uint64_t>(part_->members.rank()),
-                 .text = plan().fingerprint(),
-                 .actors = {handle()}};
+    pipeline_message hello{.kind = pipeline_verb::hello,
+                           .number = static_cast<std::uint64_t>(part_->members.rank()),
+                           .text = plan().fingerprint(),
+                           .actors = {handle()}};
     hello.actors.insert(hello.actors.end(), replicas_.begin(), replicas_.end());
     dispatch(found, std::move(hello));
-    if (early_trouble_) tell_coordinator(early_trouble_->as(parcel_kind::trouble));
+    if (early_trouble_) tell_coordinator(early_trouble_->as(pipeline_verb::trouble));
   }
 
   void on_rank_down(std::size_t place, const status& reason) override {
@@ -73,32 +73,32 @@ private:
         {{errc::peer_lost, "the pipeline lost its first rank, with all its work unfinished: " + reason.message()}});
   }
 
-  void on_parcel(parcel& message) override {
+  void on_message(pipeline_message& message) override {
     switch (message.kind) {
-      case parcel_kind::roster:
+      case pipeline_verb::roster:
         expect_of_peer(message.actors.size() == plan().replicas);
         for (const auto& each : replicas_) dispatch(each, message);
         if (message.number != 0) keep_sending_figures();
-        if (replicas_.empty()) tell_coordinator({.kind = parcel_kind::finished});
+        if (replicas_.empty()) tell_coordinator({.kind = pipeline_verb::finished});
         break;
-      case parcel_kind::finished:
-        if (--unfinished_ == 0) tell_coordinator({.kind = parcel_kind::finished, .numbers = figures_->values});
+      case pipeline_verb::finished:
+        if (--unfinished_ == 0) tell_coordinator({.kind = pipeline_verb::finished, .numbers = figures_->values});
         break;
-      case parcel_kind::trouble: return tell_coordinator(std::move(message));
-      case parcel_kind::halt: return halt(verdict::in(message));
-      case parcel_kind::over: return end_with(verdict::in(message), std::move(message.numbers));
+      case pipeline_verb::trouble: return tell_coordinator(std::move(message));
+      case pipeline_verb::halt: return halt(end_cause::in(message));
+      case pipeline_verb::over: return end_with(end_cause::in(message), std::move(message.numbers));
       default: expect_of_peer(false);
     }
   }
 
   void on_trouble(const status& problem) override {
-    const verdict cause{
+    const end_cause cause{
         {problem.code(), "the pipeline failed on " + plan().rank_name(part_->place) + ": " + problem.message()}};
     if (!coordinator_ && !early_trouble_) early_trouble_ = cause;
-    tell_coordinator(cause.as(parcel_kind::trouble));
+    tell_coordinator(cause.as(pipeline_verb::trouble));
   }
 
-  void tell_coordinator(parcel message) {
+  void tell_coordinator(pipeline_message message) {
     message.sender = static_cast<std::uint32_t>(part_->place);
     dispatch(caf::actor_cast<caf::actor>(coordinator_), std::move(message));
   }
@@ -106,19 +106,19 @@ private:
   void keep_sending_figures() {
     run_after(progress_interval / 2, [this] {
       if (halting_) return;
-      tell_coordinator({.kind = parcel_kind::figures, .numbers = figures_->values});
+      tell_coordinator({.kind = pipeline_verb::figures, .numbers = figures_->values});
       keep_sending_figures();
     });
   }
 
-  void halt(const verdict& why) {
+  void halt(const end_cause& why) {
     if (!std::exchange(halting_, true))
-      for (const auto& each : replicas_) dispatch(each, why.as(parcel_kind::halt));
+      for (const auto& each : replicas_) dispatch(each, why.as(pipeline_verb::halt));
     check_halted();
   }
 
   /// `totals` are the coordinator's figures, followed by the time that all took.
-  void end_with(const verdict& why, std::vector<std::uint64_t> totals = {}) {
+  void end_with(const end_cause& why, std::vector<std::uint64_t> totals = {}) {
     if (last_word_) return;
     pipeline_report& report = last_word_.emplace();
     if (why.is_failure())
@@ -136,7 +136,7 @@ private:
 
   void check_halted() {
     if (living_ != 0) return;
-    if (!last_word_) return tell_coordinator({.kind = parcel_kind::halted, .numbers = figures_->values});
+    if (!last_word_) return tell_coordinator({.kind = pipeline_verb::halted, .numbers = figures_->values});
     *report_ = *last_word_;
     if (plan().options.table && part_->place == 0) std::cerr << report_->table();
     depart({});
@@ -152,7 +152,7 @@ private:
   std::size_t living_ = 0;
   bool halting_ = false;
   /// What has gone wrong before the coordinator was found.
-  std::optional<verdict> early_trouble_;
+  std::optional<end_cause> early_trouble_;
   std::optional<pipeline_report> last_word_;
 };
 

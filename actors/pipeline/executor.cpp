@@ -3,7 +3,7 @@
 #include <condition_variable>
 #include <thread>
 
-#include "actors/node/node.hpp"
+#include "actors/runtime/runtime.hpp"
 
 namespace comm::detail {
 namespace {
@@ -87,7 +87,8 @@ private:
     std::unique_lock lock{shared->mutex};
     auto tasks = std::exchange(shared->tasks, {});
     if (!shared->retired)
-      shared->awaited = compat::expect_response(*host, {[host, shared](const call_message&) { serve(host, shared); }});
+      shared->awaited =
+          compat::expect_response(*host, {[host, shared](const deferred_action&) { serve(host, shared); }});
     lock.unlock();
     for (const auto& task : tasks) task();
   }
@@ -96,7 +97,7 @@ private:
     const auto response = std::exchange(shared_->awaited, {});
     lock.unlock();
     if (const auto host = host_.lock(); host && response)
-      compat::deliver(*host->get(), compat::make_element(nullptr, *response, call_message{}));
+      compat::deliver(*host->get(), compat::make_element(nullptr, *response, deferred_action{}));
   }
 
   caf::weak_actor_ptr host_;
@@ -122,13 +123,13 @@ private:
 
 }  // namespace
 
-std::function<time_point()> task_clock(const node& home) {
-  if (home.is_simulated()) return [&turns = home.turns()] { return turns.now(); };
+std::function<time_point()> task_clock(const runtime& env) {
+  if (env.is_simulated()) return [&turns = *env.turns] { return turns.now(); };
   return [] { return std::chrono::steady_clock::now(); };
 }
 
-std::shared_ptr<executor> make_thread_executor(node& home) {
-  if (home.is_simulated()) return std::make_shared<simulated_thread>(home.turns());
+std::shared_ptr<executor> make_thread_executor(const runtime& env) {
+  if (env.is_simulated()) return std::make_shared<simulated_thread>(*env.turns);
   return std::make_shared<thread_executor>();
 }
 

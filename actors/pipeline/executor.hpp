@@ -10,7 +10,7 @@
 
 namespace comm::detail {
 
-class node;
+struct runtime;
 
 enum class last_task { at_its_end, may_block };
 
@@ -28,11 +28,11 @@ public:
 };
 
 /// Throws if there can be no more threads. A simulated rank gets none: its tasks run on the loop, a little later.
-std::shared_ptr<executor> make_thread_executor(node& home);
+std::shared_ptr<executor> make_thread_executor(const runtime& env);
 /// Call it in `host`. The tasks run as its handlers do.
 std::shared_ptr<executor> make_actor_executor(caf::event_based_actor* host);
 
 /// The clock that times tasks. A thread that is left behind can still read it.
-std::function<time_point()> task_clock(const node& home);
+std::function<time_point()> task_clock(const runtime& env);
 
 }  // namespace comm::detail

@@ -19,7 +19,7 @@ inlet::inlet(const plan_layout& plan, const placed_stage& stage, std::uint32_t i
 void inlet::open() {
   for (const auto& [id, from] : lanes_)
     if (from.sender && (farm_ == nullptr || id != numberer_))
-      answer(from, {.kind = parcel_kind::open, .edge = id.first, .sender = index_, .number = window_});
+      answer(from, {.kind = pipeline_verb::open, .edge = id.first, .sender = index_, .number = window_});
 }
 
 bool inlet::is_repeated(std::uint64_t number) {
@@ -30,11 +30,11 @@ bool inlet::is_repeated(std::uint64_t number) {
   return false;
 }
 
-void inlet::on_parcel(parcel message) {
+void inlet::on_message(pipeline_message message) {
   const auto found = lanes_.find({message.edge, message.sender});
   expect_of_peer(found != lanes_.end());
   lane& from = found->second;
-  if (message.kind == parcel_kind::end) return end_lane(found->first);
+  if (message.kind == pipeline_verb::end) return end_lane(found->first);
   std::pair position{from.reached, false};
   if (is_result(message)) {
     if (is_repeated(message.number)) return;
@@ -47,19 +47,20 @@ void inlet::on_parcel(parcel message) {
   waiting_.emplace(position, std::move(message));
 }
 
-std::optional<parcel> inlet::next() {
+std::optional<pipeline_message> inlet::next() {
   if (waiting_.empty() || waiting_.begin()->first.first > next_number_) return std::nullopt;
   auto first = waiting_.extract(waiting_.begin());
   if (first.key().second) ++next_number_;
   return std::move(first.mapped());
 }
 
-void inlet::acknowledge(const parcel& done, duration took, std::size_t next_items) {
+void inlet::acknowledge(const pipeline_message& done, duration took, std::size_t next_items) {
   if (is_result(done))
-    return answer(lanes_.at(numberer_), {.kind = parcel_kind::settled, .edge = numberer_.first, .number = done.number});
+    return answer(lanes_.at(numberer_),
+                  {.kind = pipeline_verb::settled, .edge = numberer_.first, .number = done.number});
   lane& from = lanes_.at({done.edge, done.sender});
   --from.held;
-  answer(from, {.kind = parcel_kind::credit,
+  answer(from, {.kind = pipeline_verb::credit,
                 .edge = done.edge,
                 .sender = index_,
                 .number = static_cast<std::uint64_t>(took.count()),

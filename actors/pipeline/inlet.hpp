@@ -18,14 +18,14 @@ public:
   void connect(lane_id from, const caf::actor& sender) { lanes_.at(from).sender = sender.address(); }
   /// Lets the senders start.
   void open();
-  void on_parcel(parcel message);
+  void on_message(pipeline_message message);
   /// Nothing more will come.
   void end_lane(lane_id from) { lanes_.at(from).ended = true; }
   [[nodiscard]] bool has_ended(lane_id from) const { return lanes_.at(from).ended; }
 
-  std::optional<parcel> next();
+  std::optional<pipeline_message> next();
   /// The batch is done; its sender may make the next one this large.
-  void acknowledge(const parcel& done, duration took, std::size_t next_items);
+  void acknowledge(const pipeline_message& done, duration took, std::size_t next_items);
   [[nodiscard]] bool is_drained() const noexcept;
 
 private:
@@ -38,10 +38,12 @@ private:
     bool ended = false;
   };
 
-  void answer(const lane& to, parcel message) { send_(caf::actor_cast<caf::actor>(to.sender), std::move(message)); }
+  void answer(const lane& to, pipeline_message message) {
+    send_(caf::actor_cast<caf::actor>(to.sender), std::move(message));
+  }
   [[nodiscard]] bool is_repeated(std::uint64_t number);
-  [[nodiscard]] bool is_result(const parcel& message) const noexcept {
-    return farm_ != nullptr && message.kind == parcel_kind::numbered_items;
+  [[nodiscard]] bool is_result(const pipeline_message& message) const noexcept {
+    return farm_ != nullptr && message.kind == pipeline_verb::numbered_items;
   }
 
   std::uint32_t index_;
@@ -49,7 +51,7 @@ private:
   parcel_sender send_;
   std::map<lane_id, lane> lanes_;
   /// By the number of the result that they are or that they precede. All have 0 unless the order is kept.
-  std::multimap<std::pair<std::uint64_t, bool>, parcel> waiting_;
+  std::multimap<std::pair<std::uint64_t, bool>, pipeline_message> waiting_;
 
   // A collector's
   const placed_stage* farm_ = nullptr;

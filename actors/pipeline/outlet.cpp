@@ -106,7 +106,8 @@ void outlet::flow_from_shared_queue() {
 void outlet::transmit(std::size_t to, batch_ptr items) {
   if (is_farm_) return transmit_numbered(to, next_number_++, std::move(items));
   lanes_[to].in_flight.push_back(items->size());
-  send_(lanes_[to].receiver, {.kind = parcel_kind::items, .edge = edge_, .sender = sender_, .items = std::move(items)});
+  send_(lanes_[to].receiver,
+        {.kind = pipeline_verb::items, .edge = edge_, .sender = sender_, .items = std::move(items)});
 }
 
 void outlet::transmit_numbered(std::size_t to, std::uint64_t number, batch_ptr items) {
@@ -115,7 +116,7 @@ void outlet::transmit_numbered(std::size_t to, std::uint64_t number, batch_ptr i
   // A replica of this rank uses the items up, but it cannot be lost without this one.
   record.items = target_->has_retry() ? items : nullptr;
   lanes_[to].in_flight.push_back(items->size());
-  send_(lanes_[to].receiver, {.kind = parcel_kind::numbered_items,
+  send_(lanes_[to].receiver, {.kind = pipeline_verb::numbered_items,
                               .edge = edge_,
                               .sender = sender_,
                               .number = number,
@@ -123,7 +124,7 @@ void outlet::transmit_numbered(std::size_t to, std::uint64_t number, batch_ptr i
 }
 
 void outlet::send_results(std::uint64_t number, batch_ptr items) {
-  send_(lanes_[0].receiver, {.kind = parcel_kind::numbered_items,
+  send_(lanes_[0].receiver, {.kind = pipeline_verb::numbered_items,
                              .edge = edge_,
                              .sender = sender_,
                              .number = number,
@@ -139,7 +140,7 @@ void outlet::end_if_drained() {
   const auto is_drained = [](const lane& each) { return each.lost || (each.window != 0 && each.in_flight.empty()); };
   if (!closing_ || done_ || !is_empty() || !unsettled_.empty() || !std::ranges::all_of(lanes_, is_drained)) return;
   done_ = true;
-  const parcel end{.kind = parcel_kind::end, .edge = edge_, .sender = sender_};
+  const pipeline_message end{.kind = pipeline_verb::end, .edge = edge_, .sender = sender_};
   for (const lane& each : lanes_)
     if (!each.lost) send_(each.receiver, end);
   if (is_farm_) send_(collector_, end);
@@ -147,8 +148,8 @@ void outlet::end_if_drained() {
 
 // Answers
 
-void outlet::on_parcel(const parcel& message) {
-  if (message.kind == parcel_kind::settled) {
+void outlet::on_message(const pipeline_message& message) {
+  if (message.kind == pipeline_verb::settled) {
     expect_of_peer(unsettled_.erase(message.number) == 1);
     std::erase(to_redo_, message.number);
     return flow();
@@ -156,7 +157,7 @@ void outlet::on_parcel(const parcel& message) {
   expect_of_peer(message.sender < lanes_.size());
   lane& from = lanes_[message.sender];
   if (from.lost) return;
-  if (message.kind == parcel_kind::open) {
+  if (message.kind == pipeline_verb::open) {
     from.window = std::clamp<std::size_t>(message.number, 1, largest_window);
   } else {
     expect_of_peer(!from.in_flight.empty());

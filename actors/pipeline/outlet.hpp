@@ -2,16 +2,16 @@
 
 #include <map>
 
+#include <comm/detail/pipeline_message.hpp>
 #include "actors/pipeline/item_queue.hpp"
 #include "actors/pipeline/layout.hpp"
-#include "actors/pipeline/parcel.hpp"
 
 namespace comm::detail {
 
 /// The edge of a channel, which is in neither plan.
 inline constexpr std::uint32_t channel_edge = 0xffffffff;
 
-using parcel_sender = std::function<void(const caf::actor&, parcel)>;
+using parcel_sender = std::function<void(const caf::actor&, pipeline_message)>;
 
 /// A replica's end of one edge: it picks the receiver of each item, and sends what the credits allow. Before a farm
 /// it also numbers the batches, and answers for each until the collector has settled it. Calls throw `comm::error`.
@@ -29,7 +29,7 @@ public:
   void send_results(std::uint64_t number, batch_ptr items);
   /// The end of the stream goes once all has been taken.
   void close();
-  void on_parcel(const parcel& message);
+  void on_message(const pipeline_message& message);
   /// With retry: the lane's batches go to the others. Throws if they cannot.
   void on_lost(std::size_t lane, const std::string& reason);
 

@@ -2,25 +2,15 @@
 #include "libcomm/os/exhaustion.hpp"
 
 namespace comm::detail {
-namespace {
 
-struct deferred_call final : queued_call {
-  explicit deferred_call(std::function<void()> given) : action{std::move(given)} {}
-  void run() noexcept override { action(); }
-
-  std::function<void()> action;
-};
-
-}  // namespace
-
-verdict loss_of_replica(const plan_layout& plan, const placed_stage& stage, std::size_t place, const status& reason) {
+end_cause loss_of_replica(const plan_layout& plan, const placed_stage& stage, std::size_t place, const status& reason) {
   return {{errc::peer_lost, stage.label() + " lost its replica on " + plan.rank_name(place) + ": " + reason.message()},
           place};
 }
 
 /// A thread that was left behind may outlive the actor and its system.
-struct pipeline_actor::door {
-  void close() {
+struct pipeline_actor::weak_self {
+  void reset() {
     const std::lock_guard lock{mutex};
     actor = nullptr;
   }
@@ -31,18 +21,18 @@ struct pipeline_actor::door {
 };
 
 pipeline_actor::pipeline_actor(caf::actor_config& config, std::shared_ptr<const pipeline_part> part)
-    : pinned_actor{config, node_of(part->members).host().loop_context()},
+    : pinned_actor{config, worker_frontend::of(part->members).env().host->loop_context()},
       part_{std::move(part)},
-      door_{std::make_shared<door>()},
-      door_keeper_{nullptr, [kept = door_](void*) { kept->close(); }} {}
+      self_{std::make_shared<weak_self>()},
+      self_guard_{nullptr, [kept = self_](void*) { kept->reset(); }} {}
 
 caf::behavior pipeline_actor::make_behavior() {
-  door_->actor = ctrl();
-  home().actors().keep(*this);
+  self_->actor = ctrl();
+  directory().exports().keep_alive(*this);
   comm::on_error(this, [this](caf::error& problem) { on_trouble(to_status(problem)); });
   guarded([this] { begin(); });
-  return {[this](parcel& message) { guarded([&] { on_parcel(message); }); },
-          [this](const call_message& message) { guarded(static_cast<deferred_call&>(*message.call).action); },
+  return {[this](pipeline_message& message) { guarded([&] { on_message(message); }); },
+          [this](const deferred_action& due) { guarded(*due.action); },
           [this](const stop_requested&) { guarded([this] { on_stop(); }); },
           [this](const rank_down& news) {
             const auto found = std::ranges::find(plan().ranks, news.rank);
@@ -61,21 +51,25 @@ void pipeline_actor::guarded(const std::function<void()>& action) {
   }
 }
 
-void pipeline_actor::dispatch(const caf::actor& to, parcel message) {
+void pipeline_actor::dispatch(const caf::actor& to, pipeline_message message) {
   if (to) comm::mail(this, std::move(message)).send(to);
 }
 
 std::function<void()> pipeline_actor::deferred(std::function<void()> action) const {
-  return [way = door_, call = std::make_shared<deferred_call>(std::move(action))] {
-    const std::lock_guard lock{way->mutex};
-    if (const auto actor = way->actor.lock())
-      compat::deliver(*actor->get(), compat::make_element(nullptr, caf::make_message_id(), call_message{call}));
+  return [self = self_, call = std::make_shared<std::function<void()>>(std::move(action))] {
+    const std::lock_guard lock{self->mutex};
+    if (const auto actor = self->actor.lock())
+      compat::deliver(*actor->get(), compat::make_element(nullptr, caf::make_message_id(), deferred_action{call}));
   };
 }
 
 void pipeline_actor::run_after(duration delay, std::function<void()> action) {
-  loop& turns = home().turns();
-  turns.run_at(after(turns.now(), delay), deferred(std::move(action)));
+  loop& turns = *env().turns;
+  const std::uint64_t number = ++last_timer_;
+  timers_[number] = turns.run_at(after(turns.now(), delay), deferred([this, number, action = std::move(action)] {
+                                   timers_.erase(number);
+                                   action();
+                                 }));
 }
 
 void pipeline_actor::watch(const caf::actor& other, std::function<void(const status&)> on_down) {
@@ -86,7 +80,8 @@ void pipeline_actor::watch(const caf::actor& other, std::function<void(const sta
 }
 
 void pipeline_actor::depart(const status& reason) {
-  door_->close();
+  self_->reset();
+  for (auto& [number, pending] : std::exchange(timers_, {})) env().turns->cancel(pending);
   quit(reason.ok() ? caf::error{} : to_error(reason));
 }
 

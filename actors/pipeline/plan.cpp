@@ -35,7 +35,7 @@ bool has_channel(const plan_layout& laid_out) {
 
 caf::behavior run_as_root(caf::event_based_actor* self, const team& members, const plan& stages,
                           const std::function<void(int, const status&)>& on_failure) {
-  const logger& log = node_of(members).log();
+  const logger& log = worker_frontend::of(members).env().log;
   try {
     const plan_layout laid_out = plan_access::lay_out(stages, members);
     const bool is_first = laid_out.ranks[0] == members.rank();

@@ -48,22 +48,22 @@ void replica_actor::begin() {
   wake_ = deferred([this] { advance(); });
 }
 
-void replica_actor::on_parcel(parcel& message) {
-  if (phase_ == phase::halting || (reported_ && message.kind != parcel_kind::halt)) return;
+void replica_actor::on_message(pipeline_message& message) {
+  if (phase_ == phase::halting || (reported_ && message.kind != pipeline_verb::halt)) return;
   switch (message.kind) {
-    case parcel_kind::roster: wire(message.actors); break;
-    case parcel_kind::halt: return halt(verdict::in(message));
-    case parcel_kind::trouble: return report(verdict::in(message));
-    case parcel_kind::attach: on_attach(message); break;
-    case parcel_kind::items:
-    case parcel_kind::numbered_items:
-    case parcel_kind::end: inlet_.on_parcel(std::move(message)); break;
-    case parcel_kind::open:
-    case parcel_kind::credit:
-    case parcel_kind::settled: {
+    case pipeline_verb::roster: wire(message.actors); break;
+    case pipeline_verb::halt: return halt(end_cause::in(message));
+    case pipeline_verb::trouble: return report(end_cause::in(message));
+    case pipeline_verb::attach: on_attach(message); break;
+    case pipeline_verb::items:
+    case pipeline_verb::numbered_items:
+    case pipeline_verb::end: inlet_.on_message(std::move(message)); break;
+    case pipeline_verb::open:
+    case pipeline_verb::credit:
+    case pipeline_verb::settled: {
       const auto found = std::ranges::find(outlets_, message.edge, &outlet::edge);
       expect_of_peer(found != outlets_.end());
-      found->on_parcel(message);
+      found->on_message(message);
       break;
     }
     default: expect_of_peer(false);
@@ -75,7 +75,7 @@ void replica_actor::on_parcel(parcel& message) {
 
 void replica_actor::start_running() {
   const bool may_block = spec_.kind == stage_kind::source || spec_.kind == stage_kind::sink || spec_.options.blocking;
-  if (!executor_ && spec_.make_body && may_block) executor_ = make_thread_executor(home());
+  if (!executor_ && spec_.make_body && may_block) executor_ = make_thread_executor(env());
   const replica which{static_cast<int>(role_.index), static_cast<int>(stage_.places.size()), part_->members.rank()};
   perform(
       [spec = stage_.spec, which](body_slot& body, outputs) {
@@ -125,7 +125,7 @@ void replica_actor::advance() {
   }
   if (phase_ == phase::draining && std::ranges::all_of(outlets_, &outlet::is_done)) {
     phase_ = phase::finished;
-    dispatch(caf::actor_cast<caf::actor>(role_.director), {.kind = parcel_kind::finished});
+    dispatch(caf::actor_cast<caf::actor>(role_.director), {.kind = pipeline_verb::finished});
     return count_time_as(std::nullopt);
   }
   if (working_) return;
@@ -165,11 +165,12 @@ bool replica_actor::take_from_feed() {
   return taken.items != nullptr;
 }
 
-void replica_actor::process(parcel input) {
-  const batch_ptr items = input.unpack(spec_.takes, home().actors());
+void replica_actor::process(pipeline_message input) {
+  const batch_ptr items = input.unpack(spec_.takes, directory());
   const std::size_t count = items->size();
   const auto next = std::make_shared<flow>(flow::go_on);
-  const parcel receipt{.kind = input.kind, .edge = input.edge, .sender = input.sender, .number = input.number};
+  const pipeline_message receipt{
+      .kind = input.kind, .edge = input.edge, .sender = input.sender, .number = input.number};
   perform(
       [items, next](body_slot& body, outputs out) {
         if (!body) return out[0]->take(*items, 0, items->size());
@@ -238,7 +239,7 @@ void replica_actor::perform(task_action action, std::function<void(task&)> then)
   // Mail to itself would be handled before any I/O, so the call comes by way of the loop's next turn.
   yielding_ = true;
   unbroken_work_ = {};
-  home().turns().post(deferred([this] {
+  env().turns->post(deferred([this] {
     yielding_ = false;
     advance();
   }));
@@ -286,15 +287,15 @@ std::size_t replica_actor::appetite() const {
 
 void replica_actor::count_time_as(std::optional<figure> next) {
   if (next == doing_) return;
-  const time_point now = home().turns().now();
+  const time_point now = env().turns->now();
   if (doing_) counter(*doing_) += std::max<duration>(now - doing_since_, {}).count();
   doing_ = next;
   doing_since_ = now;
 }
 
-void replica_actor::report(const verdict& what) {
+void replica_actor::report(const end_cause& what) {
   if (!std::exchange(reported_, true))
-    dispatch(caf::actor_cast<caf::actor>(role_.director), what.as(parcel_kind::trouble));
+    dispatch(caf::actor_cast<caf::actor>(role_.director), what.as(pipeline_verb::trouble));
 }
 
 void replica_actor::report_failure(const status& problem) {

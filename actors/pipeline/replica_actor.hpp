@@ -2,8 +2,8 @@
 
 #include "actors/pipeline/executor.hpp"
 #include "actors/pipeline/feed.hpp"
-#include "actors/pipeline/figures.hpp"
 #include "actors/pipeline/inlet.hpp"
+#include "actors/pipeline/metrics.hpp"
 #include "actors/pipeline/pipeline_actor.hpp"
 
 namespace comm::detail {
@@ -42,7 +42,7 @@ private:
   using task_action = std::function<void(body_slot&, outputs)>;
 
   void begin() override;
-  void on_parcel(parcel& message) override;
+  void on_message(pipeline_message& message) override;
   void on_stop() override;
   void on_trouble(const status& problem) override;
 
@@ -52,8 +52,8 @@ private:
                      std::function<void(const std::string&)> carry_on);
   void offer_channel();
   void seek_channel();
-  void on_attach(const parcel& request);
-  void halt(const verdict& why);
+  void on_attach(const pipeline_message& request);
+  void halt(const end_cause& why);
 
   // Work
   void start_running();
@@ -63,7 +63,7 @@ private:
   void advance();
   bool start_next_task();
   bool take_from_feed();
-  void process(parcel input);
+  void process(pipeline_message input);
   void flush();
   void perform(task_action action, std::function<void(task&)> then);
   void emit(const std::vector<batch_ptr>& results);
@@ -71,7 +71,7 @@ private:
   [[nodiscard]] bool has_room() const;
   [[nodiscard]] std::size_t appetite() const;
 
-  void report(const verdict& what);
+  void report(const end_cause& what);
   void report_failure(const status& problem);
   void count_time_as(std::optional<figure> next);
   std::uint64_t& counter(figure which) { return role_.figures->at(role_.stage, which); }
@@ -85,7 +85,7 @@ private:
   std::shared_ptr<body_slot> body_ = std::make_shared<body_slot>();
   /// Null if tasks run on the loop.
   std::shared_ptr<executor> executor_;
-  std::function<time_point()> clock_ = task_clock(home());
+  std::function<time_point()> clock_ = task_clock(env());
   std::shared_ptr<feed> feed_;
   std::function<void()> wake_;
 

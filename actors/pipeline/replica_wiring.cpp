@@ -76,7 +76,7 @@ void replica_actor::seek_channel() {
     if (phase_ == phase::halting) return;
     joined_ = true;
     outlets_[0].connect(0, reader);
-    dispatch(reader, {.kind = parcel_kind::attach, .text = name_of(spec_.gives), .actors = {handle()}});
+    dispatch(reader, {.kind = pipeline_verb::attach, .text = name_of(spec_.gives), .actors = {handle()}});
     watch(reader, [this](const status& reason) {
       if (outlets_[0].is_done()) return;
       if (reason.code() == errc::cancelled) return report({reason});
@@ -88,16 +88,16 @@ void replica_actor::seek_channel() {
   });
 }
 
-void replica_actor::on_attach(const parcel& request) {
+void replica_actor::on_attach(const pipeline_message& request) {
   expect_of_peer(spec_.kind == stage_kind::channel_in && request.actors.size() == 1);
   const caf::actor writer = request.actors[0];
   if (std::exchange(joined_, true))
-    return dispatch(writer,
-                    verdict{{errc::already_exists, stage_.label() + " has a writer already"}}.as(parcel_kind::trouble));
+    return dispatch(
+        writer, end_cause{{errc::already_exists, stage_.label() + " has a writer already"}}.as(pipeline_verb::trouble));
   if (request.text != name_of(spec_.takes)) {
-    const verdict misfit{
+    const end_cause misfit{
         {errc::mismatch, stage_.label() + " is written as " + request.text + " but read as " + name_of(spec_.takes)}};
-    dispatch(writer, misfit.as(parcel_kind::trouble));
+    dispatch(writer, misfit.as(pipeline_verb::trouble));
     return report(misfit);
   }
   inlet_.connect(channel_lane, writer);
@@ -128,7 +128,7 @@ void replica_actor::on_stop() {
   });
 }
 
-void replica_actor::halt(const verdict& why) {
+void replica_actor::halt(const end_cause& why) {
   phase_ = phase::halting;
   count_time_as(std::nullopt);
   for (std::size_t output = 0; output < stage_.outputs.size(); ++output) {

@@ -2,9 +2,7 @@
 #include <comm/control.hpp>
 #include <comm/names.hpp>
 
-#include "actors/job/member.hpp"
-#include "actors/services/services.hpp"
-#include "actors/services/spawning.hpp"
+#include "actors/services/services_actor.hpp"
 
 namespace comm {
 namespace detail {
@@ -25,46 +23,21 @@ struct peer_access {
 
 namespace {
 
-class errand_task final : public task {
-public:
-  errand_task(services& server, std::string doing, services::errand work)
-      : server_{server}, doing_{std::move(doing)}, work_{std::move(work)} {}
-
-  void start(request_state& self) override {
-    serial_ = self.serial;
-    tell<&services::begin>(server_, self, std::move(work_), std::move(doing_));
-  }
-  void interrupt(errc why) override { tell<&services::interrupt>(server_, serial_, why); }
-  [[nodiscard]] std::string_view title() const override { return doing_; }
-
-private:
-  services& server_;
-  std::string doing_;
-  services::errand work_;
-  std::uint64_t serial_ = 0;
-};
-
-services& services_of(const team& members) {
-  node& home = node_of(members);
-  home.enter();
-  return home.rank->server();
+services_actor& services_of(const team& members) {
+  worker_frontend& frontend = worker_frontend::of(members);
+  frontend.enter();
+  return *frontend.rank.services;
 }
 
-template <class Work>
-operation<done> errand_for(const team& members, std::string doing, Work work) {
-  services& server = services_of(members);
-  auto bound = [&server, work = std::move(work)](const answer& reply) { return work(server, reply); };
-  return operation<done>{
-      make_task(server.owner().all_peers(), std::make_unique<errand_task>(server, std::move(doing), std::move(bound)))};
+/// `doing` is for `comm-top`, and for the message of a timeout.
+template <class Message>
+operation<done> ask_services(const team& members, std::string doing, Message message) {
+  services_actor& server = services_of(members);
+  return operation<done>{make_actor_task(server.world(), server, std::move(doing), std::move(message))};
 }
 
 pending<void> without_value(operation<done> work) {
   return {std::move(work), [] {}};
-}
-
-secret_key user_key(std::string_view text) {
-  if (text.empty()) throw error{errc::invalid_argument, "the key is empty, and would admit anybody"};
-  return key_from_text(text);
 }
 
 caf::strong_actor_ptr handle_of_subscriber(caf::abstract_actor* actor) {
@@ -77,53 +50,39 @@ caf::strong_actor_ptr handle_of_subscriber(caf::abstract_actor* actor) {
 
 pending<void> publish(const team& members, const std::string& name, caf::strong_actor_ptr actor,
                       const actor_interface& offered) {
-  return without_value(errand_for(members, "publishing \"" + name + "\"",
-                                  [=, actor = std::move(actor)](services& server, const answer& reply) {
-                                    return server.names().publish(name, actor, offered, reply);
-                                  }));
+  return without_value(
+      ask_services(members, "publishing \"" + name + "\"", msg::publish_name{{}, name, std::move(actor), offered}));
 }
 
 operation<done> find_actor(const peer& where, const std::string& name, if_missing policy, const actor_interface& wanted,
                            actor_slot found) {
-  return errand_for(peer_access::home_of(where), "looking up \"" + name + "\"",
-                    [=, found = std::move(found)](services& server, const answer& reply) {
-                      return server.names().lookup(peer_access::number_of(where), name, policy, wanted, found, reply);
-                    });
+  return ask_services(peer_access::home_of(where), "looking up \"" + name + "\"",
+                      msg::look_up_name{{}, peer_access::number_of(where), name, policy, wanted, std::move(found)});
 }
 
 operation<done> spawn_actor(const peer& where, const std::string& type, caf::message arguments,
                             const actor_interface& wanted, actor_slot made) {
-  auto work = [=, arguments = std::move(arguments), made = std::move(made)](services& server, const answer& reply) {
-    node& home = server.owner();
-    const int number = peer_access::number_of(where);
-    const auto on_spawned = [&home, number, made, reply](const status& outcome, bytes_view id) {
-      if (!outcome.ok()) return reply(outcome, {});
-      *made = home.actors().handle_of({home.peers().id_of(number), byte_reader{id}.get<caf::actor_id>()});
-      reply(*made ? status{} : status{errc::not_found, "the new actor has ended already"}, {});
-    };
-    return server.board().ask(number, verb::spawn, make_spawn_order(home, type, arguments, wanted), on_spawned);
-  };
-  return errand_for(peer_access::home_of(where), "spawning \"" + type + "\" on " + where.name(), std::move(work));
+  return ask_services(
+      peer_access::home_of(where), "spawning \"" + type + "\" on " + where.name(),
+      msg::spawn_remotely{{}, peer_access::number_of(where), type, std::move(arguments), wanted, std::move(made)});
 }
 
 caf::actor_system& system_of(const peer& where) {
-  return node_of(peer_access::home_of(where)).host().system();
+  return worker_frontend::of(peer_access::home_of(where)).env().system();
 }
 
 pending<void> loss_of(const peer& other) {
-  return without_value(
-      errand_for(peer_access::home_of(other), "monitoring " + other.name(), [=](services& server, const answer& reply) {
-        return server.board().await_loss(peer_access::number_of(other), reply);
-      }));
+  return without_value(ask_services(peer_access::home_of(other), "monitoring " + other.name(),
+                                    msg::await_loss{{}, peer_access::number_of(other)}));
 }
 
 void subscribe_to_stop(const team& members, caf::abstract_actor* subscriber) {
-  tell<&services::subscribe_to_stop>(services_of(members), handle_of_subscriber(subscriber));
+  tell(services_of(members), msg::subscribe_to_stop{handle_of_subscriber(subscriber)});
 }
 
 void subscribe_to_deaths(const team& members, caf::abstract_actor* subscriber) {
-  tell<&services::subscribe_to_deaths>(services_of(members), handle_of_subscriber(subscriber),
-                                       &messenger_access::communicator_of(members));
+  tell(services_of(members),
+       msg::subscribe_to_deaths{handle_of_subscriber(subscriber), messenger_access::share(members)});
 }
 
 }  // namespace detail
@@ -131,9 +90,7 @@ void subscribe_to_deaths(const team& members, caf::abstract_actor* subscriber) {
 using namespace detail;
 
 pending<void> unpublish(const team& members, const std::string& name) {
-  return without_value(errand_for(members, "unpublishing \"" + name + "\"", [=](services& server, const answer& reply) {
-    return server.names().unpublish(name, reply);
-  }));
+  return without_value(ask_services(members, "unpublishing \"" + name + "\"", msg::unpublish_name{{}, name}));
 }
 
 // Peers
@@ -144,37 +101,29 @@ peer::peer(const team& members, int rank) : home_{members} {
 }
 
 std::string peer::name() const {
-  return node_of(peer_access::home_of(*this)).peers().name_of(number_);
+  return worker_frontend::of(peer_access::home_of(*this)).worker().peers->name_of(number_);
 }
 
 std::uint16_t listen(const team& members, const std::string& address, std::string_view key) {
-  const auto entrance = std::make_shared<door>(street_address{address}, user_key(key));
-  tell<&services::open_door>(services_of(members), entrance);
-  return entrance->port;
+  const auto sockets = std::make_shared<listening_port>(host_port{address}, key_from_user(key));
+  tell(services_of(members), msg::open_listener{sockets});
+  return sockets->port;
 }
 
 void stop_listening(const team& members, std::uint16_t port) {
-  tell<&services::close_door>(services_of(members), port);
+  tell(services_of(members), msg::close_listener{port});
 }
 
 pending<peer> connect(const team& members, const std::string& address, std::string_view key) {
   const auto number = std::make_shared<int>(-1);
-  auto work = [=, key = std::string{key}](services& server, const answer& reply) {
-    return server.meeting_place().connect(street_address{address}, user_key(key),
-                                          [=](const status& outcome, bytes_view body) {
-                                            *number = byte_reader{body}.get<int>();
-                                            reply(outcome, {});
-                                          });
-  };
-  return {
-      errand_for(members, "connecting to " + address, std::move(work)).timeout(node_of(members).config().start_timeout),
-      [=] { return peer_access::make(members, *number); }};
+  auto work = ask_services(members, "connecting to " + address, msg::connect_to{{}, address, std::string{key}, number});
+  return {std::move(work).timeout(members.config().start_timeout), [=] { return peer_access::make(members, *number); }};
 }
 
 pending<void> disconnect(const peer& other) {
-  node& home = node_of(peer_access::home_of(other));
+  const worker_frontend& home = worker_frontend::of(peer_access::home_of(other));
   auto* request = make_request(home.all_peers(), op::close, peer_access::number_of(other));
-  if (home.peers().is_member(request->peer))
+  if (home.worker().peers->is_member(request->peer))
     request->result.outcome = {errc::invalid_argument, other.name() + " is of this job, and stays until it ends"};
   return without_value(operation<done>{request});
 }
@@ -182,13 +131,13 @@ pending<void> disconnect(const peer& other) {
 // The job
 
 team team_of(caf::actor_system& system) {
-  const auto found = compat::find_registered(system, services::registry_key);
+  const auto found = compat::find_registered(system, services_actor::registry_key);
   if (!found) throw error{errc::not_found, "this actor system belongs to no job (see comm::job_options::system)"};
-  return static_cast<services*>(found->get())->owner().rank->world();
+  return static_cast<services_actor*>(found->get())->world();
 }
 
 void stop(const team& members) {
-  tell<&services::stop_job>(services_of(members));
+  tell(services_of(members), msg::stop_job{});
 }
 
 bool is_stop_requested(const team& members) {
@@ -200,7 +149,7 @@ void stop_on_signals(const team& members) {
 }
 
 void abort(const team& members, const std::string& reason) {
-  tell<&services::abort_job>(services_of(members), reason);
+  tell(services_of(members), msg::abort_job{reason});
 }
 
 void abort(const team& members, const caf::error& reason) {

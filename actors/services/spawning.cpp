@@ -1,7 +1,6 @@
 #include "actors/services/spawning.hpp"
 
-#include "actors/node/node.hpp"
-#include "actors/services/name_desk.hpp"
+#include "actors/services/name_client.hpp"
 #include "libcomm/os/exhaustion.hpp"
 #include "libcomm/units.hpp"
 
@@ -22,20 +21,21 @@ status explain(const caf::error& reason) {
 
 }  // namespace
 
-bytes make_spawn_order(node& home, const std::string& type, const caf::message& arguments,
-                       const actor_interface& wanted) {
-  encoder order{home.actors(), settings::never};
+bytes make_spawn_order(actor_directory& directory, control_rpc& rpc, const std::string& type,
+                       const caf::message& arguments, const actor_interface& wanted) {
+  encoder order{directory, settings::never};
   order.out.put_text(type);
   put_interface(order.out, wanted);
   order.save(arguments);
   if (!order.attachments.empty() || order.out.view().size() > longest_order)
     throw error{errc::invalid_argument, "the arguments for \"" + type + "\" hold a shared buffer or more than " +
                                             format_size(longest_order) + " (send the data to the actor afterwards)"};
+  for (auto& each : order.handles) rpc.mention(std::move(each));
   return order.out.take();
 }
 
-caf::actor_id carry_out_spawn_order(node& home, bytes_view order) {
-  decoder in{home.actors(), order, {}};
+caf::strong_actor_ptr carry_out_spawn_order(actor_directory& directory, bytes_view order) {
+  decoder in{directory, order, {}};
   const std::string type = in.in.get_text();
   const actor_interface wanted = get_interface(in.in);
   status failure;
@@ -43,16 +43,20 @@ caf::actor_id carry_out_spawn_order(node& home, bytes_view order) {
     caf::message arguments;
     in.load(arguments);
     in.finish();
-    auto made = home.host().system().spawn<caf::strong_actor_ptr>(type, std::move(arguments), nullptr, true, &wanted);
-    if (made) return home.actors().name_of(made->get()).id;
+    auto made =
+        directory.env().system().spawn<caf::strong_actor_ptr>(type, std::move(arguments), nullptr, true, &wanted);
+    if (made) {
+      directory.exports().keep_alive(*(*made)->get());
+      return std::move(*made);
+    }
     failure = explain(made.error());
   } catch (const error& problem) {
     failure = problem.status();
   } catch (const std::exception& problem) {
     failure = status_of(problem, errc::aborted);
   }
-  throw error{failure.code(),
-              "rank " + std::to_string(home.where().rank) + " cannot spawn \"" + type + "\": " + failure.message()};
+  throw error{failure.code(), "rank " + std::to_string(directory.env().where.rank) + " cannot spawn \"" + type +
+                                  "\": " + failure.message()};
 }
 
 }  // namespace comm::detail

@@ -23,7 +23,7 @@ app::transport_entry try_transport(const std::string& name, comm::settings confi
 std::vector<app::transport_entry> survey_transports(const comm::team& team) {
   const auto open = comm::transports_of(team);
   std::vector<app::transport_entry> all;
-  for (const std::string name : {"self", "shm", "cma", "tcp", "ofi"}) {
+  for (const auto& name : comm::transport_names()) {
     const auto found = std::ranges::find(open, name, &comm::transport_info::name);
     all.push_back(found != open.end() ? app::transport_entry{*found, true} : try_transport(name, team.config()));
   }

@@ -252,4 +252,8 @@ void bulk_receiver::fail(const status& reason) {
   segments_ = {};
 }
 
+void bulk_receiver::abandon() {
+  for (auto at = fetches_.begin(); at != fetches_.end();) abort(at++, {errc::peer_lost, "it does not answer"});
+}
+
 }  // namespace comm::detail

@@ -29,8 +29,10 @@ public:
   void on_segment(const control_head& head, descriptor fd);
   /// For a request that is `stage::fetching`.
   void interrupt(request_state& request, errc why);
-  /// A fetch ends only once the peer cannot write its memory, which takes no waiting after `errc::peer_lost`.
+  /// A fetch ends only once the peer cannot write its memory.
   void fail(const status& reason);
+  /// After `fail`: stops waiting for a peer that is stuck in a write.
+  void abandon();
   [[nodiscard]] bool idle() const noexcept { return fetches_.empty(); }
 
 private:

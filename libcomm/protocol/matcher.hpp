@@ -55,8 +55,10 @@ public:
   void on_peer_lost(int peer, const status& reason, bool is_member);
   /// The rank will send no more tagged messages.
   void on_peer_finished(int peer);
-  /// Fails a posted receive from any source if all the other members have finished or died.
-  void fail_if_all_finished(request_state& request);
+  /// The first of the other members that has neither finished nor died, as a peer; -1 if there is none.
+  [[nodiscard]] int first_unfinished(const communicator& members) const;
+  /// Fails a posted receive from any source, when there is none.
+  void fail_unsent(request_state& request) { fail(request, unsent(request, "all the other ranks have")); }
   /// This rank will post no more receives, so messages that match none are refused.
   void stop_receiving();
   /// The actor's unused claims are dropped after a while; it may have passed them on.
@@ -144,7 +146,7 @@ private:
 
   // Endings
   [[nodiscard]] status why_hopeless(const request_state& request, const source* from) const;
-  [[nodiscard]] status unsent(const request_state& request, const std::string& who) const;
+  [[nodiscard]] static status unsent(const request_state& request, const std::string& who);
   /// Of the receives that name `peer`, which may be `any_source`, fails those for which `reason` gives a failure.
   void fail_posted(int peer, const std::function<status(const request_state&)>& reason);
   void refuse(source& from, const message& arrival, errc answer);

@@ -6,7 +6,7 @@
 
 namespace comm::detail {
 
-status matcher::unsent(const request_state& request, const std::string& who) const {
+status matcher::unsent(const request_state& request, const std::string& who) {
   return {errc::mismatch, who + " finished without sending tag " + std::to_string(request.result.tag)};
 }
 
@@ -104,14 +104,13 @@ void matcher::on_peer_finished(int peer) {
   fail_posted(peer, [&](const request_state& request) { return why_hopeless(request, &from); });
 }
 
-void matcher::fail_if_all_finished(request_state& request) {
-  const communicator& members = *request.members;
-  if (members.size < 2) return;
+int matcher::first_unfinished(const communicator& members) const {
   for (int rank = 0; rank < members.size; ++rank) {
     const source* other = sources_.find(members.peer_of(rank));
-    if (rank != members.rank && (other == nullptr || (!other->has_finished && other->lost.ok()))) return;
+    if (rank != members.rank && (other == nullptr || (!other->has_finished && other->lost.ok())))
+      return members.peer_of(rank);
   }
-  fail(request, unsent(request, "all the other ranks have"));
+  return -1;
 }
 
 // Teams, actors and the worker

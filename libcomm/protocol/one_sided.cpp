@@ -18,6 +18,11 @@ status refusal(errc code, const std::string& owner) {
 
 }  // namespace
 
+void access_initiator::open() {
+  is_open_ = true;
+  advance();
+}
+
 void access_initiator::submit(request_state& request) {
   const std::size_t limit = port_.config().backlog_limit / sizeof(request_state);
   if (waiting_count_ >= limit && request.kind != op::fence)
@@ -30,7 +35,7 @@ void access_initiator::submit(request_state& request) {
 }
 
 void access_initiator::advance() {
-  while (!waiting_.empty()) {
+  while (is_open_ && !waiting_.empty()) {
     request_state& next = waiting_.front();
     if (next.kind != op::flush && (next.kind == op::fence ? !running_.empty() : running_.size() >= window)) break;
     waiting_.pop_front();

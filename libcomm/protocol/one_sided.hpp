@@ -23,6 +23,8 @@ public:
 
   explicit access_initiator(peer_port& port) : port_{port} {}
 
+  /// Accesses wait until the route is known.
+  void open();
   /// A put, get, flush or fence.
   void submit(request_state& request);
 
@@ -54,6 +56,7 @@ private:
   void end(running_map::iterator at, status outcome);
 
   peer_port& port_;
+  bool is_open_ = false;
   request_list waiting_;
   std::size_t waiting_count_ = 0;
   running_map running_;

@@ -1,9 +1,9 @@
 // The frames that a script is made of.
 #pragma once
 
+#include <comm/detail/pipeline_message.hpp>
 #include "actors/mail/mail_frames.hpp"
-#include "actors/pipeline/parcel.hpp"
-#include "actors/services/switchboard.hpp"
+#include "actors/services/control_rpc.hpp"
 #include "tests/fuzz/frame_player.hpp"
 
 namespace comm::fuzz {
@@ -67,7 +67,7 @@ public:
 
   /// To the director, or to the replica of that number from 1. The items follow.
   template <class... Parts>
-  dialogue& deliver(std::uint64_t to, const parcel& head, const std::vector<actor_name>& actors,
+  dialogue& deliver(std::uint64_t to, const pipeline_message& head, const std::vector<actor_name>& actors,
                     const Parts&... parts) {
     return frame(mail_head{.signature = signatures_ - 1, .to = the_director + to}, head.kind, head.edge, head.sender,
                  head.number, head.limit, block(head.text), block(""), actors.size(), std::as_bytes(std::span{actors}),
@@ -82,7 +82,8 @@ public:
   dialogue& start_pipeline() {
     const actor_name theirs{rank_rig::member_id, 80};
     return meet_for_pipeline().deliver(
-        0, {parcel_kind::roster}, {theirs, theirs, {the_rank, the_director + 1}, {the_rank, the_director + 2}, theirs});
+        0, {pipeline_verb::roster},
+        {theirs, theirs, {the_rank, the_director + 1}, {the_rank, the_director + 2}, theirs});
   }
 
   static constexpr std::uint32_t job_topic = 0;

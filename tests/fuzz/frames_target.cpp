@@ -155,7 +155,7 @@ void add_notice_seeds(std::vector<bytes>& all, const stage& setup) {
 }
 
 bytes pipeline_seed() {
-  using enum parcel_kind;
+  using enum pipeline_verb;
   return dialogue{{.rank = 1}}
       .start_pipeline()
       .deliver(2, {open, 2, 0, 4}, {})

@@ -3,7 +3,7 @@
 #include <comm/actors.hpp>
 #include <comm/pipeline.hpp>
 
-#include "actors/job/member.hpp"
+#include "actors/job/rank_runtime.hpp"
 #include "actors/node/worker_access.hpp"
 #include "actors/node/worker_actor.hpp"
 

@@ -171,7 +171,7 @@ TEST_CASE("a new team does not take a number that another rank should not have g
 
 TEST_CASE("a parcel that does not fit the plan fails the pipeline") {
   const auto results = [](dialogue& talk, std::uint64_t number) -> dialogue& {
-    return talk.deliver(2, {parcel_kind::numbered_items, 1, 0, number}, {}, block(3));
+    return talk.deliver(2, {pipeline_verb::numbered_items, 1, 0, number}, {}, block(3));
   };
   const auto fails = [](const bytes& input) {
     frame_player player{input};
@@ -180,7 +180,7 @@ TEST_CASE("a parcel that does not fit the plan fails the pipeline") {
   };
   CHECK_FALSE(fails(results(results(dialogue{{.rank = 1}}.start_pipeline(), 1), 2)));
   CHECK(fails(results(results(dialogue{{.rank = 1}}.start_pipeline(), 2), ~std::uint64_t{0})));
-  CHECK(fails(dialogue{{.rank = 1}}.meet_for_pipeline().deliver(1, {parcel_kind::roster}, {})));
+  CHECK(fails(dialogue{{.rank = 1}}.meet_for_pipeline().deliver(1, {pipeline_verb::roster}, {})));
 }
 
 }  // namespace

@@ -126,10 +126,10 @@ private:
   }
 
   void judge(tcp::answer given) {
-    tcp::verdict verdict{given};
-    verdict.signature = verdict.sign(rank_.self().job_key, hear<tcp::claim>());
+    tcp::end_cause end_cause{given};
+    end_cause.signature = end_cause.sign(rank_.self().job_key, hear<tcp::claim>());
     has_signed_ |= given == tcp::answer::accepted;
-    say(bytes_of(verdict));
+    say(bytes_of(end_cause));
   }
 
   /// Closed only after the driver, which may dial it again.

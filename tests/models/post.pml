@@ -1,9 +1,9 @@
 // Two threads post to a loop that goes to sleep whenever it finds nothing. The loop takes both actions.
 
-#define POSTED_STORE order[0] // actors/loop/loop.cpp: has_posted_.store(true
-#define ARMED_TAKE   order[1] // actors/loop/loop.cpp: armed_.exchange(false
-#define ARMED_STORE  order[2] // actors/loop/loop.cpp: armed_.store(true
-#define POSTED_LOAD  order[3] // actors/loop/loop.cpp: !has_posted_.load(
+#define POSTED_STORE order[0] // actors/runtime/loop.cpp: has_posted_.store(true
+#define ARMED_TAKE   order[1] // actors/runtime/loop.cpp: armed_.exchange(false
+#define ARMED_STORE  order[2] // actors/runtime/loop.cpp: armed_.store(true
+#define POSTED_LOAD  order[3] // actors/runtime/loop.cpp: !has_posted_.load(
 
 #define ARMED 0
 #define HAS_POSTED 1

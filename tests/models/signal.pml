@@ -1,9 +1,9 @@
 // One thread sets a flag of the application's and calls worker::signal. Another calls worker::wait until it sees the
 // flag, and does not sleep for ever.
 
-#define SIGNAL_STORE order[0] // actors/loop/loop.cpp: signalled_.store(true
-#define ARM_TAKE     order[1] // actors/loop/loop.cpp: !signalled_.exchange(false
-#define WAKE_TAKE    order[2] // actors/loop/loop.hpp: { signalled_.exchange(false
+#define SIGNAL_STORE order[0] // actors/runtime/loop.cpp: signalled_.store(true
+#define ARM_TAKE     order[1] // actors/runtime/loop.cpp: !signalled_.exchange(false
+#define WAKE_TAKE    order[2] // actors/runtime/loop.hpp: { signalled_.exchange(false
 
 #define FLAG 0
 #define SIGNALLED 1

@@ -72,8 +72,16 @@ public:
 
   bool reclaim(const remote_key& key) override {
     withdraw(key);
-    if (!writer_) return false;
-    const process_address& at = *writer_;
+    return writer_ && has_left(*writer_, key).value_or(false);
+  }
+
+  [[nodiscard]] bool is_writing(const remote_key& key) override {
+    return writer_ && !has_left(*writer_, key).value_or(true);
+  }
+
+private:
+  /// Nothing if the kernel does not let us look.
+  static std::optional<bool> has_left(const process_address& at, const remote_key& key) {
     std::array<std::uint64_t, 2> seen{};
     const int problem = peek(at, at.beacon, seen);
     full_fence();  // [left]
@@ -82,11 +90,11 @@ public:
       const descriptor whole = open_pidfd(static_cast<int>(at.pid));
       return whole ? has_ended(whole) : errno == ESRCH;
     }
-    if (problem != 0) return problem == EFAULT;
+    if (problem == EFAULT) return true;
+    if (problem != 0) return std::nullopt;
     return seen[0] != at.cookie || seen[1] != std::bit_cast<exposure>(key).number;
   }
 
-private:
   std::optional<process_address> writer_;
   /// Starts at random, so that no other registrar, here or in a process with the same pid, repeats a number.
   std::uint64_t last_number_ = random_value<std::uint64_t>() >> 1;

@@ -6,6 +6,7 @@
 #include <caf/actor_cast.hpp>
 
 #include <comm/detail/caf_version.hpp>
+#include <comm/detail/continuation.hpp>
 
 /// Lets a type be sent between the actors of one process without an `inspect`. It still needs a type id.
 #define COMM_LOCAL_TYPE(type) CAF_ALLOW_UNSAFE_MESSAGE_TYPE(type)
@@ -31,7 +32,7 @@ caf::abstract_actor* actor_behind(const Self& self) {
 
 }  // namespace comm::detail
 
-/// For libcomm's own message types, not for applications': see actors/mail/own_messages.hpp.
+/// For libcomm's own message types, not for applications': see actors/caf/own_messages.hpp.
 #define COMM_DETAIL_MESSAGE(number, message_type)      \
   template <>                                          \
   struct comm::detail::own_message<number> {           \
@@ -51,24 +52,16 @@ COMM_DETAIL_LOCAL_MESSAGE(5, comm::probed)
 COMM_DETAIL_LOCAL_MESSAGE(6, comm::done)
 COMM_DETAIL_LOCAL_MESSAGE(7, comm::failed)
 COMM_DETAIL_LOCAL_MESSAGE(8, comm::room)
+COMM_DETAIL_LOCAL_MESSAGE(10, comm::detail::resumption)
 
 namespace comm {
 namespace detail::compat {
-
-inline caf::message_id expect_response(caf::scheduled_actor& self, caf::behavior handlers) {
-  const auto response = self.new_request_id(caf::message_priority::normal).response_id();
-  self.add_multiplexed_response_handler(response, std::move(handlers));
-  return response;
-}
 
 template <class Function, class... Args>
 auto spawn_in(context* place, Function function, Args&&... args) {
   caf::actor_config config{place};
   return place->system().spawn_functor(std::true_type{}, config, function, std::forward<Args>(args)...);
 }
-
-/// Sends `observer` the reason for the end of `observed`, as the response `response`.
-void report_end(caf::abstract_actor* observed, caf::abstract_actor* observer, caf::message_id response);
 
 }  // namespace detail::compat
 
@@ -77,12 +70,14 @@ auto mail(const caf::scoped_actor& self, Values&&... values) {
   return mail(self.ptr(), std::forward<Values>(values)...);
 }
 
-/// Calls `on_down(const caf::error&)` in `self` when `other` has ended. A null handle has.
+/// Calls `on_down(const caf::error&)` in `self` when `other` has ended. A null handle has. As in CAF, a monitor
+/// does not keep `other` alive.
 template <class Self, class Handle, class OnDown>
 void monitor(Self* self, const Handle& other, OnDown on_down) {
-  const auto response = detail::compat::expect_response(
-      *self, caf::behavior{[f = std::move(on_down)](const caf::down_msg& down) mutable { f(down.reason); }});
-  detail::compat::report_end(detail::actor_behind(other), self, response);
+  auto next = [f = std::move(on_down)](detail::wait_outcome& end) mutable {
+    f(std::as_const(std::get<caf::error>(end)));
+  };
+  detail::add_monitor(*self, detail::actor_behind(other), detail::make_continuation(std::move(next)));
 }
 
 /// So that `reason == comm::errc::peer_lost` can be asked of a `caf::error`.

@@ -23,6 +23,8 @@ struct transport_info {
   std::string details;
 };
 
+/// The names of all the transports that this build has.
+std::vector<std::string> transport_names();
 /// The transports that a team's or a worker's loop has open.
 std::vector<transport_info> transports_of(const messenger& home);
 

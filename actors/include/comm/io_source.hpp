@@ -58,7 +58,7 @@ public:
   ~descriptor_need();
 
 private:
-  const detail::communicator& home_;
+  std::shared_ptr<const detail::communicator> home_;
 };
 
 }  // namespace comm

@@ -50,7 +50,8 @@ public:
   job(int /*argc*/, char** /*argv*/, const job_options& options = {}) : job{options} {}
   job(const job&) = delete;
   job& operator=(const job&) = delete;
-  /// Calls `finish`, unless an exception is passing: the others then see this rank die.
+  /// Calls `finish` if that has not been done, unless an exception is passing: the others then see this rank die. If
+  /// that call fails, a process that would have exited with 0 exits with 1.
   ~job();
 
   /// All ranks.

@@ -18,7 +18,8 @@ struct team_access;
 using counts = std::vector<std::size_t>;
 
 /// Ranks that work together, with tags of their own. A team is a small handle: copy it freely. It is valid while
-/// its job lives. `comm::messenger` says which threads may use it.
+/// its job lives. One that `dup` or `split` made ends on a rank with its last handle and its last operation there.
+/// `comm::messenger` says which threads may use it.
 class team : public messenger {
 public:
   /// An empty team, on which every call throws.
@@ -159,7 +160,7 @@ private:
 
   operation<done> prepare(detail::collective_call&& call) const;
 
-  explicit team(const detail::communicator* members) noexcept : messenger{members} {}
+  explicit team(std::shared_ptr<const detail::communicator> members) noexcept : messenger{std::move(members)} {}
 };
 
 }  // namespace comm

@@ -9,7 +9,7 @@
 namespace comm {
 
 namespace detail {
-class node;
+class worker_frontend;
 struct worker_access;
 }  // namespace detail
 
@@ -31,7 +31,8 @@ public:
   explicit worker(const settings& config = settings::from_environment());
   worker(worker&& other) noexcept;
   worker& operator=(worker&& other) noexcept;
-  /// Pending operations end with `errc::closed`. To its peers it dies, unless their endpoints were closed first.
+  /// Pending operations end with `errc::closed`. To its peers it dies, unless their endpoints were closed first. It
+  /// waits for a peer that is in the midst of writing its memory, for at most `COMM_SHUTDOWN_TIMEOUT`.
   ~worker();
 
   /// The same for the worker's whole life.
@@ -61,9 +62,9 @@ public:
 private:
   friend struct detail::worker_access;
 
-  explicit worker(std::shared_ptr<detail::node> home) noexcept;
+  explicit worker(std::shared_ptr<detail::worker_frontend> frontend) noexcept;
 
-  std::shared_ptr<detail::node> node_;
+  std::shared_ptr<detail::worker_frontend> frontend_;
 };
 
 }  // namespace comm

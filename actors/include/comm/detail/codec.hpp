@@ -44,7 +44,6 @@ struct actor_name {
 /// What the codec needs of its worker.
 class codec_context {
 public:
-  /// Keeps a local actor reachable under its name.
   virtual actor_name name_of(const caf::weak_actor_ptr& handle) = 0;
   virtual caf::strong_actor_ptr handle_of(actor_name name) = 0;
   virtual type_table& types() = 0;
@@ -146,7 +145,7 @@ public:
     } else if constexpr (std::is_same_v<T, buffer>) {
       save_array(value.view(), &value, 0);
     } else if constexpr (codec::handle<T>) {
-      out.put(context.name_of(caf::actor_cast<caf::weak_actor_ptr>(value)));
+      save_handle(caf::actor_cast<caf::weak_actor_ptr>(value));
     } else if constexpr (std::is_same_v<T, caf::message>) {
       save_message(value);
     } else if constexpr (codec::tuple_like<T>) {
@@ -180,12 +179,15 @@ public:
   void clear() noexcept {
     out.clear();
     attachments.clear();
+    handles.clear();
     lasting_ = true;
   }
 
   codec_context& context;
   byte_writer out;
   std::vector<attachment> attachments;
+  /// The living actors that it has named. The sender holds them until the receiver has its own references.
+  std::vector<caf::strong_actor_ptr> handles;
   int depth = 0;
 
 private:
@@ -201,6 +203,7 @@ private:
     }
   }
   void save_array(bytes_view data, const buffer* owner, std::uint8_t holder);
+  void save_handle(const caf::weak_actor_ptr& handle);
   void save_message(const caf::message& value);
 
   std::size_t attach_from_;

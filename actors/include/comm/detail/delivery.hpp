@@ -9,26 +9,26 @@ namespace comm::detail {
 
 /// Defined for the four kinds of result.
 template <class Result>
-ticket start_for_actor(operation_base& operation, caf::abstract_actor* owner, caf::message_id response);
+ticket start_for_actor(operation_base& operation, caf::abstract_actor* owner, reply_address reply);
 
 template <class Result>
 struct actor_delivery {
   template <class Self>
   static ticket post(operation_base& operation, const Self& self) {
-    return start_for_actor<Result>(operation, actor_behind(self), caf::make_message_id());
+    return start_for_actor<Result>(operation, actor_behind(self), {});
   }
 
   template <class Self, class OnDone, class OnFailure>
   static ticket then(operation_base& operation, Self* self, OnDone on_done, OnFailure on_failure) {
-    const auto response =
-        compat::expect_response(*self, caf::behavior{[f = std::move(on_done)](Result& result) mutable { f(result); },
-                                                     [f = std::move(on_failure)](failed& failure) mutable {
-                                                       if constexpr (std::is_invocable_v<OnFailure&, failed&>)
-                                                         f(failure);
-                                                       else
-                                                         f(failure.reason);
-                                                     }});
-    return start_for_actor<Result>(operation, self, response);
+    auto next = [on_done = std::move(on_done), on_failure = std::move(on_failure)](wait_outcome& end) mutable {
+      if (auto* result = std::get_if<Result>(&end))
+        on_done(*result);
+      else if constexpr (std::is_invocable_v<OnFailure&, failed&>)
+        on_failure(std::get<failed>(end));
+      else
+        on_failure(std::get<failed>(end).reason);
+    };
+    return start_for_actor<Result>(operation, self, add_continuation(*self, make_continuation(std::move(next))));
   }
 
   template <class Self>

@@ -1,0 +1,63 @@
+#include "actors/caf/compat.hpp"
+
+#include <caf/actor_registry.hpp>
+
+namespace comm {
+
+namespace detail::compat {
+namespace {
+
+using host_bytes = caf::node_id::default_data::host_id_type;
+
+/// The process id of every worker's node: "comm".
+constexpr std::uint32_t node_mark = 0x6d6d6f63;
+
+}  // namespace
+
+caf::message_id expect_response(caf::scheduled_actor& self, caf::behavior handlers) {
+  const auto response = self.new_request_id(caf::message_priority::normal).response_id();
+  self.add_multiplexed_response_handler(response, std::move(handlers));
+  return response;
+}
+
+caf::mailbox_element_ptr make_marker(std::function<void()> on_dropped) {
+  // The response to a request that was never made.
+  const auto id = caf::make_message_id(caf::message_id::request_id_mask).response_id();
+  return make_element(nullptr, id, deferred_action{{nullptr, [action = std::move(on_dropped)](void*) { action(); }}});
+}
+
+const caf::exit_msg* as_exit_message(const caf::mailbox_element& element) {
+  return element.content().match_elements<caf::exit_msg>() ? &element.content().get_as<caf::exit_msg>(0) : nullptr;
+}
+
+bool is_error(const caf::mailbox_element& element) {
+  return element.content().match_elements<caf::error>();
+}
+
+caf::node_id node_of(worker_id id) {
+  host_bytes host{};
+  std::memcpy(host.data(), &id, sizeof id);
+  return caf::make_node_id(node_mark, host);
+}
+
+worker_id worker_of(const caf::node_id& node) {
+  const auto [process, host] = parts_of(node);
+  worker_id id = 0;
+  if (process == node_mark) std::memcpy(&id, host.data(), sizeof id);
+  return id;
+}
+
+caf::strong_actor_ptr find_registered(caf::actor_system& system, caf::actor_id id) {
+  return system.registry().get(id);
+}
+
+std::size_t running_actors(caf::actor_system& system) {
+  return system.registry().running();
+}
+
+bool is_failure(const caf::error& reason) {
+  return reason && reason != caf::exit_reason::user_shutdown;
+}
+
+}  // namespace detail::compat
+}  // namespace comm

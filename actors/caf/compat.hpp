@@ -1,0 +1,56 @@
+// The CAF internals that libcomm's own actors use. The parts that differ between versions are in internals.hpp.
+#pragma once
+
+#include "actors/caf/envelopes.hpp"
+#include "actors/caf/internals.hpp"
+
+COMM_DETAIL_LOCAL_MESSAGE(9, comm::detail::envelope)
+COMM_DETAIL_LOCAL_MESSAGE(11, comm::detail::deferred_action)
+
+namespace comm::detail::compat {
+
+inline constexpr std::uint32_t caf_major_version = CAF_MAJOR_VERSION;
+
+/// A bit of an actor's flags that CAF leaves unused.
+inline constexpr int is_proxy_flag = 0x00010000;
+
+inline bool is_proxy(const caf::abstract_actor& actor) noexcept {
+  return actor.getf(is_proxy_flag);
+}
+
+inline bool has_ended(const caf::abstract_actor& actor) noexcept {
+  return actor.getf(caf::abstract_actor::is_terminated_flag);
+}
+
+inline bool is_blocking(const caf::abstract_actor& actor) noexcept {
+  return actor.getf(caf::abstract_actor::is_blocking_flag);
+}
+
+/// Wakes the actor where it lives.
+inline void deliver(caf::abstract_actor& receiver, caf::mailbox_element_ptr element) {
+  receiver.enqueue(std::move(element), nullptr);
+}
+
+/// Makes `self` expect one response, which `handlers` take.
+caf::message_id expect_response(caf::scheduled_actor& self, caf::behavior handlers);
+
+/// Mail that a scheduled actor drops unseen when its turn comes. `on_dropped` then runs, on that actor's thread.
+caf::mailbox_element_ptr make_marker(std::function<void()> on_dropped);
+
+/// Null unless the message is just that.
+const caf::exit_msg* as_exit_message(const caf::mailbox_element& element);
+bool is_error(const caf::mailbox_element& element);
+
+caf::node_id node_of(worker_id id);
+/// 0 for a node that is no worker.
+worker_id worker_of(const caf::node_id& node);
+
+/// An actor that CAF's own serializer has exported.
+caf::strong_actor_ptr find_registered(caf::actor_system& system, caf::actor_id id);
+std::size_t running_actors(caf::actor_system& system);
+/// The system can spawn actors by the name of their type.
+bool has_actor_types(const caf::actor_system& system);
+/// Neither a normal end nor a shutdown that was asked for.
+bool is_failure(const caf::error& reason);
+
+}  // namespace comm::detail::compat

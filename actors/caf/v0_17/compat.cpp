@@ -1,0 +1,55 @@
+#include "actors/caf/compat.hpp"
+
+#include <caf/deserializer.hpp>
+#include <caf/serializer.hpp>
+
+namespace comm {
+namespace {
+
+constexpr auto category = caf::atom("comm");
+
+}  // namespace
+
+caf::error make_error(errc code) {
+  return {static_cast<std::uint8_t>(code), category};
+}
+
+caf::error to_error(const status& outcome) {
+  return {static_cast<std::uint8_t>(outcome.code()), category, caf::make_message(outcome.message())};
+}
+
+status to_status(const caf::error& reason) {
+  if (!reason) return {};
+  if (reason == caf::sec::request_timeout) return {errc::timed_out, to_string(reason)};
+  if (reason.category() != category) return {errc::aborted, to_string(reason)};
+  const auto code = static_cast<errc>(reason.code());
+  const bool has_text = reason.context().match_elements<std::string>();
+  return {code, has_text ? reason.context().get_as<std::string>(0) : std::string{name_of(code)}};
+}
+
+caf::error inspect(caf::serializer& out, buffer& data) {
+  std::size_t size = data.size();
+  return caf::error::eval([&] { return out.begin_sequence(size); },
+                          [&] { return out.apply_raw(size, const_cast<std::byte*>(data.data())); },
+                          [&] { return out.end_sequence(); });
+}
+
+caf::error inspect(caf::deserializer& in, buffer& data) {
+  std::size_t size = 0;
+  if (auto problem = in.begin_sequence(size)) return problem;
+  data = buffer{size};
+  return caf::error::eval([&] { return in.apply_raw(size, data.writable().data()); },
+                          [&] { return in.end_sequence(); });
+}
+
+bool detail::compat::has_actor_types(const caf::actor_system& system) {
+  return !system.config().actor_factories.empty();
+}
+
+std::pair<std::uint32_t, caf::node_id::default_data::host_id_type> detail::compat::parts_of(const caf::node_id& node) {
+  const auto* data = node ? dynamic_cast<const caf::node_id::default_data*>(&*node) : nullptr;
+  if (data == nullptr) return {};
+  return {data->process_id(), data->host_id()};
+}
+
+}  // namespace comm

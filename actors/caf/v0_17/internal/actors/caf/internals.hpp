@@ -1,0 +1,92 @@
+// The CAF internals that libcomm's own actors use, on CAF 0.17.
+#pragma once
+
+#include <caf/actor_proxy.hpp>
+#include <caf/mailbox_element.hpp>
+
+#include <comm/detail/type_table.hpp>
+
+#include "libcomm/address.hpp"
+
+namespace comm::detail::compat {
+
+/// Is woken on one context, whoever wakes it.
+class pinned_actor : public caf::event_based_actor {
+public:
+  pinned_actor(caf::actor_config& config, compat::context* place) : event_based_actor{config}, place_{place} {}
+
+  using abstract_actor::enqueue;
+  void enqueue(caf::mailbox_element_ptr element, compat::context* /*waker*/) override {
+    event_based_actor::enqueue(std::move(element), place_);
+  }
+  void launch(compat::context* /*spawner*/, bool lazy, bool hide) override {
+    event_based_actor::launch(place_, lazy, hide);
+  }
+
+private:
+  compat::context* place_;
+};
+
+class proxy_base : public caf::actor_proxy {
+public:
+  explicit proxy_base(caf::actor_config& config) : actor_proxy{config} {}
+
+  virtual void forward(caf::mailbox_element_ptr element) = 0;
+
+  using abstract_actor::enqueue;
+  void enqueue(caf::mailbox_element_ptr element, context* /*waker*/) final { forward(std::move(element)); }
+  /// CAF's registries only borrow libcomm's proxies, and have no say in their end.
+  void kill_proxy(context* /*waker*/, caf::error /*reason*/) final {}
+  /// It is monitored or linked.
+  [[nodiscard]] bool has_observers() const {
+    const std::lock_guard lock{mtx_};
+    return attachables_head_ != nullptr;
+  }
+  /// Fires monitors and links.
+  void end(caf::error reason) { cleanup(std::move(reason), nullptr); }
+
+  void add_link(caf::abstract_actor* other) final {
+    mirror_link(*other);
+    on_link(link_change::made, *other);
+  }
+  void remove_link(caf::abstract_actor* other) final {
+    mirror_unlink(*other);
+    on_link(link_change::removed, *other);
+  }
+  /// What the peer has done on its side, which must not be told back to it.
+  void mirror_link(caf::abstract_actor& local) { actor_proxy::add_link(&local); }
+  void mirror_unlink(caf::abstract_actor& local) { actor_proxy::remove_link(&local); }
+
+protected:
+  enum class link_change { made, removed };
+  virtual void on_link(link_change change, caf::abstract_actor& local) = 0;
+};
+
+/// Not hidden, as CAF's own actors and libcomm's are.
+inline bool is_users(const caf::abstract_actor& actor) noexcept {
+  return actor.getf(caf::abstract_actor::is_registered_flag);
+}
+
+inline std::string name_of(const caf::abstract_actor& actor) {
+  const auto* named = dynamic_cast<const caf::monitorable_actor*>(&actor);
+  return named != nullptr ? named->name() : "actor";
+}
+
+template <class... Values>
+caf::mailbox_element_ptr make_element(caf::strong_actor_ptr sender, caf::message_id id, Values&&... values) {
+  return caf::make_mailbox_element(std::move(sender), id, {}, std::forward<Values>(values)...);
+}
+
+inline const content& content_of(const caf::mailbox_element& element) {
+  return element.content();
+}
+
+/// Composed actors and streams, which libcomm does not carry.
+inline bool has_forwarding_stages(const caf::mailbox_element& element) noexcept {
+  return !element.stages.empty();
+}
+
+/// The process id and the host id that a node was made of, or zeros.
+std::pair<std::uint32_t, caf::node_id::default_data::host_id_type> parts_of(const caf::node_id& node);
+
+}  // namespace comm::detail::compat

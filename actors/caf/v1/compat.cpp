@@ -1,0 +1,36 @@
+#include "actors/caf/compat.hpp"
+
+namespace comm {
+
+caf::error make_error(errc code) {
+  detail::compat::announce_own_types();
+  return code;
+}
+
+caf::error to_error(const status& outcome) {
+  detail::compat::announce_own_types();
+  return {outcome.code(), caf::make_message(outcome.message())};
+}
+
+status to_status(const caf::error& reason) {
+  if (!reason) return {};
+  detail::compat::announce_own_types();
+  if (reason == caf::sec::request_timeout) return {errc::timed_out, to_string(reason)};
+  if (reason.category() != caf::type_id_v<errc>) return {errc::aborted, to_string(reason)};
+  const auto code = static_cast<errc>(reason.code());
+  const bool has_text = reason.context().match_elements<std::string>();
+  return {code, has_text ? reason.context().get_as<std::string>(0) : std::string{name_of(code)}};
+}
+
+/// CAF 1 does not tell, so any system may have some.
+bool detail::compat::has_actor_types(const caf::actor_system& /*system*/) {
+  return true;
+}
+
+std::pair<std::uint32_t, caf::node_id::default_data::host_id_type> detail::compat::parts_of(const caf::node_id& node) {
+  const auto* data = node ? std::get_if<caf::hashed_node_id>(&node->content) : nullptr;
+  if (data == nullptr) return {};
+  return {data->process_id, data->host};
+}
+
+}  // namespace comm

@@ -1,1 +1,0 @@
-target_sources(comm PRIVATE collective_actor.cpp collective_task.cpp)

@@ -1,0 +1,121 @@
+// How the collective actor makes teams, and frees them.
+#include <algorithm>
+
+#include "actors/collective/collective_actor.hpp"
+
+namespace comm::detail {
+namespace {
+
+/// A team's calls take turns, or later ones could use up the credit that an earlier one needs.
+constexpr std::size_t credit_per_call = std::size_t{256} << 10;
+
+status dropped_by(const communicator& members, int rank, std::uint64_t sequence) {
+  return {errc::mismatch, name_in_team(members, rank) + " has dropped the team without calling collective " +
+                              std::to_string(sequence + 1)};
+}
+
+}  // namespace
+
+status collective_actor::offer_context(collective_task& call) {
+  // Each rank of the job has numbers of its own, so no two teams can get the same, whatever runs at the same time.
+  // When they run out, it starts again with those that are free.
+  const std::uint64_t ranks = env().where.size;
+  const std::uint64_t own_numbers = (std::numeric_limits<std::uint32_t>::max() - first_team_context) / 2 / ranks;
+  if (teams_.size() >= own_numbers)
+    return {errc::exhausted, "it has " + std::to_string(teams_.size()) + " teams, and can make no more"};
+  std::uint32_t context = 0;
+  do {
+    const std::uint64_t number = contexts_offered_++ % own_numbers * ranks + env().where.rank;
+    context = static_cast<std::uint32_t>(first_team_context + 2 * number);
+  } while (teams_.contains(context));
+  call.order->ballots[call.members().rank].context = context;
+  contexts_.begin_call(call.order->number = contexts_offered_);
+  tell(*worker_.actor, msg::begin_team{call.order->number});
+  return {};
+}
+
+void collective_actor::end_order(const collective_task& call, std::uint32_t made) {
+  if (call.order->number == 0) return;
+  tell(*worker_.actor, msg::end_team{call.order->number, made});
+  for (const std::uint32_t context : contexts_.end_call(call.order->number, made)) {
+    const auto early = teams_.find(context);
+    if (early == teams_.end()) continue;
+    const int peer = *early->second.early_notice_from;
+    if (early->second.expected != 0) notify(peer, news::dropped, context, {.offset = early->second.expected - 1});
+    --early_notices_[peer];
+    teams_.erase(early);
+  }
+}
+
+status collective_actor::fulfil_order(team_state& parent, const collective_task& call) {
+  *call.order->result = {};
+  auto elected = call.elected();
+  const std::uint32_t context = elected ? elected->context : 0;
+  const auto known = teams_.find(context);
+  const bool is_free =
+      context >= first_team_context && context % 2 == 0 && (known == teams_.end() || known->second.members == nullptr);
+  end_order(call, is_free ? context : 0);
+  if (!elected) return {};
+  if (!is_free)
+    return call.explain({errc::protocol_error, "rank " + std::to_string(elected->peer_of(0)) +
+                                                   " of the job gave the new team a number that is not free"});
+  elected->home = call.members().home;
+  // The last handle may go on any thread, and after the job.
+  const auto free = [loop = std::weak_ptr{env().turns}, self = caf::weak_actor_ptr{ctrl()}](const communicator* gone) {
+    const std::shared_ptr<const communicator> members{gone};
+    if (const auto turns = loop.lock())
+      turns->post([self, members] {
+        if (const auto actor = self.lock())
+          tell(*static_cast<collective_actor*>(actor->get()), msg::free_team{members});
+      });
+  };
+  const std::shared_ptr<const communicator> members{new communicator{std::move(*elected)}, free};
+  adopt(*members);
+  team_state& made = *(parent.children[call.sequence] = &teams_[context]);
+  made.parent = &parent;
+  made.place_in_parent = call.sequence;
+  *call.order->result = team_access::make(members);
+  return {};
+}
+
+void collective_actor::handle(const msg::free_team& order) {
+  const std::uint32_t context = order.members->context;
+  team_state& state = teams_.at(context);
+  if (state.next() < state.expected)
+    revoke(state, state.next(), dropped_by(*state.members, state.members->rank, state.next()));
+  if (state.parent != nullptr) state.parent->children.erase(state.place_in_parent);
+  for (const auto& [sequence, child] : state.children) child->parent = nullptr;
+  teams_.erase(context);
+  busy_.erase(context);
+  contexts_.close(context);
+  tell(*worker_.actor, msg::close_team{context});
+}
+
+void collective_actor::on_dropped(int peer, std::uint32_t context, std::uint64_t sequence) {
+  // The peer may have made the call, and then what it sent is on its way.
+  start_timer(last_call, [this, peer, context, sequence] {
+    const auto found = teams_.find(context);
+    const collective_task* call = found != teams_.end() ? found->second.find(sequence) : nullptr;
+    if (call == nullptr || !call->work) return;
+    const int rank = call->members().rank_of(peer);
+    if (std::ranges::count(call->work->awaited(), rank) == 0) return;
+    revoke(found->second, sequence, dropped_by(call->members(), rank, sequence));
+    give_turns(found->second);
+  });
+}
+
+void collective_actor::adopt(const communicator& members) {
+  team_state& state = teams_[members.context];
+  state.members = &members;
+  if (state.early_notice_from) --early_notices_[*state.early_notice_from];
+  // The same on all members, or one that runs ahead would fill the budget of one that does not.
+  std::uint64_t budget = never;
+  for (int rank = 0; rank < members.size; ++rank)
+    budget = std::min(budget, worker_.peers->address_of(members.peer_of(rank))->tag_budget);
+  state.window = std::clamp<std::size_t>(budget / credit_per_call, 1, widest_window);
+  if (!state.reason.ok()) announce(state, {});
+  for (const auto& [peer, reason] : lost_)
+    if (members.rank_of(peer) >= 0) on_member_failed(state, reason);
+}
+
+}  // namespace comm::detail

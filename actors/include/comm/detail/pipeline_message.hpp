@@ -1,0 +1,73 @@
+// The one type of message that a pipeline's actors exchange.
+#pragma once
+
+#include <comm/compat.hpp>
+#include <comm/detail/batch.hpp>
+
+namespace comm::detail {
+
+enum class pipeline_verb : std::uint8_t {
+  // Between replicas. `edge` and `sender` say which lane.
+  items,
+  numbered_items,  ///< `number` counts the batches of a farm
+  end,
+  open,     ///< the receiver is ready, and `number` is its window
+  credit,   ///< a batch is done; it took `number` ns, and the next may have `limit` items
+  settled,  ///< the collector has used the results of batch `number`
+  attach,   ///< a channel's writer, with its type in `text`
+  // Between replicas, directors and the coordinator. Directors give their place in `sender`.
+  hello,
+  roster,
+  figures,
+  finished,
+  trouble,
+  halt,
+  halted,
+  over,
+};
+
+struct pipeline_message {
+  pipeline_verb kind = pipeline_verb::items;
+  std::uint32_t edge = 0;
+  std::uint32_t sender = 0;
+  std::uint64_t number = 0;
+  std::uint64_t limit = 0;
+  std::string text{};
+  std::vector<std::uint64_t> numbers{};
+  std::vector<caf::actor> actors{};
+  /// Within a rank the items are handed over as they are. From another they come encoded, as only their stage knows
+  /// their type.
+  batch_ptr items{};
+  bytes encoded{};
+  std::vector<attachment_holder> attachments{};
+  /// The actors that the encoded items name, which must stay reachable until those are decoded.
+  std::vector<caf::strong_actor_ptr> named_actors{};
+
+  /// On the loop. Throws `comm::error`.
+  batch_ptr unpack(const item_type& type, codec_context& context);
+};
+
+template <>
+void encoder::save<pipeline_message>(const pipeline_message& value);
+template <>
+void decoder::load<pipeline_message>(pipeline_message& value);
+
+/// Why a pipeline ends.
+struct end_cause {
+  /// `errc::cancelled` with a stage's name stands for that stage's early stop.
+  status cause;
+  /// The place of the rank whose loss it is.
+  std::optional<std::size_t> lost{};
+
+  [[nodiscard]] pipeline_message as(pipeline_verb kind) const;
+  static end_cause in(const pipeline_message& message);
+  [[nodiscard]] bool is_failure() const noexcept { return !cause.ok() && cause.code() != errc::cancelled; }
+};
+
+/// Throws `errc::protocol_error` unless a message is as it should be.
+void expect_of_peer(bool condition);
+
+}  // namespace comm::detail
+
+// CAF's serializers never see it; libcomm's codec does, by the two functions above.
+COMM_DETAIL_LOCAL_MESSAGE(32, comm::detail::pipeline_message)

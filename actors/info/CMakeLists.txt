@@ -1,1 +1,0 @@
-target_sources(comm PRIVATE info.cpp)

@@ -1,0 +1,352 @@
+#include "actors/job/job_supervisor.hpp"
+
+#include "libcomm/units.hpp"
+
+namespace comm::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Actors that never fall silent get this many rounds at least, and half of the deadline, to finish their talk.
+constexpr std::uint64_t least_rounds = 8;
+constexpr std::size_t most_actors_named = 8;
+
+}  // namespace
+
+job_supervisor::job_supervisor(caf::actor_config& config, runtime_ptr shared, worker_ref worker,
+                               actor_ref<collective_actor> collectives, actor_ref<services_actor> services)
+    : loop_actor{config, std::move(shared)},
+      worker_{std::move(worker)},
+      collectives_{std::move(collectives)},
+      services_{std::move(services)},
+      gone_(env().where.size),
+      finished_(env().where.size) {}
+
+void job_supervisor::handle(msg::start_supervising order) {
+  setup_ = std::move(order);
+  tell(*worker_.actor, msg::subscribe{topic::job, recipient<peer_events>{*this}});
+  follow_coordinator();
+}
+
+void job_supervisor::handle(msg::shut_down order) {
+  tell(*collectives_, order);
+  tell(*services_, order);
+  surveys_.clear();
+  exit(exit_reason());
+}
+
+void job_supervisor::survey(std::function<void(const reports&)> use) {
+  surveys_[++last_survey_] = std::move(use);
+  const auto complete = [self = actor_ref{*this}, number = last_survey_](reports* all) {
+    tell_by_mail(*self, msg::survey_taken{number, std::move(*std::unique_ptr<reports>{all})});
+  };
+  tell(*worker_.actor, msg::take_survey{{new reports, complete}});
+}
+
+// News
+
+void job_supervisor::notify(int rank, news what, std::uint64_t number, std::uint64_t value) {
+  const control_head head{.kind = frame_kind::notice,
+                          .small = static_cast<std::uint32_t>(topic::job),
+                          .id = static_cast<std::uint64_t>(what),
+                          .offset = number,
+                          .size = value};
+  if (rank == env().where.rank)
+    tell(*this, msg::notice_arrived{rank, head});
+  else
+    tell(*worker_.actor, msg::send_notice{rank, head});
+}
+
+void job_supervisor::notify_all(news what, std::uint64_t number) {
+  for (int rank = 0; rank < env().where.size; ++rank)
+    if (!gone_[rank]) notify(rank, what, number);
+}
+
+void job_supervisor::follow_coordinator() {
+  while (gone_[coordinator_]) ++coordinator_;
+  if (coordinates()) {
+    for (int rank = coordinator_ + 1; rank < env().where.size; ++rank) watch(rank);
+    for (int rank = 0; rank < env().where.size; ++rank)
+      if (gone_[rank]) notify_all(news::died, rank);
+  } else {
+    watch(coordinator_);
+  }
+  if (root_ended_) notify(coordinator_, news::finished);
+}
+
+void job_supervisor::on_notice(int peer, const control_head& head) {
+  if (!worker_.peers->is_member(peer) || is_stopping()) return;
+  switch (static_cast<news>(head.id)) {
+    case news::finished: finished_[peer] = true; break;
+    case news::died:
+      // Connecting finds the death too, and first delivers what the rank had sent us.
+      if (head.offset < gone_.size()) watch(static_cast<int>(head.offset));
+      return;
+    case news::round: return take_part(peer, head.offset);
+    case news::report:
+      if (head.offset == round_ && unreported_.erase(peer) != 0 && head.size != 0) round_was_quiet_ = false;
+      break;
+    case news::progress:
+      deadline_ = after(turns().now(), env().config.shutdown_timeout);
+      if (coordinates() && head.offset == 0) notify_all(news::progress, 1);
+      return;
+    case news::stop: return exit_actors();
+  }
+  coordinate();
+}
+
+void job_supervisor::handle(const msg::peer_lost& loss) {
+  const auto& [peer, reason, unconfirmed] = loss;
+  if (worker_.peers->is_member(peer)) lost_mail_ += unconfirmed;
+  ++losses_;
+  if (phase_ == phase::leaving) return check_goodbyes();
+  if (!worker_.peers->is_member(peer) || peer == env().where.rank || is_stopping()) return;
+  // A rank says goodbye only after the word to stop, which its coordinator may not have lived to give us.
+  if (reason.code() == errc::closed && root_ended_) return exit_actors();
+  // Ranks that cannot reach their coordinator would each end alone, as if the others had died.
+  const bool may_be_alive =
+      reason.code() != errc::peer_lost && reason.code() != errc::closed && reason.code() != errc::protocol_error;
+  // A rank without the means to connect would drop its mail to a living one, which would wait for it.
+  if (reason.code() == errc::exhausted || (may_be_alive && (peer == coordinator_ || coordinates()))) {
+    env().log.error(reason.message());
+    return fail(reason);
+  }
+  // After the root's end nobody else is left to notice.
+  if (root_ended_ && unconfirmed != 0)
+    env().log.warning(reason.message() + "; " + std::to_string(unconfirmed) + " messages may not have been delivered");
+  else if (may_be_alive)
+    env().log.warning(reason.message());
+  gone_[peer] = true;
+  unreported_.erase(peer);
+  if (peer == coordinator_)
+    follow_coordinator();
+  else if (coordinates())
+    notify_all(news::died, peer);
+  coordinate();
+}
+
+void job_supervisor::handle(const msg::root_ended& ended) {
+  const status& failure = ended.failure;
+  root_ended_ = true;
+  if (is_stopping()) return;
+  turns().view().head().phase = rank_phase::finished;
+  if (failure.ok()) {
+    tell(*collectives_, msg::rank_finished{});
+    if (!setup_.has_actor_types) tell(*worker_.actor, msg::finish_when_idle{});
+    return notify(coordinator_, news::finished);
+  }
+  if (outcome_.ok()) env().log.error(failure.message());
+  fail(failure);
+}
+
+void job_supervisor::handle(msg::stop_was_requested /*news*/) {
+  if (!setup_.has_root) return;
+  start_timer(env().config.shutdown_timeout, [this] {
+    survey([this](const reports& endpoints) {
+      if (!root_ended_ && !is_stopping())
+        fail(report_overdue("the root did not end on comm::stop_requested, " + name_remaining_actors(), endpoints));
+    });
+  });
+}
+
+void job_supervisor::handle(const msg::abort_begun& news) {
+  note_failure(news.reason);
+  if (setup_.abort_launcher) setup_.abort_launcher();
+}
+
+void job_supervisor::note_failure(const status& failure) {
+  if (outcome_.ok()) outcome_ = failure;
+}
+
+void job_supervisor::fail(const status& failure) {
+  note_failure(failure);
+  if (!is_stopping()) exit_actors();
+}
+
+// Rounds
+
+void job_supervisor::coordinate() {
+  if (!coordinates()) return;
+  if (round_ == 0) {
+    for (std::size_t rank = 0; rank < gone_.size(); ++rank)
+      if (!gone_[rank] && !finished_[rank]) return;
+    first_round_ = turns().now();
+    return call_round();
+  }
+  if (!unreported_.empty() || !std::exchange(round_open_, false)) return;
+  const bool had_their_time =
+      round_ >= least_rounds && turns().now() - first_round_ > env().config.shutdown_timeout / 2;
+  if (had_their_time && !round_was_quiet_)
+    env().log.warning("actors are still at work " + format_duration(env().config.shutdown_timeout / 2) +
+                      " after the last root ended, and are told to exit (see COMM_SHUTDOWN_TIMEOUT)");
+  if (round_was_quiet_ || had_their_time) return notify_all(news::stop);
+  start_timer(round_ < least_rounds ? duration{} : duration{2ms}, [this] { call_round(); });
+}
+
+void job_supervisor::call_round() {
+  if (is_stopping()) return;
+  round_open_ = round_was_quiet_ = true;
+  for (int rank = 0; rank < env().where.size; ++rank)
+    if (!gone_[rank]) unreported_.insert(rank);
+  notify_all(news::round, ++round_);
+}
+
+void job_supervisor::take_part(int coordinator, std::uint64_t round) {
+  enter(phase::draining);
+  const msg::round_flushed flushed{coordinator, round,
+                                   std::exchange(mail_at_last_round_, worker_.directory->mail_count)};
+  const auto complete = [self = actor_ref{*this}, flushed](void*) { tell_by_mail(*self, flushed); };
+  tell(*worker_.actor, msg::flush_mail{{nullptr, complete}});
+}
+
+void job_supervisor::handle(msg::round_flushed flushed) {
+  survey([this, flushed](const reports& endpoints) {
+    if (is_stopping()) return;
+    const bool active = worker_.directory->mail_count != flushed.mail_before || env().host->pool_busy() ||
+                        turns().has_ready_actors() || std::ranges::any_of(endpoints, &endpoint_report::is_transferring);
+    notify(flushed.coordinator, news::report, flushed.round, active ? 1 : 0);
+  });
+}
+
+// Deadlines
+
+void job_supervisor::enter(phase next) {
+  turns().view().head().phase = rank_phase::ending;
+  deadline_ = after(turns().now(), env().config.shutdown_timeout);
+  if (std::exchange(phase_, next) == phase::serving) keep_deadline();
+}
+
+void job_supervisor::keep_deadline() {
+  start_timer(env().config.shutdown_timeout / 8,
+              [this] { survey([this](const reports& all) { check_deadline(all); }); });
+}
+
+void job_supervisor::check_deadline(const reports& endpoints) {
+  if (is_over()) return;
+  // A slow receiver is not stuck: while a backlog shrinks, all ranks keep waiting.
+  std::size_t awaited = 0;
+  for (const auto& each : endpoints) awaited += each.awaited;
+  if (std::exchange(awaited_at_last_check_, awaited) != awaited && phase_ == phase::draining) {
+    deadline_ = after(turns().now(), env().config.shutdown_timeout);
+    notify(coordinator_, news::progress);
+  }
+  if (turns().now() >= deadline_) give_up(endpoints);
+  keep_deadline();
+}
+
+std::string job_supervisor::name_remaining_actors() const {
+  const auto actors = remaining_actors();
+  std::vector<std::string> names;
+  for (const auto& each : actors)
+    if (names.size() < most_actors_named)
+      names.push_back(compat::name_of(*each->get()) + " #" + std::to_string(each->id()));
+  const std::size_t count = std::max(actors.size(), compat::running_actors(env().system()));
+  return std::to_string(count) + (count == 1 ? " actor" : " actors") + " did not exit" +
+         (names.empty() ? "" : " (" + joined(names, ", ") + ")");
+}
+
+status job_supervisor::report_overdue(const std::string& what, const reports& endpoints) const {
+  std::size_t unconfirmed = lost_mail_;
+  for (const auto& each : endpoints) unconfirmed += each.is_lost ? 0 : each.unconfirmed;
+  status failure{errc::timed_out, "the job did not end within " + format_duration(env().config.shutdown_timeout) +
+                                      ": " + what + ", and " + std::to_string(unconfirmed) +
+                                      " messages may not have been delivered (see COMM_SHUTDOWN_TIMEOUT)"};
+  env().log.error(failure.message());
+  return failure;
+}
+
+void job_supervisor::give_up(const reports& endpoints) {
+  if (phase_ == phase::exiting) {
+    left_actors_ = true;
+    note_failure(report_overdue(name_remaining_actors(), endpoints));
+  } else {
+    std::vector<std::string> names;
+    for (const int rank : unreported_)
+      if (rank != env().where.rank) names.push_back(worker_.peers->name_of(rank));
+    for (const auto& each : endpoints) {
+      const std::string name = worker_.peers->name_of(each.peer);
+      if (phase_ == phase::leaving && !each.is_lost) names.push_back(name);
+      if (each.awaited != 0) names.push_back("an actor of " + name + " that takes no mail");
+    }
+    note_failure(
+        report_overdue("no answer came from " + (names.empty() ? "the other ranks" : joined(names, ", ")), endpoints));
+  }
+  if (phase_ == phase::draining)
+    exit_actors();
+  else
+    phase_ = phase::over;
+}
+
+// The end
+
+std::vector<caf::strong_actor_ptr> job_supervisor::remaining_actors() const {
+  // In the application's own system, its actors are its own business.
+  if (!env().host->owns_system()) return {};
+  auto actors = env().host->living_actors();
+  for (auto& each : worker_.directory->exports().actors())
+    if (compat::is_users(*each->get()) && !compat::has_ended(*each->get())) actors.push_back(std::move(each));
+  std::ranges::sort(actors, {}, [](const auto& each) { return each->id(); });
+  actors.erase(std::unique(actors.begin(), actors.end()), actors.end());
+  return actors;
+}
+
+void job_supervisor::exit_actors() {
+  enter(phase::exiting);
+  tell(*collectives_, msg::rank_stopping{});
+  tell(*services_, msg::close_services{});
+  unreported_.clear();
+  // A rank that has failed does not keep the others waiting for its actors.
+  if (!outcome_.ok()) drop_links();
+  check_exits();
+}
+
+void job_supervisor::drop_links() {
+  const status reason{errc::closed, "this rank has failed: " + outcome_.message()};
+  tell(*worker_.actor, msg::drop_all{reason});
+}
+
+void job_supervisor::check_exits() {
+  if (is_over()) return;
+  const auto actors = remaining_actors();
+  bool told_any = false;
+  for (const auto& each : actors) {
+    if (!told_to_exit_.insert(each->id()).second) continue;
+    const caf::exit_msg order{{}, caf::exit_reason::user_shutdown};
+    compat::deliver(*each->get(), compat::make_element(nullptr, caf::make_message_id(), order));
+    told_any = true;
+  }
+  if (!actors.empty() || (env().host->owns_system() && compat::running_actors(env().system()) != 0))
+    return static_cast<void>(start_timer(told_any ? duration{} : duration{1ms}, [this] { check_exits(); }));
+  enter(phase::leaving);
+  say_goodbyes();
+}
+
+void job_supervisor::say_goodbyes() {
+  if (is_over()) return;
+  // A goodbye would tell those who have connected since a failure that the whole job is over.
+  if (outcome_.ok())
+    tell(*worker_.actor, msg::depart{});
+  else
+    drop_links();
+  check_goodbyes();
+  // Endpoints are still made: by peers that have not had the word to stop, and by operations that run on.
+  start_timer(5ms, [this] { say_goodbyes(); });
+}
+
+void job_supervisor::check_goodbyes() {
+  if (std::exchange(is_checking_goodbyes_, true)) return;
+  const std::size_t losses = losses_;
+  survey([this, losses](const reports& endpoints) {
+    is_checking_goodbyes_ = false;
+    // The endpoint of a lost peer stays while that may be in the midst of a write to a receive's memory.
+    const auto holds_up = [this](const endpoint_report& each) {
+      return each.is_lost ? each.is_transferring : worker_.peers->is_member(each.peer);
+    };
+    if (std::ranges::none_of(endpoints, holds_up))
+      phase_ = phase::over;
+    else if (losses != losses_)
+      check_goodbyes();
+  });
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,140 @@
+#pragma once
+
+#include "actors/collective/collective_actor.hpp"
+#include "actors/services/services_actor.hpp"
+
+namespace comm::detail {
+
+namespace msg {
+
+struct start_supervising {
+  bool has_root;
+  /// A peer may spawn actors here at any time.
+  bool has_actor_types;
+  /// Tells the launcher that the job is aborted. It may be empty.
+  std::function<void()> abort_launcher;
+};
+
+/// Without a failure, the rank serves on until the job ends. With one it dies to the others at once.
+struct root_ended {
+  status failure;
+};
+
+/// All endpoints have flushed their mail for this round.
+struct round_flushed {
+  int coordinator;
+  std::uint64_t round;
+  std::uint64_t mail_before;
+};
+
+struct survey_taken {
+  std::uint64_t number;
+  std::vector<endpoint_report> reports;
+};
+
+}  // namespace msg
+
+/// Sees a rank through the end of its job, and spreads the news of deaths.
+///
+/// The lowest living rank coordinates. It watches all the others and tells everyone of each death. When every root
+/// has ended or died it calls rounds, in which each rank has its mail so far delivered and says whether anything has
+/// happened since the round before. A quiet round ends the job: each rank tells its remaining actors to exit, and
+/// says goodbye to its peers.
+class job_supervisor final : public loop_actor {
+public:
+  using protocol = all_of<
+      loop_actor::protocol, job_events, peer_events,
+      protocol_of<msg::start_supervising, msg::root_ended, msg::round_flushed, msg::survey_taken, msg::shut_down>>;
+
+  job_supervisor(caf::actor_config& config, runtime_ptr shared, worker_ref worker,
+                 actor_ref<collective_actor> collectives, actor_ref<services_actor> services);
+
+  [[nodiscard]] const char* name() const override { return "comm.supervisor"; }
+
+  using loop_actor::handle;
+  void handle(msg::start_supervising order);
+  void handle(const msg::root_ended& ended);
+  void handle(msg::stop_was_requested news);
+  void handle(const msg::abort_begun& news);
+  void handle(const msg::fail_rank& order) { fail(order.reason); }
+  void handle(const msg::notice_arrived& notice) { on_notice(notice.peer, notice.head); }
+  void handle(const msg::peer_lost& loss);
+  void handle(msg::round_flushed flushed);
+  void handle(const msg::survey_taken& survey) { surveys_.extract(survey.number).mapped()(survey.reports); }
+  /// Exits, with the rank's other actors.
+  void handle(msg::shut_down order);
+
+  // For its owner, between turns of the loop
+  [[nodiscard]] bool is_over() const noexcept { return phase_ == phase::over; }
+  /// The job is past the point where a rank's leaving is a loss.
+  [[nodiscard]] bool is_stopping() const noexcept { return phase_ >= phase::exiting; }
+  /// The rank's first failure.
+  [[nodiscard]] const status& outcome() const noexcept { return outcome_; }
+  /// Actors that did not exit in time are still there.
+  [[nodiscard]] bool left_actors_running() const noexcept { return left_actors_; }
+
+private:
+  enum class phase { serving, draining, exiting, leaving, over };
+  enum class news : std::uint64_t { finished, died, round, report, progress, stop };
+  using reports = std::vector<endpoint_report>;
+
+  void on_notice(int peer, const control_head& head);
+  void notify(int rank, news what, std::uint64_t number = 0, std::uint64_t value = 0);
+  void notify_all(news what, std::uint64_t number = 0);
+  [[nodiscard]] bool coordinates() const noexcept { return coordinator_ == env().where.rank; }
+  void follow_coordinator();
+  void watch(int rank) { tell(*worker_.actor, msg::watch_peer{rank}); }
+  void survey(std::function<void(const reports&)> use);
+  void note_failure(const status& failure);
+  void fail(const status& failure);
+
+  void coordinate();
+  void call_round();
+  void take_part(int coordinator, std::uint64_t round);
+  void enter(phase next);
+  void keep_deadline();
+  void check_deadline(const reports& endpoints);
+  void give_up(const reports& endpoints);
+  [[nodiscard]] std::string name_remaining_actors() const;
+  [[nodiscard]] status report_overdue(const std::string& what, const reports& endpoints) const;
+
+  void exit_actors();
+  [[nodiscard]] std::vector<caf::strong_actor_ptr> remaining_actors() const;
+  void check_exits();
+  void drop_links();
+  void say_goodbyes();
+  void check_goodbyes();
+
+  worker_ref worker_;
+  actor_ref<collective_actor> collectives_;
+  actor_ref<services_actor> services_;
+  msg::start_supervising setup_{};
+  phase phase_ = phase::serving;
+  status outcome_;
+  bool root_ended_ = false;
+  bool left_actors_ = false;
+  int coordinator_ = 0;
+  std::vector<bool> gone_;
+  std::vector<bool> finished_;
+  std::map<std::uint64_t, std::function<void(const reports&)>> surveys_;
+  std::uint64_t last_survey_ = 0;
+
+  // The coordinator's
+  std::uint64_t round_ = 0;
+  std::set<int> unreported_;
+  bool round_open_ = false;
+  bool round_was_quiet_ = true;
+  time_point first_round_;
+
+  // Every rank's
+  std::uint64_t mail_at_last_round_ = 0;
+  time_point deadline_;
+  std::size_t awaited_at_last_check_ = 0;
+  /// Mail to lost ranks that they may not have delivered.
+  std::size_t lost_mail_ = 0;
+  std::set<caf::actor_id> told_to_exit_;
+  std::size_t losses_ = 0;
+  bool is_checking_goodbyes_ = false;
+};
+
+}  // namespace comm::detail

@@ -1,0 +1,92 @@
+// The messages by which mail reaches out. They go to the worker, which passes those that name a peer to its endpoint.
+#pragma once
+
+#include "actors/runtime/loop_actor.hpp"
+#include "libcomm/protocol/frames.hpp"
+
+namespace comm::detail {
+
+class proxy;
+
+/// Answers a request with `reason`; other mail to an actor that has ended is dropped, as CAF does.
+void bounce_mail(const caf::strong_actor_ptr& sender, caf::message_id id, const caf::error& reason);
+void send_room(const caf::actor& receiver, const caf::strong_actor_ptr& asker, std::size_t amount);
+
+namespace msg {
+
+struct send_mail {
+  int peer;
+  proxy* to;
+  caf::mailbox_element_ptr element;
+
+  void own(message_storage& storage) const;
+  void bounce(const status& reason) const { bounce_mail(element->sender, element->mid, to_error(reason)); }
+};
+
+/// A local actor has made or removed a link to the peer's actor.
+struct send_link {
+  int peer;
+  frame_kind kind;
+  caf::strong_actor_ptr remote;
+  caf::strong_actor_ptr local;
+};
+
+struct ask_room {
+  int peer;
+  caf::actor receiver;
+  caf::strong_actor_ptr asker;
+
+  void bounce(const status& /*reason*/) const { send_room(receiver, asker, 0); }
+};
+
+struct send_control {
+  int peer;
+  control_head head;
+  bytes_view body{};
+
+  void own(message_storage& storage) { storage.copy(body); }
+};
+
+/// An actor that the peer holds has ended.
+struct send_down {
+  int peer;
+  caf::actor_id id;
+  caf::error reason;
+};
+
+/// There are new proxies for the peer's actors, which it must be told of.
+struct imports_changed {
+  int peer;
+};
+
+/// The endpoint lets go of `token` once the peer knows of all our proxies for its actors, or is lost.
+struct confirm_imports {
+  int peer;
+  std::shared_ptr<void> token;
+};
+
+/// Connects, so that the peer's death would be noticed.
+struct watch_peer {
+  int peer;
+};
+
+/// Closes the link at once.
+struct drop_peer {
+  int peer;
+  status reason;
+};
+
+/// For the worker itself: an actor in the export table has ended.
+struct export_ended {
+  caf::actor_id id;
+  caf::error reason;
+};
+
+}  // namespace msg
+
+using peer_mail = protocol_of<msg::send_mail, msg::send_link, msg::ask_room, msg::send_control, msg::send_down,
+                              msg::imports_changed, msg::confirm_imports, msg::watch_peer, msg::drop_peer>;
+using mail_events = peer_mail::with<msg::export_ended>;
+using mail_port = recipient<mail_events>;
+
+}  // namespace comm::detail

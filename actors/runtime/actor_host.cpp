@@ -1,0 +1,117 @@
+#include "actors/runtime/actor_host.hpp"
+
+#include "actors/caf/context.hpp"
+#include "actors/caf/own_system.hpp"
+#include "actors/runtime/actor_tracker.hpp"
+#include "actors/runtime/pool.hpp"
+#include "libcomm/telemetry/shown_turn.hpp"
+
+namespace comm::detail {
+namespace {
+
+// Bits of an actor's flags that CAF leaves unused. They are set at its first wake-up, before it has run.
+constexpr int is_placed_flag = 0x00020000;
+constexpr int is_pooled_flag = 0x00040000;
+
+enum class woken_on { loop, pool };
+
+/// A context that hands what is woken on it to `route`, and runs jobs on itself.
+class unit final : public compat::context_base, public job_runner {
+public:
+  explicit unit(std::function<void(caf::resumable*)> route, telemetry* view = nullptr)
+      : route_{std::move(route)}, view_{view} {}
+
+  void wake(caf::resumable* job) override { route_(job); }
+
+  bool resume(caf::resumable* job, time_slice& slice) override {
+    if (view_ == nullptr || job->subtype() != caf::resumable::scheduled_actor) return run(job, slice);
+    const shown_turn shown{*view_, caf::actor_control_block::from(static_cast<caf::scheduled_actor*>(job))->id()};
+    return run(job, slice);
+  }
+  void discard(caf::resumable* job) override { compat::discard(job); }
+
+private:
+  bool run(caf::resumable* job, time_slice& slice) {
+    if (compat::resume(*job, *this, slice) == caf::resumable::resume_later) return true;
+    intrusive_ptr_release(job);
+    return false;
+  }
+
+  std::function<void(caf::resumable*)> route_;
+  telemetry* view_;
+};
+
+class host final : public actor_host {
+public:
+  host(std::shared_ptr<loop> turns, const options& setup)
+      : loop_{std::move(turns)}, owns_system_{setup.system == nullptr}, pool_{on_pool_, setup.pool_threads} {
+    loop_->use(&on_loop_);
+    compat::announce_types<>();
+    if (owns_system_)
+      own_system_ = own_system::make(setup.config != nullptr ? *setup.config : own_config_.emplace(), *loop_, on_loop_,
+                                     setup.hosts_users);
+    system_ = owns_system_ ? &own_system_->system() : setup.system;
+    if (owns_system_) system_->await_actors_before_shutdown(false);
+    for (auto* each : {&pinned_, &on_loop_, &on_pool_}) each->bind(*system_);
+    // Without a middleman the node is empty, and CAF's serializer would take every handle for a local one.
+    if (!system_->node()) compat::set_node(*system_, compat::node_of(setup.id));
+  }
+  ~host() override { end(); }
+
+  caf::actor_system& system() noexcept override { return *system_; }
+  [[nodiscard]] bool owns_system() const noexcept override { return owns_system_; }
+  compat::context* loop_context() noexcept override { return &pinned_; }
+  compat::context* pool_context() noexcept override { return &on_pool_; }
+  [[nodiscard]] bool pool_busy() const override { return pool_.busy(); }
+  std::vector<caf::strong_actor_ptr> living_actors() override { return users_.living(); }
+  void forget_timeout(caf::abstract_actor& requester, caf::message_id response) override {
+    if (own_system_) own_system_->forget_timeout(requester, response);
+  }
+  void on_request_timeout(own_system::timeout_listener listener) override {
+    if (own_system_) own_system_->on_request_timeout(std::move(listener));
+  }
+  void shut_down() override { end(); }
+
+private:
+  /// CAF runs a woken actor on its waker's thread; here it goes to the place where it first ran.
+  void route(caf::resumable* job, woken_on place) {
+    if (!owns_system_) return compat::schedule(*system_, job);
+    if (job->subtype() != caf::resumable::scheduled_actor) return loop_->schedule(job);
+    auto& actor = *static_cast<caf::scheduled_actor*>(job);
+    if (!actor.getf(is_placed_flag)) {
+      const bool is_users = compat::is_users(actor);
+      actor.setf(is_placed_flag | (place == woken_on::pool && is_users ? is_pooled_flag : 0));
+      if (is_users) users_.add(actor);
+    }
+    if (actor.getf(is_pooled_flag))
+      pool_.schedule(job);
+    else
+      loop_->schedule(job);
+  }
+
+  void end() {
+    pool_.stop();
+    loop_->close();
+    users_.clear();
+    own_system_.reset();
+  }
+
+  std::shared_ptr<loop> loop_;
+  caf::actor_system* system_ = nullptr;
+  bool owns_system_;
+  unit pinned_{[this](caf::resumable* job) { loop_->schedule(job); }};
+  unit on_loop_{[this](caf::resumable* job) { route(job, woken_on::loop); }, &loop_->view()};
+  unit on_pool_{[this](caf::resumable* job) { route(job, woken_on::pool); }};
+  pool pool_;
+  actor_tracker users_;
+  std::optional<caf::actor_system_config> own_config_;
+  std::unique_ptr<own_system> own_system_;
+};
+
+}  // namespace
+
+std::shared_ptr<actor_host> actor_host::make(std::shared_ptr<loop> turns, const options& setup) {
+  return std::make_shared<host>(std::move(turns), setup);
+}
+
+}  // namespace comm::detail

@@ -1,0 +1,27 @@
+// What the services tell the supervisor of their rank.
+#pragma once
+
+#include "actors/runtime/loop_actor.hpp"
+
+namespace comm::detail {
+
+namespace msg {
+
+/// The root has its deadline from now on.
+struct stop_was_requested {};
+
+/// This rank has begun to abort the job. The launcher is told, and the rank's outcome is that failure.
+struct abort_begun {
+  status reason;
+};
+
+/// The rank dies to the others at once, and tells its actors to exit.
+struct fail_rank {
+  status reason;
+};
+
+}  // namespace msg
+
+using job_events = protocol_of<msg::stop_was_requested, msg::abort_begun, msg::fail_rank>;
+
+}  // namespace comm::detail

@@ -1,0 +1,161 @@
+#include "actors/worker/worker_frontend.hpp"
+
+#include "libcomm/driver_registry.hpp"
+#include "libcomm/telemetry/timeline.hpp"
+#include "libcomm/units.hpp"
+
+namespace comm::detail {
+namespace {
+
+driver_use use_of(const driver_entry& driver, const runtime& env) {
+  const auto& named = env.config.transports;
+  if (driver.always) return driver_use::yes;
+  if (named.empty()) return driver.default_use({env.config, env.spans_hosts()});
+  const bool is_named = std::ranges::any_of(named, [&](const auto& each) { return folded(each) == driver.name; });
+  return is_named ? driver_use::yes : driver_use::no;
+}
+
+}  // namespace
+
+worker_frontend::worker_frontend(worker_options options)
+    : loop_dispatcher{std::make_shared<const runtime>(options.runtime), options.turner} {
+  worker_.peers = std::make_shared<peer_table>();
+  worker_.directory = std::make_shared<actor_directory>(shared_env(), worker_.peers, std::move(options.types));
+  worker_.actor = actor_ref<worker_actor>::spawn(shared_env(), static_cast<loop_dispatcher*>(this), worker_.directory);
+  worker_.directory->open(worker_.actor->as_mail_port());
+  try {
+    if (options.drivers.empty()) open_transports();
+    for (const auto& make : options.drivers) send(msg::add_transport{worker_.open_transport(shared_env(), make), true});
+    settle();
+  } catch (...) {
+    close();
+    worker_ = {};
+    env().host->shut_down();
+    throw;
+  }
+}
+
+worker_frontend::~worker_frontend() {
+  close();
+  worker_ = {};
+  env().host->shut_down();
+}
+
+void worker_frontend::open_transports() {
+  for (const auto& driver : registered_drivers()) {
+    const driver_use use = use_of(driver, env());
+    try {
+      if (use != driver_use::no) send(msg::add_transport{worker_.open_transport(shared_env(), driver.make), true});
+    } catch (const error& problem) {
+      if (use == driver_use::yes) throw;
+      env().log.warning("the transport " + std::string{driver.name} + " is not used: " + problem.what());
+    }
+  }
+}
+
+// Requests
+
+template <class Message>
+void worker_frontend::send(Message message) {
+  enter();
+  tell(*worker_.actor, std::move(message));
+  if (turns().is_current()) turns().wake_if_armed();
+}
+
+// Calls between files would take more time than all the work for a small message, so its way down is one function.
+[[gnu::flatten]] request_state* worker_frontend::submit(request_state& request) {
+  enter();
+  if (turns().is_current()) [[likely]] {
+    tell(*worker_.actor, msg::submit_request{&request});
+    turns().wake_if_armed();
+  } else {
+    submit_from_afar(request);
+  }
+  return &request;
+}
+
+void worker_frontend::submit_from_afar(request_state& request) {
+  std::unique_lock lock{closing_mutex_};
+  if (closed_.ok()) return tell_by_mail(*worker_.actor, msg::submit_request{&request});
+  lock.unlock();
+  refuse(request, request.result.outcome.ok() ? closed_ : request.result.outcome);
+}
+
+void worker_frontend::interrupt(const ticket& which, errc why) {
+  send(msg::interrupt_request{which, why});
+}
+
+void worker_frontend::cancel(request_state& request) {
+  request.was_cancelled = true;
+  request.holders.fetch_add(1, std::memory_order_relaxed);
+  send(msg::cancel_request{&request});
+}
+
+void worker_frontend::abandon(request_state& request) {
+  send(msg::abandon_request{&request});
+}
+
+region worker_frontend::expose(std::span<const std::byte> memory, permission mode) {
+  enter();
+  if (turns().is_current()) return worker_.actor->expose(memory, mode);
+  msg::expose_memory order{memory, mode};
+  auto answer = order.answer.get_future();
+  {
+    const std::lock_guard lock{closing_mutex_};
+    closed_.check();
+    tell_by_mail(*worker_.actor, std::move(order));
+  }
+  return answer.get();
+}
+
+// Waiting
+
+void worker_frontend::wait(request_state& request) {
+  refuse_hopeless_wait();
+  if (!turns().is_current()) return wait_from_afar(request);
+  if (request.peer == any_source && request.kind <= op::matched_probe) return wait_for_any_source(request);
+  turns().run_until([&] { return request.ended.load(std::memory_order_relaxed); });
+}
+
+void worker_frontend::wait_for_any_source(request_state& request) {
+  std::size_t finished = 0;
+  turns().run_until([&] {
+    if (request.ended.load(std::memory_order_relaxed)) return true;
+    if (std::exchange(finished, worker_.actor->finished_ranks()) == finished || request.members->size < 2) return false;
+    pending_.add(request);
+    tell(*worker_.actor, msg::check_wildcard{request.make_ticket()});
+    return false;
+  });
+}
+
+// The end
+
+void worker_frontend::settle() {
+  // Bounded, because users' actors share the loop and may never rest.
+  for (int turn = 0; turn < 1000; ++turn)
+    if (turns().progress() == 0 && !turns().has_ready_actors()) return;
+}
+
+void worker_frontend::close() {
+  turns().claim();
+  {
+    const std::lock_guard lock{closing_mutex_};
+    if (!closed_.ok()) return;
+    closed_ = {errc::closed, "the worker is closed"};
+  }
+  turns().begin_closing();
+  tell(*worker_.actor, msg::close_worker{closed_});
+  // A peer may be in the midst of a write to memory that the caller is about to free.
+  bool is_overdue = !turns().has_real_time();
+  timer_id patience = turns().run_at(after(turns().now(), config().shutdown_timeout), [&] { is_overdue = true; });
+  if (is_overdue) settle();
+  turns().run_until([&] { return worker_.actor->has_exited() || is_overdue; });
+  turns().cancel(patience);
+  if (!worker_.actor->has_exited()) tell(*worker_.actor, msg::force_close{});
+  settle();
+  wake_distant_waiters();
+  view_->withdraw();
+  if (view_->trace() != nullptr) view_->trace()->close();
+}
+
+}  // namespace comm::detail
