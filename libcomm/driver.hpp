@@ -1,5 +1,6 @@
 // What a transport implements. A driver is passive: it has no thread and no timer, and only its transport actor
-// calls it. Peers are small numbers that the worker hands out and never reuses.
+// calls it. Peers are numbers up to INT_MAX that the worker hands out and never reuses, so no table is indexed by them.
+// A driver keeps nothing for a peer that has ended, and that end costs time only in proportion to what the peer had.
 #pragma once
 
 #include <array>
@@ -20,6 +21,7 @@ namespace comm::detail {
 class driver_events {
 public:
   /// A worker that has proved its key wants a connection. Gives its peer number, or -1 to refuse it.
+  /// It never gives a number that has been closed.
   /// If that number has an established connection already, the peer has closed the old one: deliver its last
   /// frames, report it closed, and ask again.
   virtual int admit(worker_id id) = 0;
@@ -76,10 +78,13 @@ enum class send_result {
 class link {
 public:
   /// Starts connecting, unless a connection with `peer` exists or is being made by either side.
+  /// The driver does not remember closed numbers, so `peer` must not be one.
   virtual void connect(int peer, const worker_address& address) = 0;
-  /// Sends `head` and `body` as one frame of 1 to `max_frame` bytes. Gives `full` for a peer that is closed.
+  /// Sends `head` and `body` as one frame of 1 to `max_frame` bytes. For a peer that is closed, or was never
+  /// connected or admitted, it gives `full`, and no `on_drained` follows.
   virtual send_result try_send(int peer, bytes_view head, bytes_view body) = 0;
   /// Frames that were `sent` or drained still arrive, then the peer sees `on_closed`. No event follows here.
+  /// Does nothing for a peer that is closed or unknown.
   virtual void close(int peer) = 0;
 
 protected:
@@ -129,6 +134,7 @@ public:
 class remote_memory {
 public:
   struct transfer {
+    /// Opaque, and unique among this driver's unreported transfers.
     std::uint64_t id;
     int peer;
     remote_key key;
@@ -139,10 +145,10 @@ public:
 
   /// Called once before the first transfer with `peer`. Proves what it can, or says why there is no access.
   virtual status attach(int peer, const worker_address& address) = 0;
-  /// The peer is gone: its unfinished transfers fail at the next `poll`.
+  /// The peer is gone: its unfinished transfers fail at the next `poll`, and the driver forgets it.
   virtual void detach(int peer) = 0;
 
-  /// `peer` is one for which `attach` has been called, whatever that gave. -1 stands for the worker's own regions,
+  /// Call it between `attach`, whatever that gave, and `detach`. A `peer` of -1 stands for the worker's own regions,
   /// which any peer may access and which are never reclaimed.
   virtual std::unique_ptr<memory_registrar> make_registrar(int peer) = 0;
 
@@ -193,7 +199,7 @@ public:
   /// A watched descriptor is ready; now and then it only seems so.
   virtual void on_ready(int /*fd*/, std::uint32_t /*events*/) {}
   /// The loop wants to sleep. False if `poll` has work now; true promises that any new work makes a watched
-  /// descriptor ready, or is covered by `poll_at`.
+  /// descriptor ready, or is covered by `poll_at`. `on_ready` and any other call end the promise: `poll` must follow.
   virtual bool arm() = 0;
   /// True promises that `poll` has no work until a word given to `watcher` changes, or a descriptor is ready.
   virtual bool fill_poll_hint(poll_hint& /*watcher*/) { return false; }

@@ -1,11 +1,11 @@
 // The guard word of the cma driver, whose data the kernel reads and writes with no ordering. A get that succeeds has
 // seen none of the owner's later changes, and no put touches memory that the owner has reclaimed.
 
-#define WITHDRAW_FENCE order[0] // transports/cma/cma.cpp: after guard_of(key)->store(0
+#define WITHDRAW_FENCE order[0] // transports/cma/registrar.cpp: after guard_of(key)->store(0
 #define READ_FENCE     order[1] // transports/cma/cma.cpp: after if constexpr (loads_stay_in_order)
 #define ANNOUNCE_FENCE order[2] // transports/cma/cma.cpp: after writing.store(target.number
 #define LEAVE_STORE    order[3] // transports/cma/cma.cpp: writing.store(0
-#define RECLAIM_FENCE  order[4] // transports/cma/cma.cpp: after peek(at, at.beacon, seen)
+#define RECLAIM_FENCE  order[4] // transports/cma/registrar.cpp: after peek(at, at.beacon, seen)
 
 #define PIECES 2
 

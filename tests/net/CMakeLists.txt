@@ -8,15 +8,16 @@ target_link_libraries(net_link_cases PUBLIC net_rig)
 
 comm_test(net-tcp SOURCES tcp.cpp tcp_hosts.cpp LIBRARIES net_link_cases)
 
-comm_test(net-drivers SOURCES any_driver.cpp registry.cpp LIBRARIES net_rig comm_drivers)
+add_library(net_memory_rig STATIC memory_rig.cpp)
+target_link_libraries(net_memory_rig PUBLIC net_rig)
+
+comm_test(net-drivers SOURCES any_driver.cpp departures.cpp registrars.cpp registry.cpp
+                      LIBRARIES net_memory_rig comm_drivers)
 target_compile_definitions(test-net-drivers PRIVATE HAS_OFI_PLUGIN=$<TARGET_EXISTS:comm-ofi>)
 
 if(NOT TARGET comm_ofi_driver)
   return()
 endif()
-
-add_library(net_memory_rig STATIC memory_rig.cpp)
-target_link_libraries(net_memory_rig PUBLIC net_rig)
 
 comm_test(net-ofi SOURCES ofi.cpp LIBRARIES net_link_cases net_memory_rig comm_ofi_loader)
 # Only a process's first case sees libfabric being loaded.

@@ -45,7 +45,8 @@ node::node(node_options options)
     : config_{std::move(options.config)},
       self_{identity::make(key_from_text(options.key))},
       log_{config_.log, "test"},
-      epoll_{checked_descriptor(::epoll_create1(EPOLL_CLOEXEC), "create an epoll set")} {
+      epoll_{checked_descriptor(::epoll_create1(EPOLL_CLOEXEC), "create an epoll set")},
+      next_number_{options.first_peer_number} {
   driver_ = options.make({config_, self_, log_, *this, *this, options.single_host, options.local_rank});
 }
 
@@ -76,6 +77,11 @@ int node::connect(const worker_address& to) {
 void node::close(int peer) {
   link().close(peer);
   records_[peer].closed = status{};
+}
+
+void node::forget(worker_id id) {
+  records_.erase(numbers_.at(id));
+  numbers_.erase(id);
 }
 
 send_result node::try_send(int peer, bytes_view frame) {

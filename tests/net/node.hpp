@@ -20,6 +20,7 @@ struct node_options {
   std::string key = "the job's key";
   bool single_host = true;
   int local_rank = 0;
+  int first_peer_number = 0;
   std::function<std::unique_ptr<driver>(const driver_context&)> make = make_tested_driver;
 };
 
@@ -50,6 +51,8 @@ public:
   int number_of(worker_id id);
   int connect(const worker_address& to);
   void close(int peer);
+  /// Drops the record of a closed peer.
+  void forget(worker_id id);
   send_result try_send(int peer, bytes_view frame);
   record& operator[](int peer) { return records_[peer]; }
 
@@ -85,7 +88,7 @@ private:
   bool in_turn_ = false;
   std::map<worker_id, int> numbers_;
   std::map<int, record> records_;
-  int next_number_ = 0;
+  int next_number_;
   std::unique_ptr<memory_registrar> regions_;
   std::unique_ptr<driver> driver_;
 };

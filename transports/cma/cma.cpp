@@ -4,12 +4,13 @@
 #include <sys/prctl.h>
 #include <sys/uio.h>
 
-#include <deque>
+#include <boost/intrusive/list.hpp>
 #include <fstream>
 #include <unordered_map>
 
 #include "libcomm/os/fence.hpp"
 #include "libcomm/os/host.hpp"
+#include "libcomm/peer_map.hpp"
 #include "transports/cma/registrar.hpp"
 
 namespace comm::detail {
@@ -41,6 +42,31 @@ status failure_of(int number) {
 void admit_siblings() {
   int scope = 0;
   if (std::ifstream{"/proc/sys/kernel/yama/ptrace_scope"} >> scope && scope == 1) ::prctl(PR_SET_PTRACER, ::getppid());
+}
+
+/// A job leaves its lists when it is destroyed.
+using job_hook = boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+
+struct job {
+  remote_memory::transfer work;
+  process_address at;
+  bool writes;
+  std::size_t moved = 0;
+  job_hook in_queue;
+  job_hook in_process;
+};
+
+template <job_hook job::*Hook>
+using job_list = boost::intrusive::list<job, boost::intrusive::member_hook<job, job_hook, Hook>,
+                                        boost::intrusive::constant_time_size<false>>;
+
+struct process {
+  process_address at;
+  job_list<&job::in_process> jobs;
+};
+
+status peer_gone() {
+  return {errc::peer_lost, "it is gone"};
 }
 
 class cma_driver final : public driver, remote_memory {
@@ -75,40 +101,29 @@ public:
   remote_memory* as_remote_memory() noexcept override { return this; }
 
   std::size_t poll() override {
-    std::size_t pieces = 0;
-    for (std::size_t budget = bytes_per_poll; !queue_.empty() && budget != 0; ++pieces) {
+    std::size_t done = failed_.size();
+    for (auto& [id, reason] : std::exchange(failed_, {})) context_.events.on_transferred(id, std::move(reason));
+    for (std::size_t budget = bytes_per_poll; !queue_.empty() && budget != 0; ++done) {
       job& next = queue_.front();
       const std::size_t size = std::min(next.work.local.size(), bytes_per_poll);
       budget -= std::min(budget, std::max<std::size_t>(size, 16 << 10));
       const status outcome = move_piece(next, size);
       if (!outcome.ok() || next.work.local.empty()) {
         const auto id = next.work.id;
-        queue_.pop_front();
+        jobs_.erase(id);
         context_.events.on_transferred(id, outcome);
       } else if (next.moved >= quantum) {
         next.moved = 0;
-        queue_.push_back(next);
         queue_.pop_front();
+        queue_.push_back(next);
       }
     }
-    return pieces;
+    return done;
   }
 
-  bool arm() override { return queue_.empty(); }
+  bool arm() override { return queue_.empty() && failed_.empty(); }
 
 private:
-  struct job {
-    transfer work;
-    bool writes;
-    std::size_t moved = 0;
-    bool given_up = false;
-  };
-
-  struct process {
-    process_address at;
-    bool detached = false;
-  };
-
   static process_address process_of(const worker_address& peer) {
     return byte_reader{peer.find("cma")->data}.get<process_address>();
   }
@@ -117,7 +132,7 @@ private:
     const process_address at = process_of(address);
     if (at.cookie == 0 || !std::in_range<pid_t>(at.pid)) return {errc::refused, "its address is damaged"};
     if (at.pid_namespace != pid_namespace_) return {errc::refused, "it is in another PID namespace"};
-    processes_[peer] = {at};
+    processes_.try_emplace(peer).at = at;
     std::uint64_t cookie = 0;
     const int problem = peek(at, at.beacon, cookie);
     if (problem != 0 && problem != EFAULT) return failure_of(problem);
@@ -126,19 +141,39 @@ private:
   }
 
   void detach(int peer) override {
-    if (const auto found = processes_.find(peer); found != processes_.end()) found->second.detached = true;
+    process* gone = processes_.find(peer);
+    if (gone == nullptr) return;
+    while (!gone->jobs.empty()) fail(gone->jobs.front().work.id, peer_gone());
+    processes_.erase(peer);
   }
 
   std::unique_ptr<memory_registrar> make_registrar(int peer) override {
-    const auto found = processes_.find(peer);
-    return cma::make_registrar(found != processes_.end() ? std::optional{found->second.at} : std::nullopt);
+    const process* writer = processes_.find(peer);
+    return cma::make_registrar(writer != nullptr ? std::optional{writer->at} : std::nullopt);
   }
 
-  void get(const transfer& work) override { queue_.push_back({.work = work, .writes = false}); }
-  void put(const transfer& work) override { queue_.push_back({.work = work, .writes = true}); }
+  void get(const transfer& work) override { start({.work = work, .writes = false}); }
+  void put(const transfer& work) override { start({.work = work, .writes = true}); }
 
   void give_up(std::uint64_t id) override {
-    for (auto& each : queue_) each.given_up |= each.work.id == id;
+    if (jobs_.contains(id)) fail(id, {errc::cancelled, "it was given up"});
+  }
+
+  void start(const job& wanted) {
+    process* other = processes_.find(wanted.work.peer);
+    if (other == nullptr) return fail(wanted.work.id, peer_gone());
+    const auto [entry, is_new] = jobs_.try_emplace(wanted.work.id, wanted);
+    COMM_ASSERT(is_new);
+    job& added = entry->second;
+    added.at = other->at;
+    other->jobs.push_back(added);
+    queue_.push_back(added);
+  }
+
+  /// The next `poll` reports it.
+  void fail(std::uint64_t id, status reason) {
+    jobs_.erase(id);
+    failed_.emplace_back(id, std::move(reason));
   }
 
   static status check_guard(const process_address& at, const exposure& target) {
@@ -178,14 +213,11 @@ private:
   }
 
   status move_piece(job& next, std::size_t size) {
-    const process& other = processes_.at(next.work.peer);
-    if (other.detached) return {errc::peer_lost, "it is gone"};
-    if (next.given_up) return {errc::cancelled, "it was given up"};
     const auto place = std::bit_cast<exposure>(next.work.key);
     // A guard that is cleared or unreadable would pass for it.
     if (place.number == 0) return {errc::protocol_error, "the key to its memory is damaged"};
     status outcome =
-        next.writes ? write_piece(other.at, place, next.work, size) : read_piece(other.at, place, next.work, size);
+        next.writes ? write_piece(next.at, place, next.work, size) : read_piece(next.at, place, next.work, size);
     next.work.local = next.work.local.subspan(size);
     next.work.offset += size;
     next.moved += size;
@@ -195,8 +227,11 @@ private:
   driver_context context_;
   std::uint64_t pid_namespace_;
   beacon beacon_{};
-  std::unordered_map<int, process> processes_;
-  std::deque<job> queue_;
+  peer_map<process> processes_;
+  /// By transfer id.
+  std::unordered_map<std::uint64_t, job> jobs_;
+  job_list<&job::in_queue> queue_;
+  std::vector<std::pair<std::uint64_t, status>> failed_;
 };
 
 }  // namespace

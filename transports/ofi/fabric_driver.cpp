@@ -58,7 +58,7 @@ public:
 
   void connect(int peer, const worker_address& address) override { sessions_.connect(peer, address); }
   send_result try_send(int peer, bytes_view head, bytes_view body) override {
-    return sessions_.is_closed(peer) ? send_result::full : frames_.try_send(peer, head, body);
+    return sessions_.is_open(peer) ? frames_.try_send(peer, head, body) : send_result::full;
   }
   void close(int peer) override { sessions_.close(peer); }
 
@@ -110,9 +110,7 @@ private:
   [[nodiscard]] bool is_busy() const noexcept { return frames_.is_busy() || transfers_.is_busy(); }
 
   void start(const transfer& work, transfer_engine::direction way) {
-    if (sessions_.is_closed(work.peer)) return transfers_.reject(work, {errc::peer_lost, "the peer is gone"});
-    if (!sessions_.has_session(work.peer))
-      return transfers_.reject(work, {errc::refused, "ofi reaches the memory only of peers that it is the link to"});
+    if (!sessions_.is_open(work.peer)) return transfers_.reject(work, {errc::peer_lost, "the peer is gone"});
     transfers_.start(work, way);
   }
 

@@ -60,6 +60,7 @@ void frame_exchange::forget(int peer) {
   drop_unposted(out);
   tokens_ -= out.tokens;  // the provider may never complete what went to a dead peer
   streams_.erase(peer);
+  backlogged_.erase(peer);
 }
 
 send_result frame_exchange::try_send(int peer, bytes_view head, bytes_view body) {

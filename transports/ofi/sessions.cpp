@@ -55,30 +55,20 @@ status sessions::reach(const worker_address& peer) const {
   return dialect == dialect_ ? status{} : other_dialect(dialect, dialect_);
 }
 
-bool sessions::is_closed(int peer) const noexcept {
-  return static_cast<std::size_t>(peer) < closed_.size() && closed_[static_cast<std::size_t>(peer)];
-}
-
-void sessions::mark_closed(int peer) {
-  closed_.resize(std::max(closed_.size(), static_cast<std::size_t>(peer) + 1));
-  closed_[static_cast<std::size_t>(peer)] = true;
-}
-
 sessions::session& sessions::unsettle(int peer) {
   has_news_ = true;
   unsettled_.insert(peer);
-  return sessions_[peer];
+  return sessions_.try_emplace(peer);
 }
 
 void sessions::connect(int peer, const worker_address& address) {
-  if (is_closed(peer) || has_session(peer)) return;
+  if (has_session(peer)) return;
   unsettle(peer);
   control_->as_link()->connect(peer, unwrap(address).first);
 }
 
 void sessions::close(int peer) {
-  if (is_closed(peer)) return;
-  mark_closed(peer);
+  if (!is_open(peer)) return;
   session& with = unsettle(peer);
   with.closing = true;
   with.owed.insert(word::goodbye);
@@ -92,7 +82,10 @@ void sessions::close(int peer) {
 
 int sessions::admit(worker_id id) {
   const int peer = muted_ ? -1 : context_.events.admit(id);
-  if (peer >= 0 && !is_closed(peer)) unsettle(peer);
+  if (peer < 0) return peer;
+  // The old session keeps its number until its last frames have come.
+  if (const session* old = sessions_.find(peer); old != nullptr && !old->loss.ok()) return admit_later;
+  unsettle(peer);
   return peer;
 }
 
@@ -199,7 +192,7 @@ std::size_t sessions::poll(bool queue_was_empty) {
       if (has_session(peer)) lose(peer, blaming_descriptors(parts_.frames.stream_of(peer).failure));
   for (auto next = unsettled_.begin(); next != unsettled_.end();) {
     const int peer = *next++;
-    session& with = sessions_.at(peer);
+    session& with = *sessions_.find(peer);
     if (const status reason = settle(peer, with, queue_was_empty); !reason.ok()) {
       end(peer, reason);
       ++done;
@@ -212,8 +205,7 @@ std::size_t sessions::poll(bool queue_was_empty) {
 }
 
 void sessions::end(int peer, const status& reason) {
-  const bool reports = !sessions_.at(peer).closing && !muted_;
-  mark_closed(peer);
+  const bool reports = is_open(peer) && !muted_;
   control_->as_link()->close(peer);
   parts_.frames.forget(peer);
   parts_.transfers.forget(peer, reason);
@@ -225,7 +217,7 @@ void sessions::end(int peer, const status& reason) {
 bool sessions::arm() {
   if (has_news_ || parts_.frames.has_failed()) return false;
   for (const int peer : unsettled_) {
-    const session& with = sessions_.at(peer);
+    const session& with = *sessions_.find(peer);
     const time_point due = std::min(with.next_ping, with.last_call);
     if (due != time_point::max()) context_.host.poll_at(due);
   }

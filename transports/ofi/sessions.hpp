@@ -1,5 +1,6 @@
 #pragma once
 
+#include "libcomm/peer_map.hpp"
 #include "transports/ofi/frames.hpp"
 #include "transports/ofi/transfers.hpp"
 
@@ -25,8 +26,12 @@ public:
   [[nodiscard]] status reach(const worker_address& peer) const;
   void connect(int peer, const worker_address& address);
   void close(int peer);
-  [[nodiscard]] bool is_closed(int peer) const noexcept;
-  [[nodiscard]] bool has_session(int peer) const { return sessions_.contains(peer); }
+  /// Whether the peer has a session that this side has not closed.
+  [[nodiscard]] bool is_open(int peer) const noexcept {
+    const session* with = sessions_.find(peer);
+    return with != nullptr && !with->closing;
+  }
+  [[nodiscard]] bool has_session(int peer) const noexcept { return sessions_.find(peer) != nullptr; }
   [[nodiscard]] bool empty() const noexcept { return sessions_.empty(); }
 
   /// Call it after reading the completion queue, and say whether that was empty.
@@ -82,7 +87,6 @@ private:
   /// Gives the reason if the session is over.
   status settle(int peer, session& with, bool queue_was_empty);
   void end(int peer, const status& reason);
-  void mark_closed(int peer);
 
   driver_context context_;
   parts parts_;
@@ -90,10 +94,9 @@ private:
   std::string dialect_;
   std::set<int> control_fds_;
   std::unique_ptr<driver> control_;
-  std::map<int, session> sessions_;
+  peer_map<session> sessions_;
   /// Sessions that wait for something, or to which something has happened.
   std::set<int> unsettled_;
-  std::vector<bool> closed_;
   bool has_news_ = false;
   bool muted_ = false;
 };

@@ -42,8 +42,9 @@ void transfer_engine::open(int peer, destination to, remote_place guards) {
 }
 
 void transfer_engine::abandon(int peer, const status& reason) {
-  for (auto next = jobs_.begin(); next != jobs_.end();)
-    if (const auto which = next++; which->second.work.peer == peer) end(which, reason);
+  const auto found = targets_.find(peer);
+  if (found == targets_.end()) return;
+  for (const auto& jobs = found->second.jobs; !jobs.empty();) end(jobs_.find(*jobs.begin()), reason);
 }
 
 void transfer_engine::forget(int peer, const status& reason) {
@@ -55,13 +56,18 @@ void transfer_engine::forget(int peer, const status& reason) {
 void transfer_engine::start(const remote_memory::transfer& work, direction way) {
   if (key_of(work).guard >= exposures::capacity || key_of(work).cookie == 0)
     return reject(work, {errc::protocol_error, "the key to its memory is damaged"});
-  resume(jobs_.emplace(++last_job_, job{work, way}).first);
-  serve(targets_[work.peer]);
+  const auto added = jobs_.emplace(++last_job_, job{work, way}).first;
+  by_transfer_id_.emplace(work.id, added);
+  target& peer = targets_[work.peer];
+  peer.jobs.insert(added->first);
+  resume(added);
+  serve(peer);
 }
 
 void transfer_engine::give_up(std::uint64_t id) {
-  const auto which = std::find_if(jobs_.begin(), jobs_.end(), [&](auto& each) { return each.second.work.id == id; });
-  if (which == jobs_.end()) return;
+  const auto found = by_transfer_id_.find(id);
+  if (found == by_transfer_id_.end()) return;
+  const auto which = found->second;
   // A write that has been posted may still land, and its end is what a withdrawal waits for.
   if (const job& j = which->second; j.way == direction::get || j.now != stage::move || j.in_flight == 0)
     end(which, {errc::cancelled, "it was given up"});
@@ -190,7 +196,12 @@ void transfer_engine::resume(job_map::iterator which) {
 }
 
 void transfer_engine::end(job_map::iterator which, status outcome) {
-  ended_.emplace_back(which->second.work.id, std::move(outcome));
+  const remote_memory::transfer& work = which->second.work;
+  ended_.emplace_back(work.id, std::move(outcome));
+  by_transfer_id_.erase(work.id);
+  target& peer = targets_.at(work.peer);
+  peer.jobs.erase(which->first);
+  peer.ready.erase(which->first);
   jobs_.erase(which);
 }
 

@@ -57,6 +57,8 @@ private:
     time_point paused_until{};
     /// Jobs that may have something to post, the oldest first.
     std::set<std::uint64_t> ready;
+    /// All its unfinished jobs.
+    std::set<std::uint64_t> jobs;
   };
 
   using job_map = std::map<std::uint64_t, job>;
@@ -79,6 +81,7 @@ private:
   std::set<int> waiting_;
   /// By a number of the engine's own, which a late completion can never mistake for a newer job's.
   job_map jobs_;
+  std::unordered_map<std::uint64_t, job_map::iterator> by_transfer_id_;
   std::uint64_t last_job_ = 0;
   std::vector<std::pair<std::uint64_t, status>> ended_;
 };

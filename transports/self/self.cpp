@@ -43,9 +43,12 @@ private:
     return send_result::sent;
   }
 
-  void close(int /*peer*/) override {
+  void close(int peer) override {
+    if (peer != peer_) return;
     peer_ = -1;
-    filling_.clear();
+    filling_ = {};
+    delivering_ = {};
+    was_full_ = false;
   }
 
   driver_context context_;

@@ -44,6 +44,8 @@ struct connection {
   time_point retry_at{};
   /// Set when it is to be closed at the next poll.
   status failure;
+  /// Its position in the driver's list while it is `active`.
+  std::size_t active_index = 0;
 };
 
 }  // namespace comm::detail::shm

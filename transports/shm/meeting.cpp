@@ -54,8 +54,7 @@ meeting::meeting(const driver_context& context, owner& data_path, std::size_t ri
 meeting::~meeting() {
   context_.host.unwatch(listener_.get());
   for (const auto& [fd, owned] : strangers_) context_.host.unwatch(fd);
-  for (const auto& link : connections_)
-    if (link) remove(*link);
+  while (!connections_.empty()) remove(connections_.begin()->second);
 }
 
 void meeting::hold(connection& link, descriptor& place, descriptor fd) {
@@ -80,9 +79,7 @@ void meeting::fail(connection& link, status reason) {
 }
 
 connection& meeting::add(int peer, worker_id id, key_kind kind, const secret_key& key) {
-  if (static_cast<std::size_t>(peer) >= connections_.size()) connections_.resize(peer + 1);
-  connections_[peer] = std::make_unique<connection>(connection{.peer = peer, .id = id, .kind = kind, .key = key});
-  auto& link = *connections_[peer];
+  auto& link = connections_.try_emplace(peer, connection{.peer = peer, .id = id, .kind = kind, .key = key});
   try {
     link.out = ring_writer{ring_capacity_};
   } catch (const error& problem) {
@@ -93,7 +90,8 @@ connection& meeting::add(int peer, worker_id id, key_kind kind, const secret_key
 
 void meeting::remove(connection& link) {
   for (auto* fd : {&link.socket, &link.spare, &link.process}) drop(*fd);
-  connections_[link.peer].reset();
+  to_redial_.erase(link.peer);
+  connections_.erase(link.peer);
   if (!reserve_) reserve_ = reserve_descriptor();
 }
 
@@ -106,7 +104,10 @@ void meeting::try_dial(connection& link) {
   if (!link.failure.ok()) return;
   try {
     hold(link, link.socket, dial(link.id));
-    if (!link.socket) return retry_after(5ms);
+    if (!link.socket) {
+      to_redial_.insert(link.peer);
+      return retry_after(5ms);
+    }
     if (const int pid = own_user_pid(link.socket.get()).value_or(0); pid != 0)
       hold(link, link.process, open_pidfd(pid));
     greet(link, hello_role::call);
@@ -124,8 +125,8 @@ void meeting::retry() {
   if (context_.host.now() < retry_at_) return context_.host.poll_at(retry_at_);
   retry_at_ = time_point::max();
   context_.host.watch(listener_.get(), EPOLLIN);
-  for (const auto& link : connections_)
-    if (link && !link->socket) try_dial(*link);
+  for (const int peer : std::exchange(to_redial_, {}))
+    if (connection& link = *find(peer); !link.socket) try_dial(link);
 }
 
 void meeting::greet(connection& link, hello_role role) {

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <set>
 #include <unordered_map>
-#include <vector>
 
 #include "libcomm/driver.hpp"
+#include "libcomm/peer_map.hpp"
 #include "transports/shm/connection.hpp"
 
 namespace comm::detail::shm {
@@ -28,9 +29,7 @@ public:
   meeting& operator=(const meeting&) = delete;
   ~meeting();
 
-  [[nodiscard]] connection* find(int peer) const noexcept {
-    return static_cast<std::size_t>(peer) < connections_.size() ? connections_[peer].get() : nullptr;
-  }
+  [[nodiscard]] connection* find(int peer) noexcept { return connections_.find(peer); }
   void connect(int peer, const worker_address& address);
   void remove(connection& link);
 
@@ -62,7 +61,9 @@ private:
   descriptor listener_;
   descriptor own_process_;
   descriptor reserve_;
-  std::vector<std::unique_ptr<connection>> connections_;
+  peer_map<connection> connections_;
+  /// Peers whose listener had no room for us.
+  std::set<int> to_redial_;
   std::unordered_map<int, connection*> by_descriptor_;
   /// Accepted, but with no hello yet.
   std::unordered_map<int, descriptor> strangers_;

@@ -114,8 +114,17 @@ private:
 
   [[gnu::noinline]] void start_polling(connection& each) {
     each.active = true;
+    each.active_index = active_.size();
     active_.push_back(&each);
     if (each.in) each.in.stay_awake();
+  }
+
+  /// Moves the last connection into its place.
+  void stop_polling(connection& each) {
+    active_[each.active_index] = active_.back();
+    active_.back()->active_index = each.active_index;
+    active_.pop_back();
+    each.active = each.fenced = false;
   }
 
   void finish(connection& each) override {
@@ -130,7 +139,7 @@ private:
   }
 
   void remove(connection& each) {
-    std::erase(active_, &each);
+    if (each.active) stop_polling(each);
     meeting_.remove(each);
   }
 
@@ -229,11 +238,10 @@ private:
   [[gnu::cold]] void sweep() {
     polls_ = 0;
     if (active_.size() <= always_polled) return;
-    std::erase_if(active_, [](connection* each) {
-      if (std::exchange(each->used, false) || each->wanted != 0 || !can_sleep(*each)) return false;
-      each->active = each->fenced = false;
-      return true;
-    });
+    for (std::size_t i = active_.size(); i-- > 0;) {
+      connection& each = *active_[i];
+      if (!std::exchange(each.used, false) && each.wanted == 0 && can_sleep(each)) stop_polling(each);
+    }
   }
 
   driver_context context_;

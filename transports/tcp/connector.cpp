@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "libcomm/os/host.hpp"
+#include "transports/tcp/tcp.hpp"
 
 namespace comm::detail::tcp {
 namespace {
@@ -44,10 +45,41 @@ status connector::reach(const worker_address& address) const {
 }
 
 void connector::connect(int peer, const worker_address& address) {
-  const auto [entry, is_new] = pending_.try_emplace(peer);
-  if (!is_new) return;
-  entry->second.failure = prepare(entry->second, address);
-  due_ = {};
+  if (is_pending(peer)) return;
+  pending entry;
+  entry.failure = prepare(entry, address);
+  add(peer, std::move(entry));
+  update_due();
+}
+
+void connector::add(int peer, pending entry) {
+  by_worker_.emplace(entry.id, peer);
+  index(peer, pending_.emplace(peer, std::move(entry)).first->second);
+}
+
+void connector::cancel(int peer) {
+  const auto removed = pending_.extract(peer);
+  if (removed.empty()) return;
+  unindex(peer, removed.mapped());
+  by_worker_.erase({removed.mapped().id, peer});
+}
+
+void connector::index(int peer, pending& entry) {
+  if (entry.call) entry.indexed_descriptors = entry.call->sockets();
+  if (entry.parts.guard) entry.indexed_descriptors.push_back(entry.parts.guard.get());
+  for (const int fd : entry.indexed_descriptors) by_descriptor_[fd] = peer;
+  entry.indexed_due = entry.due();
+  by_due_.emplace(entry.indexed_due, peer);
+}
+
+void connector::unindex(int peer, pending& entry) {
+  for (const int fd : std::exchange(entry.indexed_descriptors, {})) by_descriptor_.erase(fd);
+  by_due_.erase({entry.indexed_due, peer});
+}
+
+int connector::pending_peer(worker_id id) const {
+  const auto found = by_worker_.lower_bound({id, 0});
+  return found != by_worker_.end() && found->first == id ? found->second : -1;
 }
 
 status connector::prepare(pending& entry, const worker_address& address) {
@@ -80,11 +112,8 @@ bool connector::watch_process(channel& parts, const process_name& process) {
 }
 
 void connector::on_ready(int fd) {
-  const auto found = std::ranges::find_if(pending_, [&](const auto& item) {
-    return item.second.parts.guard.get() == fd || (item.second.call && item.second.call->owns(fd));
-  });
-  if (found != pending_.end()) {
-    advance(found->first);
+  if (const auto found = by_descriptor_.find(fd); found != by_descriptor_.end()) {
+    advance(found->second);
   } else if (auto caller = listener_.on_ready(fd)) {
     if (caller->claimed.which == ordinal::first) {
       consider_first(std::move(*caller));
@@ -98,18 +127,26 @@ void connector::on_ready(int fd) {
 void connector::poll() {
   const time_point now = context_.host.now();
   listener_.on_time();
-  for (auto next = pending_.begin(); next != pending_.end();)
-    if (const auto& [peer, entry] = *next++; now >= entry.due()) advance(peer);
+  std::vector<int> overdue;
+  for (auto next = by_due_.begin(); next != by_due_.end() && next->first <= now; ++next)
+    overdue.push_back(next->second);
+  for (const int peer : overdue) advance(peer);
   update_due();
 }
 
 void connector::update_due() {
   due_ = listener_.due();
-  for (const auto& [peer, entry] : pending_) due_ = std::min(due_, entry.due());
+  if (!by_due_.empty()) due_ = std::min(due_, by_due_.begin()->first);
 }
 
 void connector::advance(int peer) {
   pending& entry = pending_.at(peer);
+  unindex(peer, entry);
+  step(peer, entry);
+  if (is_pending(peer)) index(peer, entry);
+}
+
+void connector::step(int peer, pending& entry) {
   if (!entry.failure.ok() || entry.parts.socket) return finish(peer, entry.failure);
   if (!entry.call) {
     if (const auto end = end_of(entry.parts.guard.get())) finish(peer, loss_from(*end));
@@ -134,7 +171,7 @@ void connector::advance(int peer) {
 
 void connector::finish(int peer, status outcome) {
   channel made = std::move(pending_.at(peer).parts);
-  pending_.erase(peer);
+  cancel(peer);
   if (!outcome.ok()) return owner_.on_failed(peer, std::move(outcome));
   if (made.guard) made.guard.wait_for(EPOLLIN);
   tune_for_frames(made.socket.get());
@@ -145,8 +182,7 @@ void connector::finish(int peer, status outcome) {
 void connector::consider_first(applicant caller) {
   const worker_id id = caller.claimed.id;
   // A verdict that has arrived for a call of this side's settles the matter.
-  const auto own = std::ranges::find(pending_, id, [](const auto& item) { return item.second.id; });
-  if (own != pending_.end() && own->second.call) advance(own->first);
+  if (const int own = pending_peer(id); own >= 0 && pending_.at(own).call) advance(own);
 
   pending fresh{.id = id};
   fresh.parts.same_host = caller.claimed.process.host == context_.self.host;
@@ -158,27 +194,25 @@ void connector::consider_first(applicant caller) {
                         (found->second.awaits_second() ||
                          (found->second.call && found->second.call->awaits_verdict() && context_.self.id < id));
   if (peer < 0 || is_taken || owner_.is_connected(peer)) {
-    caller.tell(peer < 0 ? answer::refused : answer::later);
+    caller.tell(peer < 0 && peer != admit_later ? answer::refused : answer::later);
     return;
   }
   if (!caller.obstacle.ok()) {
     caller.tell(answer::refused);
-    pending_.erase(peer);
+    cancel(peer);
     return owner_.on_failed(peer, caller.obstacle);
   }
   caller.tell(answer::accepted);  // if it has gone, the socket's end reports that
   if (!fresh.parts.same_host) end_on_silence(caller.socket.get(), context_.config.silence_timeout);
   (fresh.parts.same_host ? fresh.parts.socket : fresh.parts.guard) = std::move(caller.socket);
-  pending_.erase(peer);
-  pending_.emplace(peer, std::move(fresh));
+  cancel(peer);
+  add(peer, std::move(fresh));
   advance(peer);
 }
 
 void connector::consider_second(applicant caller) {
-  const auto found = std::ranges::find_if(pending_, [&](const auto& item) {
-    return item.second.id == caller.claimed.id && item.second.awaits_second() && !item.second.call;
-  });
-  if (found == pending_.end()) {
+  const auto found = pending_.find(pending_peer(caller.claimed.id));
+  if (found == pending_.end() || !found->second.awaits_second() || found->second.call) {
     caller.tell(answer::refused);
   } else if (!caller.obstacle.ok()) {
     caller.tell(answer::refused);

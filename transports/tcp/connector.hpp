@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <set>
+#include <unordered_map>
 
 #include "transports/tcp/dial.hpp"
 #include "transports/tcp/listener.hpp"
@@ -36,7 +38,9 @@ public:
 
   /// Does nothing if a channel with `peer` is being made already.
   void connect(int peer, const worker_address& address);
-  void cancel(int peer) { pending_.erase(peer); }
+  [[nodiscard]] bool is_pending(int peer) const { return pending_.contains(peer); }
+  /// Does nothing unless the peer is pending.
+  void cancel(int peer);
 
   void on_ready(int fd);
   /// When `poll` has something to do; `time_point::max()` for never.
@@ -51,6 +55,9 @@ private:
     std::optional<dial> call;
     channel parts;
     status failure;
+    /// Its keys in `by_descriptor_` and `by_due_`.
+    std::vector<int> indexed_descriptors;
+    time_point indexed_due{};
 
     [[nodiscard]] bool awaits_second() const noexcept { return !parts.same_host && parts.guard; }
     [[nodiscard]] time_point due() const noexcept;
@@ -59,7 +66,14 @@ private:
   status prepare(pending& entry, const worker_address& address);
   /// False if the process has ended.
   bool watch_process(channel& parts, const process_name& process);
+  void add(int peer, pending entry);
+  void index(int peer, pending& entry);
+  void unindex(int peer, pending& entry);
+  /// The number under which a worker is pending, or -1.
+  [[nodiscard]] int pending_peer(worker_id id) const;
+  /// Runs `step`, and keeps the indexes current.
   void advance(int peer);
+  void step(int peer, pending& entry);
   void finish(int peer, status outcome);
   void consider_first(applicant caller);
   void consider_second(applicant caller);
@@ -70,6 +84,10 @@ private:
   interfaces interfaces_;
   listener listener_;
   std::map<int, pending> pending_;
+  // Indexes of `pending_`, so that no event scans it.
+  std::set<std::pair<worker_id, int>> by_worker_;
+  std::unordered_map<int, int> by_descriptor_;
+  std::set<std::pair<time_point, int>> by_due_;
   time_point due_ = time_point::max();
 };
 

@@ -33,8 +33,10 @@ void dial::make_second() {
   start_next();
 }
 
-bool dial::owns(int fd) const {
-  return std::ranges::any_of(attempts_, [&](const attempt& a) { return a.socket.get() == fd; });
+std::vector<int> dial::sockets() const {
+  std::vector<int> all(attempts_.size());
+  std::ranges::transform(attempts_, all.begin(), [](const attempt& a) { return a.socket.get(); });
+  return all;
 }
 
 status dial::failure() const {

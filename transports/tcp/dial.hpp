@@ -25,7 +25,8 @@ public:
   /// After `advance` gave a connection: goes on to make the second one, to the same address.
   void make_second();
 
-  [[nodiscard]] bool owns(int fd) const;
+  /// Only `advance` and `make_second` change them.
+  [[nodiscard]] std::vector<int> sockets() const;
   [[nodiscard]] time_point due() const noexcept { return untried_.empty() ? time_point::max() : next_start_; }
   /// The other side may have accepted already.
   [[nodiscard]] bool awaits_verdict() const noexcept { return claim_.has_value(); }

@@ -3,9 +3,11 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
+#include <set>
 #include <thread>
 #include <unordered_map>
 
+#include "libcomm/peer_map.hpp"
 #include "libcomm/units.hpp"
 #include "transports/tcp/connection.hpp"
 
@@ -36,19 +38,18 @@ public:
   link* as_link() noexcept override { return this; }
 
   void connect(int peer, const worker_address& address) override {
-    if (const peer_state& state = state_of(peer); state.live == nullptr && !state.closed)
-      connector_.connect(peer, address);
+    if (!is_connected(peer)) connector_.connect(peer, address);
   }
 
   send_result try_send(int peer, bytes_view head, bytes_view body) override {
     COMM_ASSERT(head.size() + body.size() - 1 < max_frame);
-    peer_state& state = state_of(peer);
-    if (state.live == nullptr) {
-      state.owed_drained = true;
+    peer_state* state = peers_.find(peer);
+    if (state == nullptr || state->live == nullptr) {
+      if (connector_.is_pending(peer)) peers_.try_emplace(peer).owed_drained = true;
       return send_result::full;
     }
-    const send_result result = state.live->send(head, body, turn_);
-    if (result != send_result::sent && !std::exchange(state.owed_drained, true)) unflushed_.push_back(peer);
+    const send_result result = state->live->send(head, body, turn_);
+    if (result != send_result::sent && !std::exchange(state->owed_drained, true)) unflushed_.push_back(peer);
     mark_active(peer);
     return result;
   }
@@ -73,7 +74,7 @@ public:
         done += receive(*state.live);
       }
     }
-    for (std::size_t i = lost_.size(); i-- > 0;) done += receive(*state_of(lost_[i]).live);
+    for (auto next = lost_.begin(); next != lost_.end();) done += receive(*state_of(*next++).live);
     if (connector_.due() != time_point::max() && context_.host.now() >= connector_.due()) {
       connector_.poll();
       ++done;
@@ -106,25 +107,26 @@ private:
     std::uint64_t active_in_turn = 0;
     bool active = false;
     bool owed_drained = false;
-    bool closed = false;
   };
 
   peer_state& state_of(int peer) {
-    const auto index = static_cast<std::size_t>(peer);
-    if (index >= peers_.size()) peers_.resize(index + 1);
-    return peers_[index];
+    peer_state* state = peers_.find(peer);
+    COMM_ASSERT(state != nullptr);
+    return *state;
   }
 
-  [[nodiscard]] bool is_connected(int peer) const override {
-    const auto index = static_cast<std::size_t>(peer);
-    return index < peers_.size() && (peers_[index].live != nullptr || peers_[index].closed);
+  [[nodiscard]] connection* connection_of(int peer) const {
+    const peer_state* state = peers_.find(peer);
+    return state != nullptr ? state->live : nullptr;
   }
+
+  [[nodiscard]] bool is_connected(int peer) const override { return connection_of(peer) != nullptr; }
 
   void on_connected(int peer, channel made) override {
     const int fd = made.socket.get();
     connection& added = connections_.try_emplace(fd, context_, peer, std::move(made), pool_).first->second;
     if (added.parts().guard) guards_[added.parts().guard.get()] = &added;
-    state_of(peer).live = &added;
+    peers_.try_emplace(peer).live = &added;
     flush(added);
   }
 
@@ -135,7 +137,7 @@ private:
 
   std::size_t flush_gathered() {
     for (const int peer : unflushed_)
-      if (connection* live = state_of(peer).live; live != nullptr && !live->is_blocked()) flush(*live);
+      if (connection* live = connection_of(peer); live != nullptr && !live->is_blocked()) flush(*live);
     const std::size_t count = unflushed_.size();
     unflushed_.clear();
     return count;
@@ -156,7 +158,7 @@ private:
     const int fd = which.parts().guard.get();
     which.on_guard_ready();
     if (!which.parts().guard) guards_.erase(fd);
-    if (which.due() != time_point::max()) lost_.push_back(which.peer());
+    if (which.due() != time_point::max()) lost_.insert(which.peer());
     remove_if_ended(which);
   }
 
@@ -168,11 +170,13 @@ private:
     return true;
   }
 
-  /// Ends all reports about the peer, and gives its connection, if it has one.
+  /// Forgets the peer, and gives its connection, if it has one.
   connection* retire(int peer) {
-    mark_idle(peer);
-    std::erase(lost_, peer);
-    return std::exchange(state_of(peer), {.closed = true}).live;
+    connection* live = connection_of(peer);
+    std::erase(active_, peer);
+    lost_.erase(peer);
+    peers_.erase(peer);
+    return live;
   }
 
   void mark_active(int peer) {
@@ -209,11 +213,11 @@ private:
   /// By socket. Those that are closing are no peer's any more.
   std::unordered_map<int, connection> connections_;
   std::unordered_map<int, connection*> guards_;
-  std::vector<peer_state> peers_;
+  peer_map<peer_state> peers_;
   std::vector<int> active_;
   std::vector<int> unflushed_;
   /// Peers that are gone, and whose last frames are being read.
-  std::vector<int> lost_;
+  std::set<int> lost_;
   std::uint64_t turn_ = 1;
 };
 
