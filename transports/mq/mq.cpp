@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <mqueue.h>
 #include <sched.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/resource.h>
@@ -108,16 +107,12 @@ limits limits::read() {
 }
 
 named_queue::named_queue(std::string name, descriptor fd)
-    : name_{std::move(name)},
-      fd_{std::move(fd)},
-      changes_{checked_descriptor(::epoll_create1(EPOLL_CLOEXEC), "watch the message queue " + name_)} {
+    : name_{std::move(name)}, fd_{std::move(fd)}, changes_{"watch the message queue " + name_} {
   const mq_attr sizes = attributes_of(fd_);
   depth_ = static_cast<std::size_t>(sizes.mq_maxmsg);
   scratch_.resize(static_cast<std::size_t>(sizes.mq_msgsize));
-  // No event says "empty", but an edge comes with every message that is taken.
-  epoll_event event{EPOLLIN | EPOLLOUT | EPOLLET, {}};
-  if (::epoll_ctl(changes_.get(), EPOLL_CTL_ADD, fd_.get(), &event) != 0)
-    system_failure("watch the message queue " + name_).check();
+  // epoll has no event for an empty queue, but in edge-triggered mode it reports every message that is taken.
+  changes_.add(fd_.get(), EPOLLIN | EPOLLOUT | EPOLLET, {}, "watch the message queue " + name_).check();
 }
 
 named_queue named_queue::adopt_new(const std::string& name, descriptor fd, unsigned mode) {
@@ -199,11 +194,11 @@ std::size_t named_queue::count() const {
 
 void named_queue::forget_changes() noexcept {
   epoll_event event{};
-  ::epoll_wait(changes_.get(), &event, 1, 0);
+  changes_.wait({&event, 1}, epoll_set::wait_mode::poll);
 }
 
 void named_queue::close() noexcept {
-  changes_.reset();
+  changes_.close();
   fd_.reset();
 }
 

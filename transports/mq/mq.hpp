@@ -5,7 +5,7 @@
 #include <comm/buffer.hpp>
 #include <comm/detail/bytes.hpp>
 
-#include "libcomm/os/descriptor.hpp"
+#include "libcomm/os/epoll_set.hpp"
 
 namespace comm::detail::mq {
 
@@ -49,9 +49,9 @@ public:
   [[nodiscard]] std::size_t count() const;
 
   /// Turns readable when anybody adds or takes a message, and stays so until `forget_changes`.
-  [[nodiscard]] int changes() const noexcept { return changes_.get(); }
+  [[nodiscard]] int changes() const noexcept { return changes_.fd(); }
   void forget_changes() noexcept;
-  /// The name and the sizes stay.
+  /// `name`, `depth` and `message_size` stay valid.
   void close() noexcept;
 
 private:
@@ -60,7 +60,7 @@ private:
 
   std::string name_;
   descriptor fd_;
-  descriptor changes_;
+  epoll_set changes_;
   std::size_t depth_ = 0;
   bytes scratch_;
 };
