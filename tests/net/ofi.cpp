@@ -73,22 +73,25 @@ TEST_CASE("a sender that sleeps while its peer is not turned wakes by itself") {
 }
 
 TEST_CASE("a worker that calls again while its old session waits for frames gets a new number") {
-  node a;
-  node b;
-  const int old_a = b.number_of(a.self().id);
-  // Closing before the fabric has carried a frame ends the control link at once, while b's session lasts.
-  const int first = a.connect(b.address());
-  run_until({&a, &b}, [&] { return b.admissions != 0; });
-  for (int i = 0; i < 2; ++i) {
-    b.turn();
-    a.turn();
+  // The random ids and the provider decide how the steps interleave.
+  for (int round = 0; round < 10; ++round) {
+    node a;
+    node b;
+    const int old_a = b.number_of(a.self().id);
+    // Closing before the fabric has carried a frame ends the control link at once, while b's session lasts.
+    const int first = a.connect(b.address());
+    run_until({&a, &b}, [&] { return b.admissions != 0; });
+    for (int i = 0; i < 2; ++i) {
+      b.turn();
+      a.turn();
+    }
+    a.close(first);
+    send_numbered({&a, &b}, a.connect(b.address()), 2, 9);
+    REQUIRE(b[old_a].closed.has_value());
+    CHECK(b[old_a].closed.value_or(status{}).code() != errc::protocol_error);
+    const int new_a = b.number_of(a.self().id);
+    run_until({&a, &b}, [&] { return b[new_a].frames.size() == 2; });
   }
-  a.close(first);
-  send_numbered({&a, &b}, a.connect(b.address()), 2, 9);
-  REQUIRE(b[old_a].closed.has_value());
-  CHECK(b[old_a].closed.value_or(status{}).code() != errc::protocol_error);
-  const int new_a = b.number_of(a.self().id);
-  run_until({&a, &b}, [&] { return b[new_a].frames.size() == 2; });
 }
 
 TEST_CASE("many gets at once are served by a process that sleeps between them") {
