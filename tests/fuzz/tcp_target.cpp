@@ -43,7 +43,7 @@ public:
       case act::be_dialled: be_dialled(); break;
       case act::claim: claim(in.rest()); break;
       case act::greet: say(garbled(bytes_of(tcp::greeting{.id = other_id}), in.rest())); break;
-      case act::judge: judge(in.get<tcp::answer>()); break;
+      case act::judge: judge(in.get<tcp::auth_result>()); break;
       case act::write: say(in.rest()); break;
       default:
         if (!sockets_.empty()) sockets_.back().reset();
@@ -95,7 +95,7 @@ private:
     listener_ = tcp::listen_on(contact_.loopback.address);
     worker_address address = rank_.address();
     address.id = other_id;
-    address.parts.front().data = tcp::contact{contact_.process, tcp::local_end(listener_.get())}.encode();
+    address.parts.front().data = tcp::listen_addresses{contact_.process, tcp::local_end(listener_.get())}.encode();
     rank_.connect(address);
     turn();
     COMM_ASSERT(awaits(listener_, POLLIN, 10'000));
@@ -108,14 +108,14 @@ private:
 
   template <class Message>
   Message hear() {
-    tcp::inbox<Message> box;
+    tcp::message_reader<Message> box;
     if (!sockets_.empty()) box.read(sockets_.back().get());
     return box.message();
   }
 
   void claim(bytes_view flips) {
-    const bytes raw = garbled(bytes_of(tcp::claim{.id = other_id, .process = contact_.process}), flips);
-    auto claimed = byte_reader{raw}.get<tcp::claim>();
+    const bytes raw = garbled(bytes_of(tcp::auth_request{.id = other_id, .process = contact_.process}), flips);
+    auto claimed = byte_reader{raw}.get<tcp::auth_request>();
     claimed.process.pid = contact_.process.pid;  // the driver would watch any other process
     const auto key = rank_.self().key_to_accept(claimed.is_guest != 0 ? key_kind::guest : key_kind::job);
     const bool is_sound = claimed.signature == proof{};
@@ -125,17 +125,17 @@ private:
     say(bytes_of(claimed));
   }
 
-  void judge(tcp::answer given) {
-    tcp::verdict verdict{given};
-    verdict.signature = verdict.sign(rank_.self().job_key, hear<tcp::claim>());
-    has_signed_ |= given == tcp::answer::accepted;
-    say(bytes_of(verdict));
+  void judge(tcp::auth_result given) {
+    tcp::auth_reply reply{given};
+    reply.signature = reply.sign(rank_.self().job_key, hear<tcp::auth_request>());
+    has_signed_ |= given == tcp::auth_result::accepted;
+    say(bytes_of(reply));
   }
 
   /// Closed only after the driver, which may dial it again.
   descriptor listener_;
   test::node rank_;
-  tcp::contact contact_ = *tcp::contact::decode(rank_.tested().address());
+  tcp::listen_addresses contact_ = *tcp::listen_addresses::decode(rank_.tested().address());
   std::vector<descriptor> sockets_;
   bool has_signed_ = false;
 };
@@ -148,15 +148,15 @@ bool run(bytes_view input) {
 
 std::vector<bytes> seeds() {
   const bytes frame = block("a frame");
-  const bytes none(sizeof(tcp::claim));
-  tcp::claim remote{.start = {0, 0}, .process = {.host = 1}};
+  const bytes none(sizeof(tcp::auth_request));
+  tcp::auth_request remote{.start = {0, 0}, .process = {.host = 1}};
   const bytes first = packed(remote);
-  remote.which = tcp::ordinal::second;
+  remote.which = tcp::connection_role::second;
   return {script{act::call}.then(act::claim, none).then(act::write, frame, 0U).then(act::hang_up),
           script{act::call}.then(act::claim, first).then(act::call).then(act::claim, remote).then(act::write, frame),
           script{act::be_dialled}
               .then(act::greet, bytes(sizeof(tcp::greeting)))
-              .then(act::judge, tcp::answer::accepted)
+              .then(act::judge, tcp::auth_result::accepted)
               .then(act::write, frame),
           script{act::be_dialled}.then(act::call).then(act::claim, none).then(act::write, frame)};
 }

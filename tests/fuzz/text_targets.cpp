@@ -65,7 +65,7 @@ bool run_address(bytes_view input) {
     case form::worker: return decodes<worker_address>(in.rest());
     case form::invitation: return decodes<invitation>(text_of(in.rest()));
     case form::tcp_contact: {
-      const auto contact = tcp::contact::decode(in.rest());
+      const auto contact = tcp::listen_addresses::decode(in.rest());
       COMM_ASSERT(!contact || (std::ranges::equal(contact->encode(), in.rest()) && !contact->loopback.text().empty()));
       return contact.has_value();
     }
@@ -82,7 +82,7 @@ bool run_address(bytes_view input) {
 }
 
 std::vector<bytes> address_seeds() {
-  const bytes contact = tcp::contact{.places = {{}, {}}}.encode();
+  const bytes contact = tcp::listen_addresses{.places = {{}, {}}}.encode();
   const worker_address worker{1, 2, 4096, 8192, secret_key{}, {{"shm"}, {"tcp", duration{20}, contact}}};
   return {packed(form::worker, worker.encode()),
           packed(form::tcp_contact, contact),

@@ -5,7 +5,7 @@
 #define READ_FENCE     order[1] // transports/cma/cma.cpp: after if constexpr (loads_stay_in_order)
 #define ANNOUNCE_FENCE order[2] // transports/cma/cma.cpp: after writing.store(target.number
 #define LEAVE_STORE    order[3] // transports/cma/cma.cpp: writing.store(0
-#define RECLAIM_FENCE  order[4] // transports/cma/registrar.cpp: after peek(at, at.beacon, seen)
+#define RECLAIM_FENCE  order[4] // transports/cma/registrar.cpp: after peek(at, at.status_block, seen)
 
 #define PIECES 2
 

@@ -62,9 +62,9 @@ TEST_CASE("a registrar can be used after its driver is destroyed") {
 
 TEST_CASE("cma's reclaim sees a writer after detach, and after the driver is destroyed") {
   auto own = std::make_unique<node>(node_options{.make = make_cma_driver});
-  cma::beacon writer{.cookie = 7};
+  cma::status_block writer{.cookie = 7};
   auto process = byte_reader{own->tested().address()}.get<cma::process_address>();
-  process.beacon = cma::address_of(&writer);
+  process.status_block = cma::address_of(&writer);
   process.cookie = writer.cookie;
   worker_address address = own->address();
   std::ranges::copy(bytes_of(process), address.parts.front().data.begin());

@@ -28,8 +28,8 @@ settings comm::test::tested_settings() {
 
 namespace {
 
-tcp::contact contact_of(const node& owner) {
-  return tcp::contact::decode(owner.address().parts.front().data).value_or(tcp::contact{});
+tcp::listen_addresses contact_of(const node& owner) {
+  return tcp::listen_addresses::decode(owner.address().parts.front().data).value_or(tcp::listen_addresses{});
 }
 
 bool is_readable(const descriptor& socket) {
@@ -39,7 +39,7 @@ bool is_readable(const descriptor& socket) {
 
 template <class Message>
 Message hear(node& other, const descriptor& socket) {
-  tcp::inbox<Message> box;
+  tcp::message_reader<Message> box;
   run_until({&other}, [&] { return box.read(socket.get()) || box.complete(); });
   REQUIRE(box.complete());
   return box.message();
@@ -61,7 +61,7 @@ struct caller {
 struct mock_listener {
   explicit mock_listener(const node& model)
       : socket{tcp::listen_on(contact_of(model).loopback.address)}, address{model.address()} {
-    tcp::contact where = contact_of(model);
+    tcp::listen_addresses where = contact_of(model);
     where.loopback = tcp::local_end(socket.get());
     address.id += 2;
     address.parts.front().data = where.encode();
@@ -178,12 +178,12 @@ TEST_CASE("a proof is good for one greeting only, and an overlong frame closes i
   node mine;
   const caller first{mine};
   const caller second{mine};
-  tcp::claim claimed{.id = 77, .process = contact_of(mine).process};
+  tcp::auth_request claimed{.id = 77, .process = contact_of(mine).process};
   claimed.signature = claimed.sign(mine.self().job_key, first.greeted);
   second.say(bytes_of(claimed));
-  CHECK(hear<tcp::verdict>(mine, second.socket).given == tcp::answer::wrong_key);
+  CHECK(hear<tcp::auth_reply>(mine, second.socket).given == tcp::auth_result::wrong_key);
   first.say(bytes_of(claimed));
-  REQUIRE(hear<tcp::verdict>(mine, first.socket).given == tcp::answer::accepted);
+  REQUIRE(hear<tcp::auth_reply>(mine, first.socket).given == tcp::auth_result::accepted);
   const int peer = mine.number_of(77);
   first.say(bytes_of(static_cast<tcp::frame_length>(tcp::max_frame + 1)));
   require_end({&mine}, peer, errc::protocol_error, "the limit is");
@@ -206,7 +206,7 @@ TEST_CASE("a listener that is no member of the job is not believed") {
   }
   SUBCASE("it accepts without a proof") {
     tcp::send_whole(socket.get(), bytes_of(greeted));
-    tcp::send_whole(socket.get(), bytes_of(tcp::verdict{tcp::answer::accepted}));
+    tcp::send_whole(socket.get(), bytes_of(tcp::auth_reply{tcp::auth_result::accepted}));
     require_end({&mine}, peer, errc::refused, "another key");
   }
 }

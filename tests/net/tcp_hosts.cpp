@@ -24,8 +24,8 @@ node_options restricted_to(const std::string& interfaces) {
   return options;
 }
 
-tcp::contact contact_in(const worker_address& address) {
-  return tcp::contact::decode(address.parts.front().data).value_or(tcp::contact{});
+tcp::listen_addresses contact_in(const worker_address& address) {
+  return tcp::listen_addresses::decode(address.parts.front().data).value_or(tcp::listen_addresses{});
 }
 
 std::string offered_by(const node& owner) {
@@ -81,7 +81,7 @@ TEST_CASE("a bridge with the same address on both hosts is passed over") {
     worker_address theirs = far->meet(mine);
     greet({&mine}, theirs);
 
-    tcp::contact where = contact_in(theirs);
+    tcp::listen_addresses where = contact_in(theirs);
     std::erase_if(where.places, [](const tcp::ip_port& place) { return place.address.text() != "172.17.0.1"; });
     theirs.parts.front().data = where.encode();
     REQUIRE(mine.tested().reach(theirs).message() == "each of its addresses (172.17.0.1) is this host's too");
@@ -94,7 +94,7 @@ TEST_CASE("an address at which another worker answers is passed over") {
     node mine{networked()};
     const worker_address bystander = far->meet(mine);
     worker_address theirs = far->meet(mine);
-    tcp::contact where = contact_in(theirs);
+    tcp::listen_addresses where = contact_in(theirs);
     where.places.insert(where.places.begin(), contact_in(bystander).places.front());
     theirs.parts.front().data = where.encode();
     greet({&mine}, theirs);
@@ -124,7 +124,7 @@ TEST_CASE("COMM_INTERFACES limits both the addresses offered and those dialled")
     node mine{restricted_to("two")};
     worker_address theirs = far->meet(mine);
     greet({&mine}, theirs);
-    tcp::contact where = contact_in(theirs);
+    tcp::listen_addresses where = contact_in(theirs);
     std::erase_if(where.places, [](const tcp::ip_port& place) { return !place.address.is_v4(); });
     theirs.parts.front().data = where.encode();
     require_end({&mine}, mine.connect(theirs), errc::unreachable, "COMM_INTERFACES");

@@ -39,7 +39,7 @@ status failure_of(int number) {
 }
 
 /// Under Yama only ancestors may read us. Naming our parent admits its descendants, which the other ranks are.
-void admit_siblings() {
+void allow_sibling_access() {
   int scope = 0;
   if (std::ifstream{"/proc/sys/kernel/yama/ptrace_scope"} >> scope && scope == 1) ::prctl(PR_SET_PTRACER, ::getppid());
 }
@@ -72,11 +72,11 @@ status peer_gone() {
 class cma_driver final : public driver, remote_memory {
 public:
   explicit cma_driver(const driver_context& context) : context_{context}, pid_namespace_{pid_namespace_id()} {
-    beacon_.cookie = random_value<std::uint64_t>() | 1U;
-    admit_siblings();
+    status_block_.cookie = random_value<std::uint64_t>() | 1U;
+    allow_sibling_access();
   }
 
-  ~cma_driver() override { beacon_.cookie = 0; }
+  ~cma_driver() override { status_block_.cookie = 0; }
 
   [[nodiscard]] driver_traits describe() const override {
     return {.name = "cma",
@@ -88,7 +88,7 @@ public:
 
   [[nodiscard]] bytes address() const override {
     byte_writer out;
-    out.put(process_address{::getpid(), pid_namespace_, address_of(&beacon_), beacon_.cookie});
+    out.put(process_address{::getpid(), pid_namespace_, address_of(&status_block_), status_block_.cookie});
     return out.take();
   }
 
@@ -134,7 +134,7 @@ private:
     if (at.pid_namespace != pid_namespace_) return {errc::refused, "it is in another PID namespace"};
     processes_.try_emplace(peer).at = at;
     std::uint64_t cookie = 0;
-    const int problem = peek(at, at.beacon, cookie);
+    const int problem = peek(at, at.status_block, cookie);
     if (problem != 0 && problem != EFAULT) return failure_of(problem);
     if (cookie != at.cookie) return {errc::refused, "its pid names another process here"};
     return {};
@@ -194,12 +194,12 @@ private:
       return check_guard(at, source);
     }
     const int problem = moved < 0 ? errno : EFAULT;
-    if (auto verdict = check_guard(at, source); !verdict.ok()) return verdict;
+    if (auto guard_state = check_guard(at, source); !guard_state.ok()) return guard_state;
     return failure_of(problem);
   }
 
   status write_piece(const process_address& at, const exposure& target, const transfer& work, std::size_t size) {
-    beacon_.writing.store(target.number, std::memory_order_relaxed);
+    status_block_.writing.store(target.number, std::memory_order_relaxed);
     full_fence();  // [reclaim]
     status outcome = check_guard(at, target);
     if (outcome.ok()) {
@@ -208,13 +208,13 @@ private:
       const ssize_t moved = ::process_vm_writev(static_cast<pid_t>(at.pid), &here, 1, &there, 1, 0);
       if (moved != static_cast<ssize_t>(size)) outcome = failure_of(moved < 0 ? errno : EFAULT);
     }
-    beacon_.writing.store(0, std::memory_order_release);  // [left]
+    status_block_.writing.store(0, std::memory_order_release);  // [left]
     return outcome;
   }
 
   status move_piece(job& next, std::size_t size) {
     const auto place = std::bit_cast<exposure>(next.work.key);
-    // A guard that is cleared or unreadable would pass for it.
+    // A cleared or unreadable guard reads as 0, and would match this key.
     if (place.number == 0) return {errc::protocol_error, "the key to its memory is damaged"};
     status outcome =
         next.writes ? write_piece(next.at, place, next.work, size) : read_piece(next.at, place, next.work, size);
@@ -226,7 +226,7 @@ private:
 
   driver_context context_;
   std::uint64_t pid_namespace_;
-  beacon beacon_{};
+  status_block status_block_{};
   peer_map<process> processes_;
   /// By transfer id.
   std::unordered_map<std::uint64_t, job> jobs_;

@@ -21,8 +21,8 @@ namespace comm::detail::cma {
 
 using word = std::atomic<std::uint64_t>;
 
-/// What peers read to prove their access, and to reclaim memory.
-struct beacon {
+/// Peers read `cookie` to check that they can reach this process, and `writing` to reclaim their memory.
+struct status_block {
   word cookie;
   word writing;
 };
@@ -30,7 +30,7 @@ struct beacon {
 struct process_address {
   std::int64_t pid;
   std::uint64_t pid_namespace;
-  std::uint64_t beacon;
+  std::uint64_t status_block;
   std::uint64_t cookie;
 };
 

@@ -75,7 +75,7 @@ public:
     if (!writer_) return false;
     const process_address& at = *writer_;
     std::array<std::uint64_t, 2> seen{};
-    const int problem = peek(at, at.beacon, seen);
+    const int problem = peek(at, at.status_block, seen);
     full_fence();  // [left]
     if (problem == ESRCH) {
       // Only its main thread may have ended.

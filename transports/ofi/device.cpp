@@ -63,7 +63,7 @@ void keep_allowed_addresses(choices& all, const driver_context& context) {
   if (all.empty()) throw error{errc::unreachable, "libfabric offers no device with an address that may be used"};
 }
 
-/// Spreads a host's ranks over its NICs, but only over those on the best one's network, where all can meet.
+/// Spreads a host's ranks over its NICs, but only over those on the best one's network, so that all reach each other.
 const fi_info* pick(const choices& all, int local_rank) {
   choices nics;
   for (const auto* info : all)

@@ -51,7 +51,8 @@ std::optional<remote_key> exposures::expose(std::span<std::byte> memory, access 
   if (entries_.size() == capacity) return std::nullopt;
   entry added{++last_cookie_};
   const std::uint64_t rights = mode == access::writable ? FI_REMOTE_READ | FI_REMOTE_WRITE : FI_REMOTE_READ;
-  if (!memory.empty() && fabric_.enroll(memory, rights, lane::memory, added.registered) != 0) return std::nullopt;
+  if (!memory.empty() && fabric_.register_memory(memory, rights, lane::memory, added.registered) != 0)
+    return std::nullopt;
   if (free_guards_.empty()) free_guards_.push_back(entries_.size());
   const exposure_key key{added.registered.remote, free_guards_.back(), added.cookie};
   free_guards_.pop_back();

@@ -13,7 +13,7 @@ constexpr std::size_t queue_size = 4096;
 constexpr std::size_t longest_name = 256;
 
 void check(int result, std::string_view action) {
-  if (result != 0) blaming_descriptors(fabric_failure(action, result)).check();
+  if (result != 0) check_descriptor_limit(fabric_failure(action, result)).check();
 }
 
 /// Owns what `open` writes to its argument.
@@ -34,7 +34,7 @@ status fabric_failure(std::string_view action, std::int64_t number) {
   return {errc::system, text};
 }
 
-status blaming_descriptors(const status& failure) {
+status check_descriptor_limit(const status& failure) {
   std::array<descriptor, 8> probes;
   for (auto& each : probes)
     if (!(each = reserve_descriptor())) return system_failure("use the fabric");
@@ -107,8 +107,8 @@ destination fabric::add_peer(lane which, bytes_view peer_name) {
   return added;
 }
 
-int fabric::enroll(std::span<std::byte> memory, std::uint64_t access, lane which, registration& result) {
-  // Where the key is ours to choose it is random, since it is all that keeps strangers from the memory.
+int fabric::register_memory(std::span<std::byte> memory, std::uint64_t access, lane which, registration& result) {
+  // Where the key is ours to choose it is random, since nothing else protects the memory.
   const std::size_t key_bits = 8 * std::clamp<std::size_t>(info_->domain_attr->mr_key_size, 1, 8);
   fid_mr* region = nullptr;
   int outcome = -FI_ENOKEY;
@@ -135,7 +135,7 @@ block fabric::allocate(std::size_t size, std::uint64_t access, lane which) {
   const std::span memory{storage.get(), size};
   if (!needs(FI_MR_LOCAL) && (access & (FI_REMOTE_READ | FI_REMOTE_WRITE)) == 0) return {memory};
   registration made;
-  if (const int outcome = enroll(memory, access, which, made); outcome != 0) {
+  if (const int outcome = register_memory(memory, access, which, made); outcome != 0) {
     made = {};
     memory_.pop_back();
     check(outcome, "register memory with the fabric");

@@ -55,8 +55,9 @@ struct queue_entry {
 
 /// "cannot <action>: <libfabric's reason>"
 status fabric_failure(std::string_view action, std::int64_t number);
-/// A provider that lacks a descriptor reports some other error, or none. So this names the limit if it is near.
-status blaming_descriptors(const status& failure);
+/// A provider that lacks a descriptor reports some other error, or none. If few descriptors are left, this
+/// gives an error that names the limit, and otherwise `failure`.
+status check_descriptor_limit(const status& failure);
 
 class fabric {
 public:
@@ -66,7 +67,7 @@ public:
   ~fabric() { stop(); }
 
   [[nodiscard]] const fi_info& info() const noexcept { return *info_; }
-  /// Whoever posts on it makes the queue worth reading again.
+  /// The endpoint to post on. Disarms the queue, so that the next poll reads it.
   fid_ep* use(lane which) noexcept {
     armed_ = false;
     return endpoint(which);
@@ -78,7 +79,7 @@ public:
   /// Whether a registration keeps its pages, whatever the process does with their addresses.
   [[nodiscard]] bool pins_pages() const noexcept { return needs(FI_MR_ALLOCATED); }
   /// Gives 0 or a negative libfabric error.
-  int enroll(std::span<std::byte> memory, std::uint64_t access, lane which, registration& result);
+  int register_memory(std::span<std::byte> memory, std::uint64_t access, lane which, registration& result);
   /// Zeroed. Throws if it cannot be registered.
   block allocate(std::size_t size, std::uint64_t access, lane which);
 

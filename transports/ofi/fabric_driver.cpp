@@ -11,12 +11,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Reading the queue may cost system calls, so a quiet driver leaves the watch to the provider's descriptor.
+/// Reading the queue may cost system calls, so after this many idle polls the driver waits on the provider's
+/// descriptor.
 constexpr int polls_until_idle = 4096;
-constexpr duration shortest_nap = 50us;
-constexpr duration longest_nap_with_descriptor = 20ms;
-constexpr duration longest_nap_without = 1ms;
-/// How long a driver that ends waits for closed peers to confirm. They may share its thread, and never will.
+constexpr duration shortest_backoff = 50us;
+constexpr duration longest_backoff_with_descriptor = 20ms;
+constexpr duration longest_backoff_without = 1ms;
+/// How long a driver that ends waits for closed peers to confirm. A peer on the same thread cannot.
 constexpr duration confirmation_wait = 250ms;
 
 class fabric_driver final : public driver, link, remote_memory {
@@ -35,7 +36,7 @@ public:
   ~fabric_driver() override {
     sessions_.mute();
     exposures_->release_all();
-    see_frames_off();
+    flush_before_exit();
     if (fabric_.wait_fd() >= 0) context_.host.unwatch(fabric_.wait_fd());
     fabric_.stop();
   }
@@ -76,7 +77,7 @@ public:
     if (transfers_.is_busy() || transfers_.has_reports()) done += transfers_.advance();
     if (done != 0) {
       idle_polls_ = 0;
-      nap_ = shortest_nap;
+      backoff_ = shortest_backoff;
     } else if (!fabric_.is_armed() && ++idle_polls_ > polls_until_idle && !is_busy()) {
       fabric_.try_arm();
     }
@@ -96,10 +97,10 @@ public:
   bool arm() override {
     const bool has_descriptor = fabric_.wait_fd() >= 0;
     if (transfers_.has_reports() || !sessions_.arm() || (has_descriptor && !fabric_.try_arm())) return false;
-    // No provider promises to signal that it would now take what it has refused.
+    // Providers need not signal when an operation that gave FI_EAGAIN can be retried, so poll on a timer.
     if (is_busy() || (!has_descriptor && !sessions_.empty())) {
-      context_.host.poll_at(context_.host.now() + nap_);
-      nap_ = std::min(2 * nap_, has_descriptor ? longest_nap_with_descriptor : longest_nap_without);
+      context_.host.poll_at(context_.host.now() + backoff_);
+      backoff_ = std::min(2 * backoff_, has_descriptor ? longest_backoff_with_descriptor : longest_backoff_without);
     }
     // The next poll reads the queue, without waiting for the loop to look at the descriptor.
     if (!sessions_.empty()) fabric_.disarm();
@@ -131,7 +132,7 @@ private:
     return results.size() + posted + sessions_.poll(results.empty());
   }
 
-  void see_frames_off() {
+  void flush_before_exit() {
     const auto start = std::chrono::steady_clock::now();
     for (duration waited{}; waited < context_.config.shutdown_timeout;
          waited = std::chrono::steady_clock::now() - start) {
@@ -151,7 +152,7 @@ private:
   sessions sessions_;
   std::array<queue_entry, 16> completions_;
   int idle_polls_ = 0;
-  duration nap_ = shortest_nap;
+  duration backoff_ = shortest_backoff;
 };
 
 }  // namespace

@@ -48,7 +48,7 @@ frame_exchange::stream& frame_exchange::stream_of(int peer) {
   return entry->second;
 }
 
-void frame_exchange::open(int peer, destination to, const stream_pass& held) {
+void frame_exchange::open(int peer, destination to, const stream_credentials& held) {
   stream& out = stream_of(peer);
   out.to = std::move(to);
   out.held = held;

@@ -8,7 +8,7 @@
 namespace comm::detail::ofi {
 
 /// Given to a peer once it has proved its key. A fragment that does not start with one is dropped unread.
-struct stream_pass {
+struct stream_credentials {
   std::uint64_t secret = 0;
   std::int32_t peer = 0;
 };
@@ -18,8 +18,8 @@ struct stream_pass {
 class frame_exchange {
 public:
   struct stream {
-    stream_pass given;
-    stream_pass held;
+    stream_credentials given;
+    stream_credentials held;
     destination to;
     /// Accepted, but refused by the provider for now. They leave in order.
     std::deque<fragment*> unposted;
@@ -40,7 +40,7 @@ public:
   [[nodiscard]] std::size_t max_frame() const noexcept;
   /// Makes the peer's stream if it has none.
   stream& stream_of(int peer);
-  void open(int peer, destination to, const stream_pass& held);
+  void open(int peer, destination to, const stream_credentials& held);
   void forget(int peer);
 
   send_result try_send(int peer, bytes_view head, bytes_view body);

@@ -1,4 +1,4 @@
-// The way to the `ofi` driver. Loading libfabric is slow, so the driver itself is a plug-in.
+// Loads the `ofi` driver. Loading libfabric is slow, so the driver itself is a plug-in.
 #pragma once
 
 #include <memory>

@@ -41,7 +41,7 @@ public:
 
   /// Reports nothing from now on, and admits nobody.
   void mute();
-  /// Stands in for the loop, which no longer calls `on_ready` when the driver ends.
+  /// Polls the control link's descriptors. The loop no longer does that while the driver is destroyed.
   void await_control(std::chrono::milliseconds limit);
   /// Whether a living peer has frames that the provider has not sent.
   [[nodiscard]] bool has_unsent() const;
@@ -49,10 +49,10 @@ public:
   [[nodiscard]] bool has_unconfirmed() const;
 
 private:
-  enum class word : std::uint8_t { hello, ping, pong, goodbye };
+  enum class control_kind : std::uint8_t { hello, ping, pong, goodbye };
 
   struct session {
-    std::set<word> owed{word::hello};
+    std::set<control_kind> queued_control{control_kind::hello};
     bool greeted = false;
     bool closing = false;
     /// From its goodbye: how many frames it has sent.
@@ -60,9 +60,9 @@ private:
     /// While the fabric has not carried the first frame.
     time_point next_ping = time_point::max();
     int pongs = 0;
-    /// Why it ends, once no frame has come until `last_call`.
+    /// Why it ends, once no frame has come until `drain_deadline`.
     status loss;
-    time_point last_call = time_point::max();
+    time_point drain_deadline = time_point::max();
     std::uint32_t received_then = 0;
   };
 
@@ -74,30 +74,30 @@ private:
   int admit(worker_id id) override;
   void on_frame(int peer, bytes_view frame) override;
   void on_descriptor(int /*peer*/, bytes_view /*frame*/, descriptor /*fd*/) override {}
-  void on_drained(int peer) override { unsettle(peer); }
+  void on_drained(int peer) override { mark_pending(peer); }
   void on_closed(int peer, status reason) override;
   void on_transferred(std::uint64_t /*transfer*/, status /*outcome*/) override {}
 
-  session& unsettle(int peer);
+  session& mark_pending(int peer);
   void on_hello(int peer, session& with, byte_reader& in);
-  void lose(int peer, status reason);
-  [[nodiscard]] bytes compose(int peer, word what) const;
-  void say_what_is_owed(int peer, session& with);
+  void mark_lost(int peer, status reason);
+  [[nodiscard]] bytes compose(int peer, control_kind what) const;
+  void send_queued_control(int peer, session& with);
   void check_opening(int peer, session& with);
   /// Gives the reason if the session is over.
-  status settle(int peer, session& with, bool queue_was_empty);
+  status advance(int peer, session& with, bool queue_was_empty);
   void end(int peer, const status& reason);
 
   driver_context context_;
   parts parts_;
   /// The provider and its address format, which peers must share.
-  std::string dialect_;
+  std::string provider_;
   std::set<int> control_fds_;
   std::unique_ptr<driver> control_;
   peer_map<session> sessions_;
-  /// Sessions that wait for something, or to which something has happened.
-  std::set<int> unsettled_;
-  bool has_news_ = false;
+  /// Sessions that `poll` must advance: they have a deadline or an unhandled event.
+  std::set<int> pending_;
+  bool needs_poll_ = false;
   bool muted_ = false;
 };
 

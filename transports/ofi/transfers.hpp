@@ -10,7 +10,7 @@ namespace comm::detail::ofi {
 
 /// Gets and puts, by RMA. Each reads the owner's guard word first, and a get reads it again at the end.
 ///
-/// The data passes through registered fragments. libfabric cannot call back an RMA that has been posted, so this is
+/// The data passes through registered fragments. libfabric cannot cancel an RMA that has been posted, so this is
 /// what lets a transfer with a lost or stopped peer fail at once, with the caller's memory safe from late data.
 class transfer_engine {
 public:

@@ -29,7 +29,7 @@ struct connection {
   std::uint64_t descriptors_taken = 0;
   std::map<std::uint64_t, descriptor> descriptors_received;
 
-  /// `poll` looks at it. Otherwise its rings are marked as asleep, and the bell brings it back.
+  /// `poll` looks at it. Otherwise its rings are marked as asleep, and the doorbell reactivates it.
   bool active = false;
   /// It has had traffic since the last sweep.
   bool used = false;
@@ -40,7 +40,7 @@ struct connection {
   bool flowing = false;
   /// The size of a frame that found no room.
   std::size_t wanted = 0;
-  /// Set while it is the socket that has no room.
+  /// When to retry, if the socket is full rather than the ring.
   time_point retry_at{};
   /// Set when it is to be closed at the next poll.
   status failure;

@@ -87,7 +87,7 @@ socket_message receive_message(int socket) {
   control_space control;
   msghdr message{.msg_iov = &piece, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
   ssize_t size = ::recvmsg(socket, &message, MSG_CMSG_CLOEXEC | MSG_TRUNC);
-  // A peer that left with our messages unread gives this once, ahead of what it had sent.
+  // If the peer closed with our messages unread, this error comes once, before the messages that it sent.
   if (size < 0 && errno == ECONNRESET) size = ::recvmsg(socket, &message, MSG_CMSG_CLOEXEC | MSG_TRUNC);
   if (size < 0 && (errno == EAGAIN || errno == EINTR)) return result;
   result.state = size <= 0 ? socket_message::outcome::ended : socket_message::outcome::message;
@@ -101,7 +101,7 @@ socket_message receive_message(int socket) {
       result.descriptors.at(i).reset(fd);
     }
   }
-  // With both places filled it is the sender that has passed too many, and those are dropped.
+  // If both descriptors arrived, truncation means that the sender passed too many. The rest are dropped.
   if ((message.msg_flags & MSG_CTRUNC) != 0 && !result.descriptors[1])
     result.state = socket_message::outcome::out_of_descriptors;
   return result;

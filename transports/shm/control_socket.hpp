@@ -1,5 +1,5 @@
-// The Unix socket beside a pair of rings. It carries the greeting, descriptors and the bell, and its end tells of
-// the peer's.
+// The Unix socket beside a pair of rings. It carries the hello, descriptors and the doorbell. When it closes,
+// the peer is gone.
 #pragma once
 
 #include <array>
@@ -27,7 +27,7 @@ struct hello {
   [[nodiscard]] proof expected_signature(const secret_key& key) const;
 };
 
-/// Later messages are one number: 0 rings the bell, and n carries the nth descriptor.
+/// Later messages are one number: 0 rings the doorbell, and n carries the nth descriptor.
 struct socket_message {
   enum class outcome { nothing, message, ended, out_of_descriptors };
 

@@ -139,19 +139,19 @@ public:
     next.word.store(++slot_position_ << 32 | flags | size, std::memory_order_release);  // [filled]
   }
 
-  /// In a burst, takes the line of a slot just ahead. One further off goes back to the reader's prefetcher before use.
+  /// In a burst, prefetches a slot just ahead. The reader's prefetcher would take back a more distant one before use.
   void expect_more() noexcept {
     prefetch_for_writing(&slot_at(slot_position_ + 3));
     had_burst_ = true;
   }
 
-  /// The peer has spoken. Takes the lines of an answer like the last, so that they travel while it is being made.
+  /// Call after receiving. Prefetches the slots for a reply like the last one, while the reply is being made.
   void expect_answer() noexcept {
     const std::uint64_t slots = std::exchange(had_burst_, false) ? 16 : 1;
     for (std::uint64_t ahead = 0; ahead < slots; ++ahead) prefetch_for_writing(&slot_at(slot_position_ + ahead));
   }
 
-  /// While there is time, takes the lines that a frame like the last will need, so that writing it waits for none.
+  /// Call when idle. Prefetches the data lines for a frame like the last one, so that writing it has no cache miss.
   void warm_up() noexcept {
     if (last_size_ == 0) return;
     const std::size_t size = std::min(std::exchange(last_size_, 0), most_prefetched);
@@ -205,13 +205,13 @@ public:
     if (size <= next.frame.size()) return {{next.frame.data(), size}, has_descriptor};
     const auto [start, end] = place(size);
     data_position_ = end;
-    // All the misses at once, while the frame's head is still being looked at.
+    // Prefetch the frame, so that its cache misses overlap with parsing its head.
     for (std::size_t at = 0; at < std::min(size, most_prefetched); at += cache_line)
       __builtin_prefetch(data_at(start) + at);
     return {{data_at(start), size}, has_descriptor};
   }
 
-  /// Frees what has been read, once that is enough to be worth the cache line. True if the writer needs waking.
+  /// Frees what has been read, in batches that justify the cache miss. True if the writer needs waking.
   bool publish() noexcept {
     if (slot_position_ - slots_consumed_ < slot_count_ / 4 && data_position_ - data_consumed_ < capacity_ / 8)
       return false;

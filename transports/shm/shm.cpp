@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "libcomm/units.hpp"
-#include "transports/shm/meeting.hpp"
+#include "transports/shm/connector.hpp"
 
 namespace comm::detail {
 namespace {
@@ -13,16 +13,17 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t frames_per_poll = 64;
 constexpr std::size_t bytes_per_poll = std::size_t{256} << 10;
-/// Polling follows the active peers: beyond this many, those that were silent for a whole sweep are left to the bell.
+/// Polling follows the active peers: if there are more than this many, those that were silent for a whole sweep
+/// are no longer polled, and must ring the doorbell.
 constexpr std::size_t always_polled = 4;
 constexpr std::size_t polls_per_sweep = 1 << 14;
 /// A sleep counts as this many polls.
 constexpr std::size_t polls_per_sleep = polls_per_sweep / 8;
 
-class shm_driver final : public driver, link, descriptor_link, meeting::owner {
+class shm_driver final : public driver, link, descriptor_link, connector::owner {
 public:
   explicit shm_driver(const driver_context& context)
-      : context_{context}, capacity_{std::bit_ceil(context.config.ring_size)}, meeting_{context, *this, capacity_} {}
+      : context_{context}, capacity_{std::bit_ceil(context.config.ring_size)}, connector_{context, *this, capacity_} {}
 
   [[nodiscard]] driver_traits describe() const override {
     return {.name = "shm",
@@ -41,7 +42,7 @@ public:
 
   std::size_t poll() override {
     if (armed_) wake_up();
-    if (meeting_.must_retry()) meeting_.retry();
+    if (connector_.must_retry()) connector_.retry();
     if (++polls_ >= polls_per_sweep) sweep();
     std::size_t done = 0;
     // By index, because delivering and finishing change the list.
@@ -49,7 +50,7 @@ public:
     return done;
   }
 
-  void on_ready(int fd, std::uint32_t /*events*/) override { meeting_.on_ready(fd); }
+  void on_ready(int fd, std::uint32_t /*events*/) override { connector_.on_ready(fd); }
 
   bool arm() override {
     armed_ = true;
@@ -58,7 +59,7 @@ public:
   }
 
   bool fill_poll_hint(poll_hint& watcher) override {
-    return !meeting_.must_retry() && std::all_of(active_.begin(), active_.end(), [&](connection* each) {
+    return !connector_.must_retry() && std::all_of(active_.begin(), active_.end(), [&](connection* each) {
       if (!each->failure.ok() || each->holding || each->wanted != 0) return false;
       return !each->in || (watcher.watch(each->in.next_word()) && !each->in.has_frame());
     });
@@ -67,13 +68,14 @@ public:
 private:
   // link
 
-  void connect(int peer, const worker_address& address) override { meeting_.connect(peer, address); }
+  void connect(int peer, const worker_address& address) override { connector_.connect(peer, address); }
 
   [[gnu::flatten]] send_result try_send(int peer, bytes_view head, bytes_view body) override {
     connection* to = with_room(peer, head.size() + body.size());
     if (to == nullptr) return send_result::full;
     to->out.write(head, body);
-    // The fence waits for the frame's cache line. One for a burst is enough, and a lone frame gets its own.
+    // The fence stalls on the frame's cache line, so only the first frame after a poll pays it. Later ones share
+    // one fence at the next poll.
     if (to->fenced) {
       to->holding = true;
       to->out.expect_more();
@@ -102,10 +104,10 @@ private:
   }
 
   void close(int peer) override {
-    if (connection* old = meeting_.find(peer)) remove(*old);
+    if (connection* old = connector_.find(peer)) remove(*old);
   }
 
-  // meeting::owner
+  // connector::owner
 
   void activate(connection& each) override {
     each.used = true;
@@ -128,7 +130,7 @@ private:
   }
 
   void finish(connection& each) override {
-    meeting_.read_sockets(each);
+    connector_.read_sockets(each);
     if (each.in && each.failure.code() != errc::protocol_error)
       for (std::size_t left = each.in.slot_count(); left != 0 && receive(each, frames_per_poll) != 0; --left) continue;
     const int peer = each.peer;
@@ -140,11 +142,11 @@ private:
 
   void remove(connection& each) {
     if (each.active) stop_polling(each);
-    meeting_.remove(each);
+    connector_.remove(each);
   }
 
   connection* with_room(int peer, std::size_t size) {
-    connection* to = meeting_.find(peer);
+    connection* to = connector_.find(peer);
     if (to == nullptr || !to->failure.ok()) return nullptr;
     activate(*to);
     if (to->out.has_room(size)) return to;
@@ -152,29 +154,29 @@ private:
     return nullptr;
   }
 
-  [[gnu::noinline]] static void ring_bell(const connection& to) {
+  [[gnu::noinline]] static void ring_doorbell(const connection& to) {
     send_message(to.socket.get(), bytes_of(std::uint64_t{0}));
   }
 
   static void notify(connection& to) {
-    if (to.out.reader_needs_waking()) ring_bell(to);
+    if (to.out.reader_needs_waking()) ring_doorbell(to);
   }
 
-  [[gnu::cold]] std::size_t bury(connection& each) {
-    // What it published may lie behind a hello that we have not taken yet.
+  [[gnu::cold]] std::size_t reap(connection& each) {
+    // Its last frames may be in a ring whose hello has not been read yet.
     const int peer = each.peer;
-    if (!each.in) meeting_.accept_all();
-    if (connection* still = meeting_.find(peer)) finish(*still);
+    if (!each.in) connector_.accept_all();
+    if (connection* still = connector_.find(peer)) finish(*still);
     return 1;
   }
 
   std::size_t serve(connection& each) {
-    if (!each.failure.ok()) return bury(each);
+    if (!each.failure.ok()) return reap(each);
     if (std::exchange(each.fenced, false) && !each.holding) each.out.warm_up();
     const std::size_t drained = each.holding || each.wanted != 0 ? release_writer(each) : 0;
     const bool was_flowing = std::exchange(each.flowing, each.in && each.in.has_frame());
     if (!each.flowing) return drained;
-    // Looking behind a lone frame can cost a cache miss, which would delay it.
+    // Checking the slot after a single frame can cost a cache miss, which would delay that frame.
     const std::size_t frames = receive(each, was_flowing ? frames_per_poll : 1);
     if (!was_flowing) each.out.expect_answer();
     return drained + frames;
@@ -207,7 +209,7 @@ private:
           context_.events.on_descriptor(from.peer, frame, take_descriptor(from));
         else
           context_.events.on_frame(from.peer, frame);
-        if (from.in.publish()) ring_bell(from);
+        if (from.in.publish()) ring_doorbell(from);
       }
     } catch (const error& problem) {
       if (from.failure.ok()) from.failure = problem.status();
@@ -218,7 +220,7 @@ private:
   }
 
   [[gnu::cold]] descriptor take_descriptor(connection& from) {
-    meeting_.read_sockets(from);
+    connector_.read_sockets(from);
     auto entry = from.descriptors_received.extract(++from.descriptors_taken);
     if (entry.empty() || !entry.mapped()) throw error{errc::protocol_error, "it named a descriptor that it never sent"};
     return std::move(entry.mapped());
@@ -249,7 +251,7 @@ private:
   std::vector<connection*> active_;
   std::size_t polls_ = 0;
   bool armed_ = false;
-  meeting meeting_;
+  connector connector_;
 };
 
 }  // namespace

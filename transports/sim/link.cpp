@@ -23,7 +23,7 @@ public:
 
   std::size_t poll() override {
     std::size_t done = 0;
-    // Calls, whose time is zero, are all taken.
+    // Connection requests with an arrival time of zero are taken beyond the limit.
     const time_point now = network_.now();
     for (const std::size_t most = 1 + network_.random_.scaled(31);
          network_.next_arrival(at_) <= (done < most ? now : time_point{}); ++done)

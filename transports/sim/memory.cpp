@@ -1,4 +1,4 @@
-// The remote memory of the simulated network. It takes every liberty that `remote_memory` leaves a driver.
+// The remote memory of the simulated network. It behaves as badly as the contract of `remote_memory` allows.
 #include <deque>
 
 #include "transports/sim/sim.hpp"
@@ -115,7 +115,7 @@ private:
     const auto piece = local.first(std::min(local.size(), network_.shape_.piece));
     const auto found = owner.exposures.find(next.work.key[0]);
     if (found == owner.exposures.end() || (!found->second.open && !is_unstoppable)) {
-      // A reader learns of it only after copying.
+      // A reader notices the withdrawal only after copying, so its buffer holds garbage.
       if (!next.writes) std::ranges::fill(piece, std::byte{0xdd});
       return {errc::withdrawn, "the memory has been withdrawn"};
     }

@@ -20,7 +20,7 @@ public:
     word = (word ^ word >> 27) * 0x94d049bb133111eb;
     return word ^ word >> 31;
   }
-  /// Dice whose use does not shift these.
+  /// An independent generator: drawing from it does not change this one's sequence.
   rng fork() noexcept { return rng{next()}; }
 
   template <std::integral T>

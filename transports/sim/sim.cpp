@@ -12,7 +12,7 @@ time_point sim_network::next_arrival(int at) const {
 
 void sim_network::post(int from, int to, packet item) {
   const auto [last, is_first] = stations_[from].last_arrival.try_emplace(to);
-  // Within a host, a call is with its receiver before the caller can touch that one's memory.
+  // Within a host, a connection request arrives before its sender can access the receiver's memory.
   const bool is_instant = is_first && shape_.memory == sim_memory::by_cpu;
   if (!is_instant) last->second = std::max(last->second, now_ + random_.up_to(shape_.longest_delay));
   if (stations_[to].gone) {

@@ -97,7 +97,7 @@ private:
     std::multimap<time_point, packet> inbox;
     /// For each station that it has sent anything to.
     std::map<int, time_point> last_arrival;
-    /// Those that have called it, or that it has called.
+    /// Stations with which either side has opened a connection.
     std::set<int> contacts;
     std::map<std::uint64_t, exposure> exposures;
     std::uint64_t last_exposure = 0;
@@ -106,7 +106,7 @@ private:
 
   void post(int from, int to, packet item);
   void leave(int at);
-  /// The station's thread is in that copy, so nothing else that it does can be seen before.
+  /// Completes the station's `late_write`. Its thread is inside that copy, so this precedes its next action.
   void finish_write(int at);
 
   sim_options shape_;

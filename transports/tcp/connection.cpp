@@ -7,8 +7,8 @@
 namespace comm::detail::tcp {
 namespace {
 
-/// How long a lost peer's socket, which a forked child may hold open, gets to pass on more of what was sent.
-constexpr duration last_words = std::chrono::milliseconds{50};
+/// How long to wait for more data from a lost peer. Its socket may never close, as a forked child can hold it.
+constexpr duration drain_timeout = std::chrono::milliseconds{50};
 
 }  // namespace
 
@@ -54,28 +54,28 @@ std::size_t connection::receive() {
     end_ = reader_.end();
     // A failed write has used up the socket's error.
     if (end_.code() == errc::peer_lost && writer_.failure() != 0) end_ = loss_from(writer_.failure());
-    // The peer lingers until it hears this, which closing would not send while a forked child has the socket.
+    // The peer lingers until it gets our FIN. close would not send that while a forked child has the socket.
     ::shutdown(parts_.socket.get(), SHUT_WR);
-  } else if (last_call_ != time_point::max()) {
-    if (done != 0) last_call_ = context_.host.now() + last_words;
-    if (context_.host.now() >= last_call_) end_ = loss_;
+  } else if (drain_deadline_ != time_point::max()) {
+    if (done != 0) drain_deadline_ = context_.host.now() + drain_timeout;
+    if (context_.host.now() >= drain_deadline_) end_ = loss_;
   }
   return done;
 }
 
-void connection::on_guard_ready() {
-  if (!parts_.guard.is_readable()) return;
-  const std::optional<int> number = parts_.same_host ? 0 : end_of(parts_.guard.get());
+void connection::on_monitor_ready() {
+  if (!parts_.monitor.is_readable()) return;
+  const std::optional<int> number = parts_.same_host ? 0 : end_of(parts_.monitor.get());
   if (!number) return;
-  parts_.guard.reset();
+  parts_.monitor.reset();
   loss_ = loss_from(*number);
   if (closing_) {
     end_ = loss_;
   } else if (!parts_.same_host && ended_by_peer(*number)) {
-    // The rest of its frames and their end are on the way, unless its host goes too.
+    // Its remaining frames and its FIN will still arrive, unless its host fails too.
     end_on_silence(parts_.socket.get(), context_.config.silence_timeout);
   } else {
-    last_call_ = context_.host.now() + last_words;
+    drain_deadline_ = context_.host.now() + drain_timeout;
   }
 }
 
@@ -88,7 +88,7 @@ void connection::close() {
 }
 
 bool connection::push_undelivered() {
-  on_guard_ready();
+  on_monitor_ready();
   reader_.discard();
   flush();
   if (!reader_.end().ok() || !loss_.ok() || writer_.failure() != 0) return false;

@@ -5,7 +5,7 @@
 
 namespace comm::detail::tcp {
 
-/// The life of one channel: frames both ways, then the peer's loss or an orderly close.
+/// Carries frames both ways on one channel, until the peer is lost or either side closes.
 class connection {
 public:
   connection(const driver_context& context, int peer, channel parts, buffer_pool& pool);
@@ -20,17 +20,17 @@ public:
   [[nodiscard]] bool is_blocked() const noexcept { return writer_.is_blocked(); }
   /// Gives the number of things done.
   std::size_t receive();
-  void on_guard_ready();
+  void on_monitor_ready();
 
   /// Says goodbye. Closing a socket on which input arrives would reset it and lose what is unsent, so the
   /// connection lingers, dropping its input, until the peer has closed too.
   void close();
   [[nodiscard]] bool is_closing() const noexcept { return closing_; }
-  /// Does without the loop what lingering does. True while closing the socket could still lose frames.
+  /// One step of lingering, for when the loop no longer runs. True while closing the socket could still lose frames.
   bool push_undelivered();
 
   /// When `receive` must be called although no descriptor is ready; `time_point::max()` for never.
-  [[nodiscard]] time_point due() const noexcept { return last_call_; }
+  [[nodiscard]] time_point due() const noexcept { return drain_deadline_; }
   /// Not ok once nothing more will come.
   [[nodiscard]] const status& end() const noexcept { return end_; }
 
@@ -46,9 +46,9 @@ private:
   bool awaits_room_ = false;
   bool closing_ = false;
   bool shut_down_ = false;
-  /// Why the guard has fired. It becomes the end when input has paused until `last_call_`.
+  /// Why the monitor has fired. It becomes `end_` if no input comes before `drain_deadline_`.
   status loss_;
-  time_point last_call_ = time_point::max();
+  time_point drain_deadline_ = time_point::max();
   status end_;
 };
 

@@ -10,9 +10,9 @@
 namespace comm::detail::tcp {
 namespace {
 
-std::optional<contact> contact_in(const worker_address& address) {
+std::optional<listen_addresses> addresses_in(const worker_address& address) {
   const auto* part = address.find("tcp");
-  return part == nullptr ? std::nullopt : contact::decode(part->data);
+  return part == nullptr ? std::nullopt : listen_addresses::decode(part->data);
 }
 
 status damaged_address() {
@@ -33,7 +33,7 @@ connector::connector(const driver_context& context, owner& user)
       listener_{context, interfaces_} {}
 
 status connector::reach(const worker_address& address) const {
-  const auto theirs = contact_in(address);
+  const auto theirs = addresses_in(address);
   if (!theirs) return damaged_address();
   if (address.host == context_.self.host) return {};
   if (theirs->places.empty()) return {errc::unreachable, "it is on another host, and listens on loopback only"};
@@ -66,7 +66,7 @@ void connector::cancel(int peer) {
 
 void connector::index(int peer, pending& entry) {
   if (entry.call) entry.indexed_descriptors = entry.call->sockets();
-  if (entry.parts.guard) entry.indexed_descriptors.push_back(entry.parts.guard.get());
+  if (entry.parts.monitor) entry.indexed_descriptors.push_back(entry.parts.monitor.get());
   for (const int fd : entry.indexed_descriptors) by_descriptor_[fd] = peer;
   entry.indexed_due = entry.due();
   by_due_.emplace(entry.indexed_due, peer);
@@ -91,7 +91,7 @@ status connector::prepare(pending& entry, const worker_address& address) {
     entry.parts.socket = {context_.host, std::move(socket)};
     return {};
   }
-  const auto theirs = contact_in(address);
+  const auto theirs = addresses_in(address);
   if (!theirs) return damaged_address();
   const auto places = entry.parts.same_host ? std::vector{theirs->loopback} : interfaces_.candidates(theirs->places);
   if (places.empty()) return reach(address);
@@ -107,7 +107,7 @@ bool connector::watch_process(channel& parts, const process_name& process) {
   descriptor pidfd = open_pidfd(static_cast<int>(process.pid));
   if (!pidfd && errno == ESRCH) return false;
   if (!pidfd) context_.log.info(system_failure("watch a peer's process, only its socket").message());
-  parts.guard = {context_.host, std::move(pidfd)};
+  parts.monitor = {context_.host, std::move(pidfd)};
   return true;
 }
 
@@ -115,10 +115,10 @@ void connector::on_ready(int fd) {
   if (const auto found = by_descriptor_.find(fd); found != by_descriptor_.end()) {
     advance(found->second);
   } else if (auto caller = listener_.on_ready(fd)) {
-    if (caller->claimed.which == ordinal::first) {
-      consider_first(std::move(*caller));
+    if (caller->request.which == connection_role::first) {
+      accept_first(std::move(*caller));
     } else {
-      consider_second(std::move(*caller));
+      accept_second(std::move(*caller));
     }
   }
   update_due();
@@ -149,75 +149,76 @@ void connector::advance(int peer) {
 void connector::step(int peer, pending& entry) {
   if (!entry.failure.ok() || entry.parts.socket) return finish(peer, entry.failure);
   if (!entry.call) {
-    if (const auto end = end_of(entry.parts.guard.get())) finish(peer, loss_from(*end));
+    if (const auto end = end_of(entry.parts.monitor.get())) finish(peer, loss_from(*end));
     return;
   }
-  // Asked first: a process that accepted, sent frames and ended has left its verdict to be read.
-  const bool guard_fired = entry.parts.guard.is_readable();
-  watched accepted = entry.call->advance();
-  if (accepted && (entry.parts.same_host || entry.parts.guard)) {
+  // Check the monitor before the socket: a process may have accepted, sent frames and ended, leaving its reply unread.
+  const bool monitor_fired = entry.parts.monitor.is_readable();
+  watched_fd accepted = entry.call->advance();
+  if (accepted && (entry.parts.same_host || entry.parts.monitor)) {
     entry.parts.socket = std::move(accepted);
     return finish(peer, {});
   }
   if (accepted) {
-    entry.parts.guard = std::move(accepted);
+    entry.parts.monitor = std::move(accepted);
     entry.call->make_second();
   }
-  if (guard_fired && entry.parts.same_host) return finish(peer, loss_from(0));
+  if (monitor_fired && entry.parts.same_host) return finish(peer, loss_from(0));
   if (entry.call->has_failed()) return finish(peer, entry.call->failure());
-  // Between hosts that verdict may still be on its way. The dial ends by itself, and until then must not spin.
-  if (guard_fired) entry.parts.guard.ignore();
+  // Between hosts the reply may still be in flight. Stop watching the monitor, so that the loop does not spin until
+  // the dial ends.
+  if (monitor_fired) entry.parts.monitor.ignore();
 }
 
 void connector::finish(int peer, status outcome) {
   channel made = std::move(pending_.at(peer).parts);
   cancel(peer);
   if (!outcome.ok()) return owner_.on_failed(peer, std::move(outcome));
-  if (made.guard) made.guard.wait_for(EPOLLIN);
+  if (made.monitor) made.monitor.wait_for(EPOLLIN);
   tune_for_frames(made.socket.get());
   if (made.same_host) stop_pacing(made.socket.get());
   owner_.on_connected(peer, std::move(made));
 }
 
-void connector::consider_first(applicant caller) {
-  const worker_id id = caller.claimed.id;
-  // A verdict that has arrived for a call of this side's settles the matter.
+void connector::accept_first(authenticated_caller caller) {
+  const worker_id id = caller.request.id;
+  // If this side is dialling the same worker, read its reply first: it may have accepted already.
   if (const int own = pending_peer(id); own >= 0 && pending_.at(own).call) advance(own);
 
   pending fresh{.id = id};
-  fresh.parts.same_host = caller.claimed.process.host == context_.self.host;
-  if (!watch_process(fresh.parts, caller.claimed.process)) return;
+  fresh.parts.same_host = caller.request.process.host == context_.self.host;
+  if (!watch_process(fresh.parts, caller.request.process)) return;
   const int peer = context_.events.admit(id);
   const auto found = pending_.find(peer);
-  // When both sides have made their claim, the lower id's call stands.
-  const bool is_taken = found != pending_.end() &&
-                        (found->second.awaits_second() ||
-                         (found->second.call && found->second.call->awaits_verdict() && context_.self.id < id));
+  // If both sides have sent a request, the lower id's connection wins.
+  const bool is_taken =
+      found != pending_.end() && (found->second.awaits_second() ||
+                                  (found->second.call && found->second.call->awaits_reply() && context_.self.id < id));
   if (peer < 0 || is_taken || owner_.is_connected(peer)) {
-    caller.tell(peer < 0 && peer != admit_later ? answer::refused : answer::later);
+    caller.send_reply(peer < 0 && peer != admit_later ? auth_result::refused : auth_result::later);
     return;
   }
-  if (!caller.obstacle.ok()) {
-    caller.tell(answer::refused);
+  if (!caller.accept_failure.ok()) {
+    caller.send_reply(auth_result::refused);
     cancel(peer);
-    return owner_.on_failed(peer, caller.obstacle);
+    return owner_.on_failed(peer, caller.accept_failure);
   }
-  caller.tell(answer::accepted);  // if it has gone, the socket's end reports that
+  caller.send_reply(auth_result::accepted);  // if it has gone, the socket's end reports that
   if (!fresh.parts.same_host) end_on_silence(caller.socket.get(), context_.config.silence_timeout);
-  (fresh.parts.same_host ? fresh.parts.socket : fresh.parts.guard) = std::move(caller.socket);
+  (fresh.parts.same_host ? fresh.parts.socket : fresh.parts.monitor) = std::move(caller.socket);
   cancel(peer);
   add(peer, std::move(fresh));
   advance(peer);
 }
 
-void connector::consider_second(applicant caller) {
-  const auto found = pending_.find(pending_peer(caller.claimed.id));
+void connector::accept_second(authenticated_caller caller) {
+  const auto found = pending_.find(pending_peer(caller.request.id));
   if (found == pending_.end() || !found->second.awaits_second() || found->second.call) {
-    caller.tell(answer::refused);
-  } else if (!caller.obstacle.ok()) {
-    caller.tell(answer::refused);
-    finish(found->first, caller.obstacle);
-  } else if (caller.tell(answer::accepted)) {
+    caller.send_reply(auth_result::refused);
+  } else if (!caller.accept_failure.ok()) {
+    caller.send_reply(auth_result::refused);
+    finish(found->first, caller.accept_failure);
+  } else if (caller.send_reply(auth_result::accepted)) {
     found->second.parts.socket = std::move(caller.socket);
     finish(found->first, {});
   }

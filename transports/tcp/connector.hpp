@@ -9,11 +9,11 @@
 
 namespace comm::detail::tcp {
 
-/// A proved connection with a peer.
+/// An authenticated connection with a peer.
 struct channel {
-  watched socket;
+  watched_fd socket;
   /// Turns readable when the peer is gone: a silent connection between hosts, and within one a pidfd, if any.
-  watched guard;
+  watched_fd monitor;
   bool same_host = false;
 };
 
@@ -33,7 +33,7 @@ public:
 
   connector(const driver_context& context, owner& user);
 
-  [[nodiscard]] const contact& where() const noexcept { return listener_.where(); }
+  [[nodiscard]] const listen_addresses& where() const noexcept { return listener_.where(); }
   [[nodiscard]] status reach(const worker_address& address) const;
 
   /// Does nothing if a channel with `peer` is being made already.
@@ -48,7 +48,7 @@ public:
   void poll();
 
 private:
-  /// A channel in the making.
+  /// A channel whose handshake is under way.
   struct pending {
     worker_id id = 0;
     /// Empty if the peer called, or if `failure` or `parts.socket` says already how it ends.
@@ -59,7 +59,7 @@ private:
     std::vector<int> indexed_descriptors;
     time_point indexed_due{};
 
-    [[nodiscard]] bool awaits_second() const noexcept { return !parts.same_host && parts.guard; }
+    [[nodiscard]] bool awaits_second() const noexcept { return !parts.same_host && parts.monitor; }
     [[nodiscard]] time_point due() const noexcept;
   };
 
@@ -75,8 +75,8 @@ private:
   void advance(int peer);
   void step(int peer, pending& entry);
   void finish(int peer, status outcome);
-  void consider_first(applicant caller);
-  void consider_second(applicant caller);
+  void accept_first(authenticated_caller caller);
+  void accept_second(authenticated_caller caller);
   void update_due();
 
   driver_context context_;

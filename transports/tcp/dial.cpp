@@ -19,16 +19,16 @@ dial::dial(const driver_context& context, const process_name& self, const callee
            const std::vector<ip_port>& places)
     : context_{context}, self_{self}, whom_{whom}, untried_{places.begin(), places.end()} {}
 
-watched dial::advance() {
-  if (!claim_) hear_greetings();
-  if (claim_)
-    if (watched accepted = hear_verdict(*claim_)) return accepted;
+watched_fd dial::advance() {
+  if (!request_) read_greetings();
+  if (request_)
+    if (watched_fd accepted = read_reply(*request_)) return accepted;
   while (context_.host.now() >= due()) start_next();
   return {};
 }
 
 void dial::make_second() {
-  which_ = ordinal::second;
+  which_ = connection_role::second;
   untried_ = {reached_};
   start_next();
 }
@@ -55,24 +55,24 @@ void dial::start_next() {
   attempts_.push_back(std::move(next));
 }
 
-void dial::hear_greetings() {
+void dial::read_greetings() {
   for (auto& each : attempts_)
-    if (hear_greeting(each)) return send_claim(std::move(each));
+    if (read_greeting(each)) return send_request(std::move(each));
   std::erase_if(attempts_, [](const attempt& a) { return !a.socket; });
 }
 
-bool dial::hear_greeting(attempt& from) {
+bool dial::read_greeting(attempt& from) {
   const auto end = from.greeted.read(from.socket.get());
   const greeting& greeted = from.greeted.message();
   const errc absent = whom_.same_host ? errc::peer_lost : errc::unreachable;
   if (greeted.start.magic != preamble{}.magic) {
-    note(from.place, {absent, "another program answered"});
+    record_failure(from.place, {absent, "another program answered"});
   } else if (greeted.start.version != wire_version) {
-    note(from.place, wire_mismatch(greeted.start.version));
+    record_failure(from.place, wire_mismatch(greeted.start.version));
   } else if (end) {
     on_ended(from, *end);
   } else if (from.greeted.complete() && greeted.id != whom_.id) {
-    note(from.place, {absent, "another worker answered"});
+    record_failure(from.place, {absent, "another worker answered"});
   } else {
     return from.greeted.complete();
   }
@@ -80,16 +80,16 @@ bool dial::hear_greeting(attempt& from) {
   return false;
 }
 
-void dial::send_claim(attempt chosen) {
-  claim claimed{.id = context_.self.id,
-                .process = self_,
-                .is_guest = whom_.kind == key_kind::guest ? 1U : 0U,
-                .which = which_,
-                .challenge = random_value<nonce>()};
-  claimed.signature = claimed.sign(whom_.key, chosen.greeted.message());
-  send_whole(chosen.socket.get(), bytes_of(claimed));  // reading the verdict shows a failure
-  claim_ = claimed;
-  verdict_ = {};
+void dial::send_request(attempt chosen) {
+  auth_request request{.id = context_.self.id,
+                       .process = self_,
+                       .is_guest = whom_.kind == key_kind::guest ? 1U : 0U,
+                       .which = which_,
+                       .challenge = random_value<nonce>()};
+  request.signature = request.sign(whom_.key, chosen.greeted.message());
+  send_whole(chosen.socket.get(), bytes_of(request));  // a failure shows when the reply is read
+  request_ = request;
+  reply_ = {};
   reached_ = chosen.place;
   code_ = errc::unreachable;
   causes_.clear();
@@ -98,40 +98,40 @@ void dial::send_claim(attempt chosen) {
   attempts_.push_back(std::move(chosen));
 }
 
-watched dial::hear_verdict(const claim& claimed) {
-  const auto end = verdict_.read(attempts_.front().socket.get());
-  if (!end && !verdict_.complete()) return {};
-  const verdict& heard = verdict_.message();
-  const bool proved = same_proof(heard.signature, heard.sign(whom_.key, claimed));
+watched_fd dial::read_reply(const auth_request& request) {
+  const auto end = reply_.read(attempts_.front().socket.get());
+  if (!end && !reply_.complete()) return {};
+  const auth_reply& heard = reply_.message();
+  const bool proved = same_proof(heard.signature, heard.sign(whom_.key, request));
   attempt last = std::move(attempts_.front());
   attempts_.clear();
-  claim_.reset();
+  request_.reset();
   if (end) {
     on_ended(last, *end);
   } else if (!proved) {
-    note(last.place, {errc::refused, "it has another key"});
-  } else if (heard.given == answer::accepted) {
+    record_failure(last.place, {errc::refused, "it has another key"});
+  } else if (heard.given == auth_result::accepted) {
     return std::move(last.socket);
-  } else if (heard.given == answer::later) {
+  } else if (heard.given == auth_result::later) {
     retry(last.place);
   } else {
-    note(last.place, {errc::refused, "it refused the connection"});
+    record_failure(last.place, {errc::refused, "it refused the connection"});
   }
   return {};
 }
 
 void dial::on_ended(const attempt& which, int number) {
   if (ended_by_peer(number) || (number == ETIMEDOUT && whom_.same_host)) {
-    // A listener that tired of waiting for this process, or whose backlog is full, is still there.
-    if (context_.host.now() - which.since < least_patience) ++hang_ups_;
+    // The listener may be alive: it timed out the handshake, or its backlog is full.
+    if (context_.host.now() - which.since < min_handshake_timeout) ++hang_ups_;
     if (hang_ups_ <= most_hang_ups) return retry(which.place);
-    note(which.place, {errc::unreachable, "it keeps hanging up"});
+    record_failure(which.place, {errc::unreachable, "it keeps hanging up"});
   } else if (number == ECONNREFUSED) {
-    note(which.place, {errc::peer_lost, "nothing listens there, so its process has ended"});
+    record_failure(which.place, {errc::peer_lost, "nothing listens there, so its process has ended"});
   } else if (status failure = system_failure("open a socket", number); failure.code() == errc::exhausted) {
-    note(which.place, failure);
+    record_failure(which.place, failure);
   } else {
-    note(which.place, {errc::unreachable, std::generic_category().message(number)});
+    record_failure(which.place, {errc::unreachable, std::generic_category().message(number)});
   }
 }
 
@@ -141,9 +141,9 @@ void dial::retry(const ip_port& place) {
   back_off_ = std::min(2 * back_off_, longest_back_off);
 }
 
-void dial::note(const ip_port& place, const status& cause) {
+void dial::record_failure(const ip_port& place, const status& cause) {
   causes_.push_back(place.text() + " (" + cause.message() + ")");
-  // The code is that of the cause which says the most.
+  // Report the code of the most specific cause.
   if (code_ == errc::unreachable || (code_ == errc::peer_lost && cause.code() != errc::unreachable))
     code_ = cause.code();
   next_start_ = {};

@@ -7,8 +7,8 @@
 
 namespace comm::detail::tcp {
 
-/// Makes one proved connection to a worker. It tries the addresses in overlapping attempts, and waits without limit
-/// for a worker whose kernel has answered.
+/// Makes one authenticated connection to a worker. It tries the addresses in overlapping attempts, and waits without
+/// limit for a worker whose kernel has answered.
 class dial {
 public:
   struct callee {
@@ -21,7 +21,7 @@ public:
   dial(const driver_context& context, const process_name& self, const callee& whom, const std::vector<ip_port>& places);
 
   /// Does whatever can be done now. Gives the connection once it has been accepted.
-  watched advance();
+  watched_fd advance();
   /// After `advance` gave a connection: goes on to make the second one, to the same address.
   void make_second();
 
@@ -29,7 +29,7 @@ public:
   [[nodiscard]] std::vector<int> sockets() const;
   [[nodiscard]] time_point due() const noexcept { return untried_.empty() ? time_point::max() : next_start_; }
   /// The other side may have accepted already.
-  [[nodiscard]] bool awaits_verdict() const noexcept { return claim_.has_value(); }
+  [[nodiscard]] bool awaits_reply() const noexcept { return request_.has_value(); }
   [[nodiscard]] bool has_failed() const noexcept { return attempts_.empty() && untried_.empty(); }
   [[nodiscard]] status failure() const;
 
@@ -37,30 +37,30 @@ private:
   struct attempt {
     ip_port place;
     time_point since;
-    watched socket;
-    inbox<greeting> greeted;
+    watched_fd socket;
+    message_reader<greeting> greeted;
   };
 
   void start_next();
-  void hear_greetings();
+  void read_greetings();
   /// Whether the right worker has greeted. Closes the socket of an attempt that has failed.
-  bool hear_greeting(attempt& from);
-  void send_claim(attempt chosen);
-  watched hear_verdict(const claim& claimed);
+  bool read_greeting(attempt& from);
+  void send_request(attempt chosen);
+  watched_fd read_reply(const auth_request& request);
   void on_ended(const attempt& which, int number);
   void retry(const ip_port& place);
-  void note(const ip_port& place, const status& cause);
+  void record_failure(const ip_port& place, const status& cause);
 
   driver_context context_;
   process_name self_;
   callee whom_;
-  ordinal which_ = ordinal::first;
+  connection_role which_ = connection_role::first;
   std::deque<ip_port> untried_;
   time_point next_start_{};
-  /// Only one remains once a claim has been sent.
+  /// Only one remains once a request has been sent.
   std::vector<attempt> attempts_;
-  std::optional<claim> claim_;
-  inbox<verdict> verdict_;
+  std::optional<auth_request> request_;
+  message_reader<auth_reply> reply_;
   ip_port reached_;
   duration back_off_ = std::chrono::milliseconds{1};
   int hang_ups_ = 0;

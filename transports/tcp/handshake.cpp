@@ -8,15 +8,15 @@ process_name process_name::of(const identity& self) {
   return {self.host, pid_namespace_id(), ::getpid()};
 }
 
-proof claim::sign(const secret_key& key, const greeting& greeted) const {
+proof auth_request::sign(const secret_key& key, const greeting& greeted) const {
   return prove(key, "tcp claim", {bytes_of(greeted), bytes_of(*this).first(sizeof *this - sizeof signature)});
 }
 
-proof verdict::sign(const secret_key& key, const claim& claimed) const {
-  return prove(key, "tcp verdict", {bytes_of(claimed), bytes_of(given)});
+proof auth_reply::sign(const secret_key& key, const auth_request& request) const {
+  return prove(key, "tcp verdict", {bytes_of(request), bytes_of(given)});
 }
 
-bytes contact::encode() const {
+bytes listen_addresses::encode() const {
   byte_writer out;
   out.put(process);
   out.put(loopback);
@@ -24,9 +24,9 @@ bytes contact::encode() const {
   return out.take();
 }
 
-std::optional<contact> contact::decode(bytes_view data) {
+std::optional<listen_addresses> listen_addresses::decode(bytes_view data) {
   byte_reader in{data};
-  contact result{in.get<process_name>(), in.get<ip_port>()};
+  listen_addresses result{in.get<process_name>(), in.get<ip_port>()};
   while (!in.rest().empty()) result.places.push_back(in.get<ip_port>());
   if (!in.ok()) return std::nullopt;
   return result;

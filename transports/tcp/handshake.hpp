@@ -1,10 +1,10 @@
-// How two workers meet:
+// The handshake between two workers:
 //
-//   listener: greeting   who answered, and a challenge
-//   dialler:  claim      who calls, a challenge, and its proof
-//   listener: verdict    the answer, and its proof
+//   listener: greeting       its id and a challenge
+//   dialler:  auth_request   its id, a challenge and its proof
+//   listener: auth_reply     the result and its proof
 //
-// A dialler says nothing to the wrong listener, and a listener shows no proof to a stranger.
+// A dialler sends nothing to the wrong listener, and a listener sends its proof only to a caller that has the key.
 #pragma once
 
 #include "transports/tcp/socket.hpp"
@@ -41,37 +41,37 @@ struct greeting {
 };
 
 /// Within a host the first connection carries the frames. Between hosts it stays silent, and a second one does.
-enum class ordinal : std::uint32_t { first, second };
+enum class connection_role : std::uint32_t { first, second };
 
-struct claim {
+struct auth_request {
   preamble start;
   worker_id id = 0;
   process_name process;
   std::uint32_t is_guest = 0;
-  ordinal which = ordinal::first;
+  connection_role which = connection_role::first;
   nonce challenge{};
   proof signature{};
 
   [[nodiscard]] proof sign(const secret_key& key, const greeting& greeted) const;
 };
 
-enum class answer : std::uint8_t {
+enum class auth_result : std::uint8_t {
   accepted,
   refused,
   later,      ///< another connection between the two is being made, or has yet to end
   wrong_key,  ///< the only answer without a proof
 };
 
-struct verdict {
-  answer given = answer::wrong_key;
+struct auth_reply {
+  auth_result given = auth_result::wrong_key;
   proof signature{};
 
-  [[nodiscard]] proof sign(const secret_key& key, const claim& claimed) const;
+  [[nodiscard]] proof sign(const secret_key& key, const auth_request& request) const;
 };
 
 /// Collects one message, and reads nothing beyond it.
 template <plain Message>
-class inbox {
+class message_reader {
   static_assert(std::has_unique_object_representations_v<Message>, "padding would leak memory to the wire");
 
 public:
@@ -95,18 +95,18 @@ private:
   std::size_t size_ = 0;
 };
 
-/// A listener drops no caller for its silence sooner than this.
-inline constexpr duration least_patience = std::chrono::seconds{1};
+/// A listener waits at least this long for a caller's request.
+inline constexpr duration min_handshake_timeout = std::chrono::seconds{1};
 
 /// The driver's part of a worker's address.
-struct contact {
+struct listen_addresses {
   process_name process;
   ip_port loopback;
   /// For other hosts.
   std::vector<ip_port> places;
 
   [[nodiscard]] bytes encode() const;
-  static std::optional<contact> decode(bytes_view data);
+  static std::optional<listen_addresses> decode(bytes_view data);
 };
 
 }  // namespace comm::detail::tcp

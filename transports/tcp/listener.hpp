@@ -8,16 +8,16 @@
 
 namespace comm::detail::tcp {
 
-/// A caller that has proved its key and waits for the verdict.
-struct applicant {
-  watched socket;
-  claim claimed;
+/// A caller that has proved its key and waits for the reply.
+struct authenticated_caller {
+  watched_fd socket;
+  auth_request request;
   secret_key key;
-  /// Set if there is no descriptor to keep it with.
-  status obstacle;
+  /// Set if it was accepted with the reserve descriptor, so the connection cannot be kept.
+  status accept_failure;
 
   /// False if the caller has gone.
-  bool tell(answer given) const;
+  bool send_reply(auth_result given) const;
 };
 
 /// Accepts connections, and lets through only those that prove a key.
@@ -25,20 +25,20 @@ class listener {
 public:
   listener(const driver_context& context, const interfaces& local);
 
-  [[nodiscard]] const contact& where() const noexcept { return where_; }
+  [[nodiscard]] const listen_addresses& where() const noexcept { return where_; }
   /// Ignores a descriptor that is not its own.
-  std::optional<applicant> on_ready(int fd);
+  std::optional<authenticated_caller> on_ready(int fd);
   /// When `on_time` has something to do; `time_point::max()` for never.
   [[nodiscard]] time_point due() const noexcept;
   void on_time();
 
 private:
   struct caller {
-    watched socket;
+    watched_fd socket;
     time_point since;
     greeting greeted;
-    inbox<claim> claimed;
-    status obstacle;
+    message_reader<auth_request> request;
+    status accept_failure;
   };
 
   std::optional<ip_port> open(const ip_address& address);
@@ -46,13 +46,13 @@ private:
   /// Gives up the reserve if there has been no other descriptor for too long.
   bool free_reserve();
   void make_room();
-  std::optional<applicant> hear(std::list<caller>::iterator from);
+  std::optional<authenticated_caller> read_request(std::list<caller>::iterator from);
 
   driver_context context_;
-  duration patience_;
-  contact where_;
-  std::vector<watched> sockets_;
-  /// Not yet proved; the oldest first.
+  duration handshake_timeout_;
+  listen_addresses where_;
+  std::vector<watched_fd> sockets_;
+  /// Not yet authenticated; the oldest first.
   std::list<caller> callers_;
   time_point paused_until_ = time_point::max();
   descriptor reserve_;

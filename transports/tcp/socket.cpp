@@ -82,11 +82,11 @@ std::string ip_port::text() const {
   return (address.is_v4() ? address.text() : "[" + address.text() + "]") + ":" + std::to_string(port);
 }
 
-watched::watched(driver_host& host, descriptor fd) : host_{&host}, fd_{std::move(fd)} {
+watched_fd::watched_fd(driver_host& host, descriptor fd) : host_{&host}, fd_{std::move(fd)} {
   if (fd_) wait_for(EPOLLIN);
 }
 
-watched& watched::operator=(watched&& other) noexcept {
+watched_fd& watched_fd::operator=(watched_fd&& other) noexcept {
   if (this != &other) {
     reset();
     host_ = other.host_;
@@ -96,21 +96,21 @@ watched& watched::operator=(watched&& other) noexcept {
   return *this;
 }
 
-bool watched::is_readable() const noexcept {
+bool watched_fd::is_readable() const noexcept {
   pollfd entry{get(), POLLIN, 0};
   return fd_ && ::poll(&entry, 1, 0) > 0;
 }
 
-void watched::wait_for(std::uint32_t events) {
+void watched_fd::wait_for(std::uint32_t events) {
   host_->watch(get(), events);
   is_watched_ = true;
 }
 
-void watched::ignore() noexcept {
+void watched_fd::ignore() noexcept {
   if (fd_ && std::exchange(is_watched_, false)) host_->unwatch(get());
 }
 
-void watched::reset() noexcept {
+void watched_fd::reset() noexcept {
   ignore();
   fd_.reset();
 }

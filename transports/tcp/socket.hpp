@@ -33,13 +33,13 @@ struct ip_port {
 };
 
 /// A descriptor that the loop watches for input for as long as this owns it.
-class watched {
+class watched_fd {
 public:
-  watched() = default;
-  watched(driver_host& host, descriptor fd);
-  watched(watched&&) noexcept = default;
-  watched& operator=(watched&& other) noexcept;
-  ~watched() { reset(); }
+  watched_fd() = default;
+  watched_fd(driver_host& host, descriptor fd);
+  watched_fd(watched_fd&&) noexcept = default;
+  watched_fd& operator=(watched_fd&& other) noexcept;
+  ~watched_fd() { reset(); }
 
   [[nodiscard]] int get() const noexcept { return fd_.get(); }
   explicit operator bool() const noexcept { return static_cast<bool>(fd_); }

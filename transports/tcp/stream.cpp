@@ -61,7 +61,7 @@ send_result frame_writer::write(bytes_view head, bytes_view body) {
   std::array<iovec, pieces.size()> list{};
   for (std::size_t i = 0; i < list.size(); ++i) list[i] = {const_cast<std::byte*>(pieces[i].data()), pieces[i].size()};
   const msghdr message{.msg_iov = list.data(), .msg_iovlen = list.size()};
-  std::size_t taken = settle(::sendmsg(socket_, &message, MSG_NOSIGNAL), lead + padding + body.size());
+  std::size_t taken = account_for(::sendmsg(socket_, &message, MSG_NOSIGNAL), lead + padding + body.size());
   if (taken == 0) return send_result::full;
   if (!blocked_) return send_result::sent;
   for (const auto piece : std::span{pieces}.subspan(1)) {
@@ -73,10 +73,10 @@ send_result frame_writer::write(bytes_view head, bytes_view body) {
 }
 
 void frame_writer::flush() {
-  settle(is_empty() ? 0 : ::send(socket_, kept_.at(kept_.begin), kept_.size(), MSG_NOSIGNAL), kept_.size());
+  account_for(is_empty() ? 0 : ::send(socket_, kept_.at(kept_.begin), kept_.size(), MSG_NOSIGNAL), kept_.size());
 }
 
-std::size_t frame_writer::settle(ssize_t result, std::size_t offered) {
+std::size_t frame_writer::account_for(ssize_t result, std::size_t offered) {
   if (result < 0 && !would_block(errno) && failure_ == 0) failure_ = errno;
   const auto taken = static_cast<std::size_t>(std::max<ssize_t>(result, 0));
   const std::size_t of_kept = std::min(taken, kept_.size());

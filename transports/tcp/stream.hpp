@@ -14,7 +14,7 @@ inline constexpr std::size_t max_frame = (std::size_t{1} << 20) + 256;
 using frame_length = std::uint32_t;
 inline constexpr std::size_t cache_line = 64;
 
-/// Lends buffers to the streams that have bytes in hand, so that an idle one holds none.
+/// Lends buffers to the streams that have pending bytes, so that an idle one holds none.
 class buffer_pool {
 public:
   /// Frames start only within this part of a buffer, so that each can be completed where it is.
@@ -57,7 +57,7 @@ public:
 private:
   void keep(bytes_view data);
   /// Accounts for a system call's result, and gives the bytes that it took beyond those kept.
-  std::size_t settle(ssize_t result, std::size_t offered);
+  std::size_t account_for(ssize_t result, std::size_t offered);
 
   int socket_;
   buffer_pool& pool_;

@@ -22,7 +22,7 @@ constexpr std::uint64_t turns_until_idle = 4096;
 class tcp_driver final : public driver, link, connector::owner {
 public:
   explicit tcp_driver(const driver_context& context) : context_{context}, connector_{context, *this} {}
-  ~tcp_driver() override { see_frames_off(); }
+  ~tcp_driver() override { flush_before_exit(); }
 
   [[nodiscard]] driver_traits describe() const override {
     std::vector<std::string> places{connector_.where().loopback.text()};
@@ -83,8 +83,8 @@ public:
   }
 
   void on_ready(int fd, std::uint32_t events) override {
-    const auto guarded = guards_.find(fd);
-    if (guarded != guards_.end()) return on_guard_ready(*guarded->second);
+    const auto monitored = monitors_.find(fd);
+    if (monitored != monitors_.end()) return on_monitor_ready(*monitored->second);
     const auto found = connections_.find(fd);
     if (found == connections_.end()) return connector_.on_ready(fd);
     if ((events & EPOLLOUT) != 0) flush(found->second);
@@ -125,7 +125,7 @@ private:
   void on_connected(int peer, channel made) override {
     const int fd = made.socket.get();
     connection& added = connections_.try_emplace(fd, context_, peer, std::move(made), pool_).first->second;
-    if (added.parts().guard) guards_[added.parts().guard.get()] = &added;
+    if (added.parts().monitor) monitors_[added.parts().monitor.get()] = &added;
     peers_.try_emplace(peer).live = &added;
     flush(added);
   }
@@ -154,10 +154,10 @@ private:
     return done + (remove_if_ended(from) ? 1 : 0);
   }
 
-  void on_guard_ready(connection& which) {
-    const int fd = which.parts().guard.get();
-    which.on_guard_ready();
-    if (!which.parts().guard) guards_.erase(fd);
+  void on_monitor_ready(connection& which) {
+    const int fd = which.parts().monitor.get();
+    which.on_monitor_ready();
+    if (!which.parts().monitor) monitors_.erase(fd);
     if (which.due() != time_point::max()) lost_.insert(which.peer());
     remove_if_ended(which);
   }
@@ -165,7 +165,7 @@ private:
   bool remove_if_ended(connection& which) {
     if (which.end().ok()) return false;
     if (!which.is_closing()) on_failed(which.peer(), which.end());
-    guards_.erase(which.parts().guard.get());
+    monitors_.erase(which.parts().monitor.get());
     connections_.erase(which.parts().socket.get());
     return true;
   }
@@ -193,8 +193,8 @@ private:
     std::erase(active_, peer);
   }
 
-  /// Once the sockets are closed, any input from a peer would destroy the frames that its kernel lacks.
-  void see_frames_off() {
+  /// Waits until the peers' kernels have all frames. Input on a closed socket resets it, which discards unsent data.
+  void flush_before_exit() {
     const auto start = std::chrono::steady_clock::now();
     while (true) {
       for (auto item = connections_.begin(); item != connections_.end();)
@@ -210,9 +210,9 @@ private:
   driver_context context_;
   buffer_pool pool_;
   connector connector_;
-  /// By socket. Those that are closing are no peer's any more.
+  /// By socket. A connection that is closing has no entry in `peers_`.
   std::unordered_map<int, connection> connections_;
-  std::unordered_map<int, connection*> guards_;
+  std::unordered_map<int, connection*> monitors_;
   peer_map<peer_state> peers_;
   std::vector<int> active_;
   std::vector<int> unflushed_;

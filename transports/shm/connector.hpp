@@ -9,13 +9,13 @@
 
 namespace comm::detail::shm {
 
-/// Makes and ends connections, and reads their sockets. Each side hands over the ring that it writes, so it can
-/// write at once, before the other has even accepted.
-class meeting {
+/// Makes and ends connections, and reads their sockets. In the handshake each side passes the ring that it writes, so
+/// it can write before the other side has accepted.
+class connector {
 public:
-  /// What the data path does for it.
+  /// The driver's data path, which the connector calls back.
   struct owner {
-    /// The connection has news, or has failed.
+    /// Asks for the connection to be polled, because it has input or has failed.
     virtual void activate(connection& link) = 0;
     /// Delivers the last frames, reports the end, and calls `remove`.
     virtual void finish(connection& link) = 0;
@@ -24,10 +24,10 @@ public:
     ~owner() = default;
   };
 
-  meeting(const driver_context& context, owner& data_path, std::size_t ring_capacity);
-  meeting(const meeting&) = delete;
-  meeting& operator=(const meeting&) = delete;
-  ~meeting();
+  connector(const driver_context& context, owner& data_path, std::size_t ring_capacity);
+  connector(const connector&) = delete;
+  connector& operator=(const connector&) = delete;
+  ~connector();
 
   [[nodiscard]] connection* find(int peer) noexcept { return connections_.find(peer); }
   void connect(int peer, const worker_address& address);
@@ -35,7 +35,7 @@ public:
 
   void on_ready(int fd);
   void read_sockets(connection& link);
-  /// Takes every hello that has been sent to us.
+  /// Accepts all waiting connections, and reads the hellos that have arrived.
   void accept_all();
   [[nodiscard]] bool must_retry() const noexcept { return retry_at_ != time_point::max(); }
   void retry();
@@ -46,13 +46,13 @@ private:
   connection& add(int peer, worker_id id, key_kind kind, const secret_key& key);
   void try_dial(connection& link);
   void retry_after(duration delay);
-  void greet(connection& link, hello_role role);
+  void send_hello(connection& link, hello_role role);
   void take_hello(connection& link, socket_message& message);
   void read_socket(connection& link, descriptor& socket);
-  void read_stranger(int fd);
-  void welcome(descriptor socket, const hello& greeting, socket_message& message);
-  void hold(connection& link, descriptor& place, descriptor fd);
-  void drop(descriptor& fd);
+  void read_first_hello(int fd);
+  void admit_caller(descriptor socket, const hello& greeting, socket_message& message);
+  void watch_descriptor(connection& link, descriptor& place, descriptor fd);
+  void close_watched(descriptor& fd);
   void fail(connection& link, status reason);
 
   driver_context context_;
@@ -65,10 +65,10 @@ private:
   /// Peers whose listener had no room for us.
   std::set<int> to_redial_;
   std::unordered_map<int, connection*> by_descriptor_;
-  /// Accepted, but with no hello yet.
-  std::unordered_map<int, descriptor> strangers_;
+  /// Accepted sockets whose hello has not arrived.
+  std::unordered_map<int, descriptor> unidentified_;
   time_point retry_at_ = time_point::max();
-  bool said_exhausted_ = false;
+  bool logged_exhaustion_ = false;
 };
 
 }  // namespace comm::detail::shm

@@ -1,4 +1,4 @@
-#include "transports/shm/meeting.hpp"
+#include "transports/shm/connector.hpp"
 
 #include <poll.h>
 #include <sys/epoll.h>
@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 using outcome = socket_message::outcome;
 
 constexpr std::size_t most_descriptors_waiting = 1024;
-/// More than a socket can hold, so it stops only for a peer that writes without end.
+/// More than a socket can hold, so only a peer that keeps writing reaches this limit.
 constexpr int most_messages_at_once = 1 << 16;
 
 status process_ended() {
@@ -41,7 +41,7 @@ hello parse_hello(const socket_message& message) {
 
 }  // namespace
 
-meeting::meeting(const driver_context& context, owner& data_path, std::size_t ring_capacity)
+connector::connector(const driver_context& context, owner& data_path, std::size_t ring_capacity)
     : context_{context},
       owner_{data_path},
       ring_capacity_{ring_capacity},
@@ -51,21 +51,21 @@ meeting::meeting(const driver_context& context, owner& data_path, std::size_t ri
   context_.host.watch(listener_.get(), EPOLLIN);
 }
 
-meeting::~meeting() {
+connector::~connector() {
   context_.host.unwatch(listener_.get());
-  for (const auto& [fd, owned] : strangers_) context_.host.unwatch(fd);
+  for (const auto& [fd, owned] : unidentified_) context_.host.unwatch(fd);
   while (!connections_.empty()) remove(connections_.begin()->second);
 }
 
-void meeting::hold(connection& link, descriptor& place, descriptor fd) {
-  drop(place);
+void connector::watch_descriptor(connection& link, descriptor& place, descriptor fd) {
+  close_watched(place);
   if (!fd) return;
   place = std::move(fd);
   by_descriptor_[place.get()] = &link;
   context_.host.watch(place.get(), EPOLLIN);
 }
 
-void meeting::drop(descriptor& fd) {
+void connector::close_watched(descriptor& fd) {
   if (!fd) return;
   context_.host.unwatch(fd.get());
   by_descriptor_.erase(fd.get());
@@ -73,12 +73,12 @@ void meeting::drop(descriptor& fd) {
   fd.reset();
 }
 
-void meeting::fail(connection& link, status reason) {
+void connector::fail(connection& link, status reason) {
   if (link.failure.ok()) link.failure = std::move(reason);
   owner_.activate(link);
 }
 
-connection& meeting::add(int peer, worker_id id, key_kind kind, const secret_key& key) {
+connection& connector::add(int peer, worker_id id, key_kind kind, const secret_key& key) {
   auto& link = connections_.try_emplace(peer, connection{.peer = peer, .id = id, .kind = kind, .key = key});
   try {
     link.out = ring_writer{ring_capacity_};
@@ -88,40 +88,40 @@ connection& meeting::add(int peer, worker_id id, key_kind kind, const secret_key
   return link;
 }
 
-void meeting::remove(connection& link) {
-  for (auto* fd : {&link.socket, &link.spare, &link.process}) drop(*fd);
+void connector::remove(connection& link) {
+  for (auto* fd : {&link.socket, &link.spare, &link.process}) close_watched(*fd);
   to_redial_.erase(link.peer);
   connections_.erase(link.peer);
   if (!reserve_) reserve_ = reserve_descriptor();
 }
 
-void meeting::connect(int peer, const worker_address& address) {
+void connector::connect(int peer, const worker_address& address) {
   if (find(peer) == nullptr)
     try_dial(add(peer, address.id, identity::kind_to_reach(address), context_.self.key_to_reach(address)));
 }
 
-void meeting::try_dial(connection& link) {
+void connector::try_dial(connection& link) {
   if (!link.failure.ok()) return;
   try {
-    hold(link, link.socket, dial(link.id));
+    watch_descriptor(link, link.socket, dial(link.id));
     if (!link.socket) {
       to_redial_.insert(link.peer);
       return retry_after(5ms);
     }
     if (const int pid = own_user_pid(link.socket.get()).value_or(0); pid != 0)
-      hold(link, link.process, open_pidfd(pid));
-    greet(link, hello_role::call);
+      watch_descriptor(link, link.process, open_pidfd(pid));
+    send_hello(link, hello_role::call);
   } catch (const error& problem) {
     fail(link, problem.status());
   }
 }
 
-void meeting::retry_after(duration delay) {
+void connector::retry_after(duration delay) {
   retry_at_ = std::min(retry_at_, context_.host.now() + delay);
   context_.host.poll_at(retry_at_);
 }
 
-void meeting::retry() {
+void connector::retry() {
   if (context_.host.now() < retry_at_) return context_.host.poll_at(retry_at_);
   retry_at_ = time_point::max();
   context_.host.watch(listener_.get(), EPOLLIN);
@@ -129,7 +129,7 @@ void meeting::retry() {
     if (connection& link = *find(peer); !link.socket) try_dial(link);
 }
 
-void meeting::greet(connection& link, hello_role role) {
+void connector::send_hello(connection& link, hello_role role) {
   if (!link.out) return;
   hello greeting{.from = context_.self.id, .to = link.id, .kind = link.kind, .is_reply = role == hello_role::reply};
   greeting.signature = greeting.expected_signature(link.key);
@@ -141,18 +141,18 @@ void meeting::greet(connection& link, hello_role role) {
     fail(link, system_failure("pass a ring to the peer", problem));
 }
 
-void meeting::take_hello(connection& link, socket_message& message) {
+void connector::take_hello(connection& link, socket_message& message) {
   if (message.state == outcome::out_of_descriptors) system_failure("take a peer's ring", EMFILE).check();
   if (message.descriptors[1] && !may_be_pidfd(message.descriptors[1]))
     throw error{errc::protocol_error, "it passed something else for its process"};
   link.in = ring_reader{std::move(message.descriptors[0])};
-  if (message.descriptors[1]) hold(link, link.process, std::move(message.descriptors[1]));
+  if (message.descriptors[1]) watch_descriptor(link, link.process, std::move(message.descriptors[1]));
   owner_.activate(link);
 }
 
-void meeting::on_ready(int fd) {
+void connector::on_ready(int fd) {
   if (fd == listener_.get()) return accept_all();
-  if (strangers_.contains(fd)) return read_stranger(fd);
+  if (unidentified_.contains(fd)) return read_first_hello(fd);
   const auto found = by_descriptor_.find(fd);
   if (found == by_descriptor_.end()) return;
   connection& link = *found->second;
@@ -163,7 +163,7 @@ void meeting::on_ready(int fd) {
   owner_.activate(link);
 }
 
-void meeting::read_sockets(connection& link) {
+void connector::read_sockets(connection& link) {
   try {
     read_socket(link, link.spare);
     read_socket(link, link.socket);
@@ -172,11 +172,12 @@ void meeting::read_sockets(connection& link) {
   }
 }
 
-void meeting::read_socket(connection& link, descriptor& socket) {
+void connector::read_socket(connection& link, descriptor& socket) {
   for (int count = 0; socket && count < most_messages_at_once; ++count) {
     auto message = receive_message(socket.get());
     if (message.state == outcome::nothing) return;
-    if (message.state == outcome::ended) return &socket == &link.spare ? drop(socket) : fail(link, process_ended());
+    if (message.state == outcome::ended)
+      return &socket == &link.spare ? close_watched(socket) : fail(link, process_ended());
     if (message.state == outcome::out_of_descriptors) system_failure("take a peer's memory", EMFILE).check();
     if (const auto number = byte_reader{message.data}.get<std::uint64_t>(); message.size == sizeof number) {
       if (number == 0) continue;
@@ -194,8 +195,8 @@ void meeting::read_socket(connection& link, descriptor& socket) {
   }
 }
 
-void meeting::accept_all() {
-  // The kernel reports the limit even when nobody waits.
+void connector::accept_all() {
+  // accept reports the descriptor limit even when no connection is pending.
   const auto lacks_descriptor = [this] {
     pollfd caller{listener_.get(), POLLIN, 0};
     return (errno == EMFILE || errno == ENFILE) && ::poll(&caller, 1, 0) == 1;
@@ -204,7 +205,7 @@ void meeting::accept_all() {
   for (;;) {
     descriptor socket{::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
     if (!socket && lacks_descriptor() && reserve_) {
-      // The hello says whose connection fails, so that neither side waits for it.
+      // Use the spare descriptor to read the hello. It names the peer, so both sides can fail the connection.
       reserve_.reset();
       continue;
     }
@@ -212,24 +213,24 @@ void meeting::accept_all() {
     if (!own_user_pid(socket.get())) continue;
     context_.host.watch(socket.get(), EPOLLIN);
     const int fd = socket.get();
-    strangers_.emplace(fd, std::move(socket));
+    unidentified_.emplace(fd, std::move(socket));
   }
   if (lacks_descriptor()) {
-    if (!std::exchange(said_exhausted_, true)) context_.log.error(system_failure("accept a peer").message());
+    if (!std::exchange(logged_exhaustion_, true)) context_.log.error(system_failure("accept a peer").message());
     context_.host.unwatch(listener_.get());
     retry_after(100ms);
   }
   std::vector<int> waiting;
-  for (const auto& [fd, owned] : strangers_) waiting.push_back(fd);
+  for (const auto& [fd, owned] : unidentified_) waiting.push_back(fd);
   for (const int fd : waiting)
-    if (strangers_.contains(fd)) read_stranger(fd);
+    if (unidentified_.contains(fd)) read_first_hello(fd);
 }
 
-void meeting::read_stranger(int fd) {
+void connector::read_first_hello(int fd) {
   auto message = receive_message(fd);
   if (message.state == outcome::nothing) return;
   context_.host.unwatch(fd);
-  descriptor socket = std::move(strangers_.extract(fd).mapped());
+  descriptor socket = std::move(unidentified_.extract(fd).mapped());
   if (message.state == outcome::ended) return;
   try {
     const hello greeting = parse_hello(message);
@@ -237,16 +238,16 @@ void meeting::read_stranger(int fd) {
     if (greeting.is_reply != 0 || greeting.from == 0 || greeting.to != context_.self.id ||
         !same_proof(greeting.signature, greeting.expected_signature(key)))
       throw error{errc::refused, "it does not hold the key"};
-    welcome(std::move(socket), greeting, message);
+    admit_caller(std::move(socket), greeting, message);
   } catch (const error& problem) {
-    // A hello without a ring tells the other side why: our version, or else its key.
+    // Reply with a hello without a ring. The caller sees from it whether the version or the key is wrong.
     if (problem.code() == errc::version_mismatch || problem.code() == errc::refused)
       send_message(fd, bytes_of(hello{}));
     context_.log.warning(std::string{"refused a connection: "} + problem.what());
   }
 }
 
-void meeting::welcome(descriptor socket, const hello& greeting, socket_message& message) {
+void connector::admit_caller(descriptor socket, const hello& greeting, socket_message& message) {
   int peer = context_.events.admit(greeting.from);
   if (auto* old = find(peer); old != nullptr && old->in) {
     if (old->failure.ok()) old->failure = {errc::closed, "it closed the connection"};
@@ -257,11 +258,11 @@ void meeting::welcome(descriptor socket, const hello& greeting, socket_message& 
   auto* known = find(peer);
   connection& link = known != nullptr ? *known : add(peer, greeting.from, greeting.kind, {});
   const bool both_dialled = static_cast<bool>(link.socket);
-  hold(link, both_dialled && context_.self.id < link.id ? link.spare : link.socket, std::move(socket));
+  watch_descriptor(link, both_dialled && context_.self.id < link.id ? link.spare : link.socket, std::move(socket));
   if (!both_dialled) {
     link.kind = greeting.kind;
     link.key = context_.self.key_to_accept(greeting.kind);
-    greet(link, hello_role::reply);
+    send_hello(link, hello_role::reply);
   }
   try {
     take_hello(link, message);
