@@ -4,12 +4,13 @@
 #include <sys/prctl.h>
 #include <sys/uio.h>
 
-#include <deque>
+#include <boost/intrusive/list.hpp>
 #include <fstream>
 #include <unordered_map>
 
 #include "libcomm/os/fence.hpp"
 #include "libcomm/os/host.hpp"
+#include "libcomm/peer_map.hpp"
 #include "transports/cma/registrar.hpp"
 
 namespace comm::detail {
@@ -38,19 +39,44 @@ status failure_of(int number) {
 }
 
 /// Under Yama only ancestors may read us. Naming our parent admits its descendants, which the other ranks are.
-void admit_siblings() {
+void allow_sibling_access() {
   int scope = 0;
   if (std::ifstream{"/proc/sys/kernel/yama/ptrace_scope"} >> scope && scope == 1) ::prctl(PR_SET_PTRACER, ::getppid());
+}
+
+/// A job leaves its lists when it is destroyed.
+using job_hook = boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+
+struct job {
+  remote_memory::transfer work;
+  process_address at;
+  bool writes;
+  std::size_t moved = 0;
+  job_hook in_queue;
+  job_hook in_process;
+};
+
+template <job_hook job::*Hook>
+using job_list = boost::intrusive::list<job, boost::intrusive::member_hook<job, job_hook, Hook>,
+                                        boost::intrusive::constant_time_size<false>>;
+
+struct process {
+  process_address at;
+  job_list<&job::in_process> jobs;
+};
+
+status peer_gone() {
+  return {errc::peer_lost, "it is gone"};
 }
 
 class cma_driver final : public driver, remote_memory {
 public:
   explicit cma_driver(const driver_context& context) : context_{context}, pid_namespace_{pid_namespace_id()} {
-    beacon_.cookie = random_value<std::uint64_t>() | 1U;
-    admit_siblings();
+    status_block_.cookie = random_value<std::uint64_t>() | 1U;
+    allow_sibling_access();
   }
 
-  ~cma_driver() override { beacon_.cookie = 0; }
+  ~cma_driver() override { status_block_.cookie = 0; }
 
   [[nodiscard]] driver_traits describe() const override {
     return {.name = "cma",
@@ -62,7 +88,7 @@ public:
 
   [[nodiscard]] bytes address() const override {
     byte_writer out;
-    out.put(process_address{::getpid(), pid_namespace_, address_of(&beacon_), beacon_.cookie});
+    out.put(process_address{::getpid(), pid_namespace_, address_of(&status_block_), status_block_.cookie});
     return out.take();
   }
 
@@ -75,40 +101,29 @@ public:
   remote_memory* as_remote_memory() noexcept override { return this; }
 
   std::size_t poll() override {
-    std::size_t pieces = 0;
-    for (std::size_t budget = bytes_per_poll; !queue_.empty() && budget != 0; ++pieces) {
+    std::size_t done = failed_.size();
+    for (auto& [id, reason] : std::exchange(failed_, {})) context_.events.on_transferred(id, std::move(reason));
+    for (std::size_t budget = bytes_per_poll; !queue_.empty() && budget != 0; ++done) {
       job& next = queue_.front();
       const std::size_t size = std::min(next.work.local.size(), bytes_per_poll);
       budget -= std::min(budget, std::max<std::size_t>(size, 16 << 10));
       const status outcome = move_piece(next, size);
       if (!outcome.ok() || next.work.local.empty()) {
         const auto id = next.work.id;
-        queue_.pop_front();
+        jobs_.erase(id);
         context_.events.on_transferred(id, outcome);
       } else if (next.moved >= quantum) {
         next.moved = 0;
-        queue_.push_back(next);
         queue_.pop_front();
+        queue_.push_back(next);
       }
     }
-    return pieces;
+    return done;
   }
 
-  bool arm() override { return queue_.empty(); }
+  bool arm() override { return queue_.empty() && failed_.empty(); }
 
 private:
-  struct job {
-    transfer work;
-    bool writes;
-    std::size_t moved = 0;
-    bool given_up = false;
-  };
-
-  struct process {
-    process_address at;
-    bool detached = false;
-  };
-
   static process_address process_of(const worker_address& peer) {
     return byte_reader{peer.find("cma")->data}.get<process_address>();
   }
@@ -117,28 +132,48 @@ private:
     const process_address at = process_of(address);
     if (at.cookie == 0 || !std::in_range<pid_t>(at.pid)) return {errc::refused, "its address is damaged"};
     if (at.pid_namespace != pid_namespace_) return {errc::refused, "it is in another PID namespace"};
-    processes_[peer] = {at};
+    processes_.try_emplace(peer).at = at;
     std::uint64_t cookie = 0;
-    const int problem = peek(at, at.beacon, cookie);
+    const int problem = peek(at, at.status_block, cookie);
     if (problem != 0 && problem != EFAULT) return failure_of(problem);
     if (cookie != at.cookie) return {errc::refused, "its pid names another process here"};
     return {};
   }
 
   void detach(int peer) override {
-    if (const auto found = processes_.find(peer); found != processes_.end()) found->second.detached = true;
+    process* gone = processes_.find(peer);
+    if (gone == nullptr) return;
+    while (!gone->jobs.empty()) fail(gone->jobs.front().work.id, peer_gone());
+    processes_.erase(peer);
   }
 
   std::unique_ptr<memory_registrar> make_registrar(int peer) override {
-    const auto found = processes_.find(peer);
-    return cma::make_registrar(found != processes_.end() ? std::optional{found->second.at} : std::nullopt);
+    const process* writer = processes_.find(peer);
+    return cma::make_registrar(writer != nullptr ? std::optional{writer->at} : std::nullopt);
   }
 
-  void get(const transfer& work) override { queue_.push_back({.work = work, .writes = false}); }
-  void put(const transfer& work) override { queue_.push_back({.work = work, .writes = true}); }
+  void get(const transfer& work) override { start({.work = work, .writes = false}); }
+  void put(const transfer& work) override { start({.work = work, .writes = true}); }
 
   void give_up(std::uint64_t id) override {
-    for (auto& each : queue_) each.given_up |= each.work.id == id;
+    if (jobs_.contains(id)) fail(id, {errc::cancelled, "it was given up"});
+  }
+
+  void start(const job& wanted) {
+    process* other = processes_.find(wanted.work.peer);
+    if (other == nullptr) return fail(wanted.work.id, peer_gone());
+    const auto [entry, is_new] = jobs_.try_emplace(wanted.work.id, wanted);
+    COMM_ASSERT(is_new);
+    job& added = entry->second;
+    added.at = other->at;
+    other->jobs.push_back(added);
+    queue_.push_back(added);
+  }
+
+  /// The next `poll` reports it.
+  void fail(std::uint64_t id, status reason) {
+    jobs_.erase(id);
+    failed_.emplace_back(id, std::move(reason));
   }
 
   static status check_guard(const process_address& at, const exposure& target) {
@@ -159,12 +194,12 @@ private:
       return check_guard(at, source);
     }
     const int problem = moved < 0 ? errno : EFAULT;
-    if (auto verdict = check_guard(at, source); !verdict.ok()) return verdict;
+    if (auto guard_state = check_guard(at, source); !guard_state.ok()) return guard_state;
     return failure_of(problem);
   }
 
   status write_piece(const process_address& at, const exposure& target, const transfer& work, std::size_t size) {
-    beacon_.writing.store(target.number, std::memory_order_relaxed);
+    status_block_.writing.store(target.number, std::memory_order_relaxed);
     full_fence();  // [reclaim]
     status outcome = check_guard(at, target);
     if (outcome.ok()) {
@@ -173,19 +208,16 @@ private:
       const ssize_t moved = ::process_vm_writev(static_cast<pid_t>(at.pid), &here, 1, &there, 1, 0);
       if (moved != static_cast<ssize_t>(size)) outcome = failure_of(moved < 0 ? errno : EFAULT);
     }
-    beacon_.writing.store(0, std::memory_order_release);  // [left]
+    status_block_.writing.store(0, std::memory_order_release);  // [left]
     return outcome;
   }
 
   status move_piece(job& next, std::size_t size) {
-    const process& other = processes_.at(next.work.peer);
-    if (other.detached) return {errc::peer_lost, "it is gone"};
-    if (next.given_up) return {errc::cancelled, "it was given up"};
     const auto place = std::bit_cast<exposure>(next.work.key);
-    // A guard that is cleared or unreadable would pass for it.
+    // A cleared or unreadable guard reads as 0, and would match this key.
     if (place.number == 0) return {errc::protocol_error, "the key to its memory is damaged"};
     status outcome =
-        next.writes ? write_piece(other.at, place, next.work, size) : read_piece(other.at, place, next.work, size);
+        next.writes ? write_piece(next.at, place, next.work, size) : read_piece(next.at, place, next.work, size);
     next.work.local = next.work.local.subspan(size);
     next.work.offset += size;
     next.moved += size;
@@ -194,9 +226,12 @@ private:
 
   driver_context context_;
   std::uint64_t pid_namespace_;
-  beacon beacon_{};
-  std::unordered_map<int, process> processes_;
-  std::deque<job> queue_;
+  status_block status_block_{};
+  peer_map<process> processes_;
+  /// By transfer id.
+  std::unordered_map<std::uint64_t, job> jobs_;
+  job_list<&job::in_queue> queue_;
+  std::vector<std::pair<std::uint64_t, status>> failed_;
 };
 
 }  // namespace

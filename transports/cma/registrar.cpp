@@ -83,7 +83,7 @@ private:
   /// Nothing if the kernel does not let us look.
   static std::optional<bool> has_left(const process_address& at, const remote_key& key) {
     std::array<std::uint64_t, 2> seen{};
-    const int problem = peek(at, at.beacon, seen);
+    const int problem = peek(at, at.status_block, seen);
     full_fence();  // [left]
     if (problem == ESRCH) {
       // Only its main thread may have ended.

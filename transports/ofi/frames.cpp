@@ -48,7 +48,7 @@ frame_exchange::stream& frame_exchange::stream_of(int peer) {
   return entry->second;
 }
 
-void frame_exchange::open(int peer, destination to, const stream_pass& held) {
+void frame_exchange::open(int peer, destination to, const stream_credentials& held) {
   stream& out = stream_of(peer);
   out.to = std::move(to);
   out.held = held;
@@ -60,6 +60,7 @@ void frame_exchange::forget(int peer) {
   drop_unposted(out);
   tokens_ -= out.tokens;  // the provider may never complete what went to a dead peer
   streams_.erase(peer);
+  backlogged_.erase(peer);
 }
 
 send_result frame_exchange::try_send(int peer, bytes_view head, bytes_view body) {

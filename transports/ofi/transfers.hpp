@@ -10,7 +10,7 @@ namespace comm::detail::ofi {
 
 /// Gets and puts, by RMA. Each reads the owner's guard word first, and a get reads it again at the end.
 ///
-/// The data passes through registered fragments. libfabric cannot call back an RMA that has been posted, so this is
+/// The data passes through registered fragments. libfabric cannot cancel an RMA that has been posted, so this is
 /// what lets a transfer with a lost or stopped peer fail at once, with the caller's memory safe from late data.
 class transfer_engine {
 public:
@@ -57,6 +57,8 @@ private:
     time_point paused_until{};
     /// Jobs that may have something to post, the oldest first.
     std::set<std::uint64_t> ready;
+    /// All its unfinished jobs.
+    std::set<std::uint64_t> jobs;
   };
 
   using job_map = std::map<std::uint64_t, job>;
@@ -79,6 +81,7 @@ private:
   std::set<int> waiting_;
   /// By a number of the engine's own, which a late completion can never mistake for a newer job's.
   job_map jobs_;
+  std::unordered_map<std::uint64_t, job_map::iterator> by_transfer_id_;
   std::uint64_t last_job_ = 0;
   std::vector<std::pair<std::uint64_t, status>> ended_;
 };

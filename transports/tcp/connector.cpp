@@ -5,13 +5,14 @@
 #include <algorithm>
 
 #include "libcomm/os/host.hpp"
+#include "transports/tcp/tcp.hpp"
 
 namespace comm::detail::tcp {
 namespace {
 
-std::optional<contact> contact_in(const worker_address& address) {
+std::optional<listen_addresses> addresses_in(const worker_address& address) {
   const auto* part = address.find("tcp");
-  return part == nullptr ? std::nullopt : contact::decode(part->data);
+  return part == nullptr ? std::nullopt : listen_addresses::decode(part->data);
 }
 
 status damaged_address() {
@@ -32,7 +33,7 @@ connector::connector(const driver_context& context, owner& user)
       listener_{context, interfaces_} {}
 
 status connector::reach(const worker_address& address) const {
-  const auto theirs = contact_in(address);
+  const auto theirs = addresses_in(address);
   if (!theirs) return damaged_address();
   if (address.host == context_.self.host) return {};
   if (theirs->places.empty()) return {errc::unreachable, "it is on another host, and listens on loopback only"};
@@ -44,10 +45,41 @@ status connector::reach(const worker_address& address) const {
 }
 
 void connector::connect(int peer, const worker_address& address) {
-  const auto [entry, is_new] = pending_.try_emplace(peer);
-  if (!is_new) return;
-  entry->second.failure = prepare(entry->second, address);
-  due_ = {};
+  if (is_pending(peer)) return;
+  pending entry;
+  entry.failure = prepare(entry, address);
+  add(peer, std::move(entry));
+  update_due();
+}
+
+void connector::add(int peer, pending entry) {
+  by_worker_.emplace(entry.id, peer);
+  index(peer, pending_.emplace(peer, std::move(entry)).first->second);
+}
+
+void connector::cancel(int peer) {
+  const auto removed = pending_.extract(peer);
+  if (removed.empty()) return;
+  unindex(peer, removed.mapped());
+  by_worker_.erase({removed.mapped().id, peer});
+}
+
+void connector::index(int peer, pending& entry) {
+  if (entry.call) entry.indexed_descriptors = entry.call->sockets();
+  if (entry.parts.monitor) entry.indexed_descriptors.push_back(entry.parts.monitor.get());
+  for (const int fd : entry.indexed_descriptors) by_descriptor_[fd] = peer;
+  entry.indexed_due = entry.due();
+  by_due_.emplace(entry.indexed_due, peer);
+}
+
+void connector::unindex(int peer, pending& entry) {
+  for (const int fd : std::exchange(entry.indexed_descriptors, {})) by_descriptor_.erase(fd);
+  by_due_.erase({entry.indexed_due, peer});
+}
+
+int connector::pending_peer(worker_id id) const {
+  const auto found = by_worker_.lower_bound({id, 0});
+  return found != by_worker_.end() && found->first == id ? found->second : -1;
 }
 
 status connector::prepare(pending& entry, const worker_address& address) {
@@ -59,7 +91,7 @@ status connector::prepare(pending& entry, const worker_address& address) {
     entry.parts.socket = {context_.host, std::move(socket)};
     return {};
   }
-  const auto theirs = contact_in(address);
+  const auto theirs = addresses_in(address);
   if (!theirs) return damaged_address();
   const auto places = entry.parts.same_host ? std::vector{theirs->loopback} : interfaces_.candidates(theirs->places);
   if (places.empty()) return reach(address);
@@ -75,21 +107,18 @@ bool connector::watch_process(channel& parts, const process_name& process) {
   descriptor pidfd = open_pidfd(static_cast<int>(process.pid));
   if (!pidfd && errno == ESRCH) return false;
   if (!pidfd) context_.log.info(system_failure("watch a peer's process, only its socket").message());
-  parts.guard = {context_.host, std::move(pidfd)};
+  parts.monitor = {context_.host, std::move(pidfd)};
   return true;
 }
 
 void connector::on_ready(int fd) {
-  const auto found = std::ranges::find_if(pending_, [&](const auto& item) {
-    return item.second.parts.guard.get() == fd || (item.second.call && item.second.call->owns(fd));
-  });
-  if (found != pending_.end()) {
-    advance(found->first);
+  if (const auto found = by_descriptor_.find(fd); found != by_descriptor_.end()) {
+    advance(found->second);
   } else if (auto caller = listener_.on_ready(fd)) {
-    if (caller->claimed.which == ordinal::first) {
-      consider_first(std::move(*caller));
+    if (caller->request.which == connection_role::first) {
+      accept_first(std::move(*caller));
     } else {
-      consider_second(std::move(*caller));
+      accept_second(std::move(*caller));
     }
   }
   update_due();
@@ -98,92 +127,98 @@ void connector::on_ready(int fd) {
 void connector::poll() {
   const time_point now = context_.host.now();
   listener_.on_time();
-  for (auto next = pending_.begin(); next != pending_.end();)
-    if (const auto& [peer, entry] = *next++; now >= entry.due()) advance(peer);
+  std::vector<int> overdue;
+  for (auto next = by_due_.begin(); next != by_due_.end() && next->first <= now; ++next)
+    overdue.push_back(next->second);
+  for (const int peer : overdue) advance(peer);
   update_due();
 }
 
 void connector::update_due() {
   due_ = listener_.due();
-  for (const auto& [peer, entry] : pending_) due_ = std::min(due_, entry.due());
+  if (!by_due_.empty()) due_ = std::min(due_, by_due_.begin()->first);
 }
 
 void connector::advance(int peer) {
   pending& entry = pending_.at(peer);
+  unindex(peer, entry);
+  step(peer, entry);
+  if (is_pending(peer)) index(peer, entry);
+}
+
+void connector::step(int peer, pending& entry) {
   if (!entry.failure.ok() || entry.parts.socket) return finish(peer, entry.failure);
   if (!entry.call) {
-    if (const auto end = end_of(entry.parts.guard.get())) finish(peer, loss_from(*end));
+    if (const auto end = end_of(entry.parts.monitor.get())) finish(peer, loss_from(*end));
     return;
   }
-  // Asked first: a process that accepted, sent frames and ended has left its verdict to be read.
-  const bool guard_fired = entry.parts.guard.is_readable();
-  watched accepted = entry.call->advance();
-  if (accepted && (entry.parts.same_host || entry.parts.guard)) {
+  // Check the monitor before the socket: a process may have accepted, sent frames and ended, leaving its reply unread.
+  const bool monitor_fired = entry.parts.monitor.is_readable();
+  watched_fd accepted = entry.call->advance();
+  if (accepted && (entry.parts.same_host || entry.parts.monitor)) {
     entry.parts.socket = std::move(accepted);
     return finish(peer, {});
   }
   if (accepted) {
-    entry.parts.guard = std::move(accepted);
+    entry.parts.monitor = std::move(accepted);
     entry.call->make_second();
   }
-  if (guard_fired && entry.parts.same_host) return finish(peer, loss_from(0));
+  if (monitor_fired && entry.parts.same_host) return finish(peer, loss_from(0));
   if (entry.call->has_failed()) return finish(peer, entry.call->failure());
-  // Between hosts that verdict may still be on its way. The dial ends by itself, and until then must not spin.
-  if (guard_fired) entry.parts.guard.ignore();
+  // Between hosts the reply may still be in flight. Stop watching the monitor, so that the loop does not spin until
+  // the dial ends.
+  if (monitor_fired) entry.parts.monitor.ignore();
 }
 
 void connector::finish(int peer, status outcome) {
   channel made = std::move(pending_.at(peer).parts);
-  pending_.erase(peer);
+  cancel(peer);
   if (!outcome.ok()) return owner_.on_failed(peer, std::move(outcome));
-  if (made.guard) made.guard.wait_for(EPOLLIN);
+  if (made.monitor) made.monitor.wait_for(EPOLLIN);
   tune_for_frames(made.socket.get());
   if (made.same_host) stop_pacing(made.socket.get());
   owner_.on_connected(peer, std::move(made));
 }
 
-void connector::consider_first(applicant caller) {
-  const worker_id id = caller.claimed.id;
-  // A verdict that has arrived for a call of this side's settles the matter.
-  const auto own = std::ranges::find(pending_, id, [](const auto& item) { return item.second.id; });
-  if (own != pending_.end() && own->second.call) advance(own->first);
+void connector::accept_first(authenticated_caller caller) {
+  const worker_id id = caller.request.id;
+  // If this side is dialling the same worker, read its reply first: it may have accepted already.
+  if (const int own = pending_peer(id); own >= 0 && pending_.at(own).call) advance(own);
 
   pending fresh{.id = id};
-  fresh.parts.same_host = caller.claimed.process.host == context_.self.host;
-  if (!watch_process(fresh.parts, caller.claimed.process)) return;
+  fresh.parts.same_host = caller.request.process.host == context_.self.host;
+  if (!watch_process(fresh.parts, caller.request.process)) return;
   const int peer = context_.events.admit(id);
   const auto found = pending_.find(peer);
-  // When both sides have made their claim, the lower id's call stands.
-  const bool is_taken = found != pending_.end() &&
-                        (found->second.awaits_second() ||
-                         (found->second.call && found->second.call->awaits_verdict() && context_.self.id < id));
+  // If both sides have sent a request, the lower id's connection wins.
+  const bool is_taken =
+      found != pending_.end() && (found->second.awaits_second() ||
+                                  (found->second.call && found->second.call->awaits_reply() && context_.self.id < id));
   if (peer < 0 || is_taken || owner_.is_connected(peer)) {
-    caller.tell(peer < 0 ? answer::refused : answer::later);
+    caller.send_reply(peer < 0 && peer != admit_later ? auth_result::refused : auth_result::later);
     return;
   }
-  if (!caller.obstacle.ok()) {
-    caller.tell(answer::refused);
-    pending_.erase(peer);
-    return owner_.on_failed(peer, caller.obstacle);
+  if (!caller.accept_failure.ok()) {
+    caller.send_reply(auth_result::refused);
+    cancel(peer);
+    return owner_.on_failed(peer, caller.accept_failure);
   }
-  caller.tell(answer::accepted);  // if it has gone, the socket's end reports that
+  caller.send_reply(auth_result::accepted);  // if it has gone, the socket's end reports that
   if (!fresh.parts.same_host) end_on_silence(caller.socket.get(), context_.config.silence_timeout);
-  (fresh.parts.same_host ? fresh.parts.socket : fresh.parts.guard) = std::move(caller.socket);
-  pending_.erase(peer);
-  pending_.emplace(peer, std::move(fresh));
+  (fresh.parts.same_host ? fresh.parts.socket : fresh.parts.monitor) = std::move(caller.socket);
+  cancel(peer);
+  add(peer, std::move(fresh));
   advance(peer);
 }
 
-void connector::consider_second(applicant caller) {
-  const auto found = std::ranges::find_if(pending_, [&](const auto& item) {
-    return item.second.id == caller.claimed.id && item.second.awaits_second() && !item.second.call;
-  });
-  if (found == pending_.end()) {
-    caller.tell(answer::refused);
-  } else if (!caller.obstacle.ok()) {
-    caller.tell(answer::refused);
-    finish(found->first, caller.obstacle);
-  } else if (caller.tell(answer::accepted)) {
+void connector::accept_second(authenticated_caller caller) {
+  const auto found = pending_.find(pending_peer(caller.request.id));
+  if (found == pending_.end() || !found->second.awaits_second() || found->second.call) {
+    caller.send_reply(auth_result::refused);
+  } else if (!caller.accept_failure.ok()) {
+    caller.send_reply(auth_result::refused);
+    finish(found->first, caller.accept_failure);
+  } else if (caller.send_reply(auth_result::accepted)) {
     found->second.parts.socket = std::move(caller.socket);
     finish(found->first, {});
   }

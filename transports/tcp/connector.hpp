@@ -1,17 +1,19 @@
 #pragma once
 
 #include <map>
+#include <set>
+#include <unordered_map>
 
 #include "transports/tcp/dial.hpp"
 #include "transports/tcp/listener.hpp"
 
 namespace comm::detail::tcp {
 
-/// A proved connection with a peer.
+/// An authenticated connection with a peer.
 struct channel {
-  watched socket;
+  watched_fd socket;
   /// Turns readable when the peer is gone: a silent connection between hosts, and within one a pidfd, if any.
-  watched guard;
+  watched_fd monitor;
   bool same_host = false;
 };
 
@@ -31,12 +33,14 @@ public:
 
   connector(const driver_context& context, owner& user);
 
-  [[nodiscard]] const contact& where() const noexcept { return listener_.where(); }
+  [[nodiscard]] const listen_addresses& where() const noexcept { return listener_.where(); }
   [[nodiscard]] status reach(const worker_address& address) const;
 
   /// Does nothing if a channel with `peer` is being made already.
   void connect(int peer, const worker_address& address);
-  void cancel(int peer) { pending_.erase(peer); }
+  [[nodiscard]] bool is_pending(int peer) const { return pending_.contains(peer); }
+  /// Does nothing unless the peer is pending.
+  void cancel(int peer);
 
   void on_ready(int fd);
   /// When `poll` has something to do; `time_point::max()` for never.
@@ -44,25 +48,35 @@ public:
   void poll();
 
 private:
-  /// A channel in the making.
+  /// A channel whose handshake is under way.
   struct pending {
     worker_id id = 0;
     /// Empty if the peer called, or if `failure` or `parts.socket` says already how it ends.
     std::optional<dial> call;
     channel parts;
     status failure;
+    /// Its keys in `by_descriptor_` and `by_due_`.
+    std::vector<int> indexed_descriptors;
+    time_point indexed_due{};
 
-    [[nodiscard]] bool awaits_second() const noexcept { return !parts.same_host && parts.guard; }
+    [[nodiscard]] bool awaits_second() const noexcept { return !parts.same_host && parts.monitor; }
     [[nodiscard]] time_point due() const noexcept;
   };
 
   status prepare(pending& entry, const worker_address& address);
   /// False if the process has ended.
   bool watch_process(channel& parts, const process_name& process);
+  void add(int peer, pending entry);
+  void index(int peer, pending& entry);
+  void unindex(int peer, pending& entry);
+  /// The number under which a worker is pending, or -1.
+  [[nodiscard]] int pending_peer(worker_id id) const;
+  /// Runs `step`, and keeps the indexes current.
   void advance(int peer);
+  void step(int peer, pending& entry);
   void finish(int peer, status outcome);
-  void consider_first(applicant caller);
-  void consider_second(applicant caller);
+  void accept_first(authenticated_caller caller);
+  void accept_second(authenticated_caller caller);
   void update_due();
 
   driver_context context_;
@@ -70,6 +84,10 @@ private:
   interfaces interfaces_;
   listener listener_;
   std::map<int, pending> pending_;
+  // Indexes of `pending_`, so that no event scans it.
+  std::set<std::pair<worker_id, int>> by_worker_;
+  std::unordered_map<int, int> by_descriptor_;
+  std::set<std::pair<time_point, int>> by_due_;
   time_point due_ = time_point::max();
 };
 
