@@ -7,6 +7,7 @@ comm_public_library(comm_core core
   memory/shared_file.cpp
   messenger.cpp
   os/descriptor.cpp
+  os/epoll_set.cpp
   os/exhaustion.cpp
   os/host.cpp
   os/plugin.cpp

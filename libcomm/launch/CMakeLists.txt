@@ -7,7 +7,6 @@ comm_public_library(comm_launch launch
   binding.cpp
   keyboard.cpp
   launch.cpp
-  poller.cpp
   rank_process.cpp
   reception.cpp
   relay.cpp

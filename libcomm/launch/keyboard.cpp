@@ -5,6 +5,7 @@
 
 #include <climits>
 
+#include "libcomm/bootstrap/channel.hpp"
 #include "libcomm/launch/spawn.hpp"
 
 namespace comm::detail::launcher {
@@ -17,17 +18,22 @@ descriptor keyboard::connect() {
   return std::move(ends.reader);
 }
 
+void keyboard::on_ready(int fd, std::uint32_t /*events*/) {
+  if (fd == STDIN_FILENO) return on_typed();
+  deliver();
+}
+
 void keyboard::listen() {
-  events_.watch(STDIN_FILENO, EPOLLIN, [this] { on_typed(); });
+  loop_.descriptors.watch(STDIN_FILENO, EPOLLIN, *this);
 }
 
 void keyboard::on_typed() {
   // Another reader of the terminal, such as a pager, may have been quicker.
   if (!wait_for(STDIN_FILENO, POLLIN, deadline_in({}))) return;
-  events_.forget(STDIN_FILENO);
+  loop_.descriptors.unwatch(STDIN_FILENO);
   if (const int foreground = ::tcgetpgrp(STDIN_FILENO); foreground > 0 && foreground != ::getpgrp()) {
     // What is typed belongs to another job. No event tells when the shell brings this one back.
-    return events_.after(std::chrono::milliseconds{250}, [this] { listen(); });
+    return loop_.after(std::chrono::milliseconds{250}, [this] { listen(); });
   }
   typed_.resize(PIPE_BUF);
   const auto size = ::read(STDIN_FILENO, typed_.data(), typed_.size());
@@ -39,9 +45,9 @@ void keyboard::on_typed() {
 
 // A pipe takes up to PIPE_BUF bytes whole or not at all.
 void keyboard::deliver() {
-  events_.forget(pipe_.get());
+  loop_.descriptors.unwatch(pipe_.get());
   if (::write(pipe_.get(), typed_.data(), typed_.size()) >= 0) return listen();
-  if (errno == EAGAIN) return events_.watch(pipe_.get(), EPOLLOUT, [this] { deliver(); });
+  if (errno == EAGAIN) return loop_.descriptors.watch(pipe_.get(), EPOLLOUT, *this);
   pipe_.reset();
 }
 

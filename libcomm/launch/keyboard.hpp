@@ -2,24 +2,25 @@
 
 #include <string>
 
-#include "libcomm/launch/poller.hpp"
+#include "libcomm/launch/event_loop.hpp"
 
 namespace comm::detail::launcher {
 
 /// Copies a terminal on standard input to rank 0, whose process group may not read it. Other input is inherited.
-class keyboard {
+class keyboard final : descriptor_listener {
 public:
-  explicit keyboard(poller& events) : events_{events} {}
+  explicit keyboard(event_loop& loop) : loop_{loop} {}
 
   /// Gives the end that rank 0 reads.
   descriptor connect();
 
 private:
+  void on_ready(int fd, std::uint32_t events) override;
   void listen();
   void on_typed();
   void deliver();
 
-  poller& events_;
+  event_loop& loop_;
   descriptor pipe_;
   std::string typed_;
 };

@@ -32,24 +32,22 @@ constexpr auto wrapper_time = 2s;
 /// For output that outlasts the ranks: a filter that a wrapper started, or a slow reader after an interruption.
 constexpr auto straggler_time = 250ms;
 
-class supervisor {
+class supervisor final : descriptor_listener {
 public:
   supervisor(const launch_plan& plan, int size)
-      : plan_{plan}, verdict_{size}, ranks_(size), reception_{events_, size, reception_hooks()} {
-    events_.watch(signals_.fd(), EPOLLIN, [this] {
-      while (const auto info = signals_.next()) on_signal(*info);
-    });
+      : plan_{plan}, verdict_{size}, ranks_(size), reception_{loop_, size, reception_hooks()} {
+    loop_.descriptors.watch(signals_.fd(), EPOLLIN, *this);
     if (!output_streams_coincide())
-      separate_errors_.emplace(events_, STDERR_FILENO, [this](int number) { on_broken("error", number); });
+      separate_errors_.emplace(loop_, STDERR_FILENO, [this](int number) { on_broken("error", number); });
   }
 
   int run() {
     if (plan_.timeout && parse_number<int>(folded(variable("COMM_HOLD").value_or(""))))
       say("the timeout is suspended, because COMM_HOLD is set");
     else if (plan_.timeout)
-      events_.after(*plan_.timeout, [this] { on_timeout(); });
+      loop_.after(*plan_.timeout, [this] { on_timeout(); });
     start_ranks();
-    while (running_ != 0) events_.turn();
+    while (running_ != 0) loop_.run_once();
     finish_output();
     if (verdict_.exit_code() == 0)
       for (const auto& rank : ranks_) rank.processes.release();
@@ -123,12 +121,20 @@ private:
   bool admit(int rank, int pid) {
     auto& processes = ranks_[rank].processes;
     if (ranks_[rank].finished) return false;
-    events_.forget(processes.wrapped_exit());
+    loop_.descriptors.unwatch(processes.wrapped_exit());
     const bool admitted = processes.admit(pid);
-    if (processes.wrapped_exit() >= 0)
-      events_.watch(processes.wrapped_exit(), EPOLLIN, [this, rank] { on_wrapped_exit(rank); });
+    if (processes.wrapped_exit() >= 0) loop_.descriptors.watch(processes.wrapped_exit(), EPOLLIN, *this);
     if (admitted && !reception_.owes_goodbye(rank)) verdict_.returned(rank);
     return admitted;
+  }
+
+  void on_ready(int fd, std::uint32_t /*events*/) override {
+    if (fd == signals_.fd()) {
+      while (const auto info = signals_.next()) on_signal(*info);
+      return;
+    }
+    for (int rank = 0; rank < std::ssize(ranks_); ++rank)
+      if (ranks_[rank].processes.wrapped_exit() == fd) return on_wrapped_exit(rank);
   }
 
   void on_signal(const signalfd_siginfo& info) {
@@ -183,13 +189,13 @@ private:
   void on_wrapped_exit(int rank) {
     const auto& processes = ranks_[rank].processes;
     if (processes.wrapped_running()) return;
-    events_.forget(processes.wrapped_exit());
+    loop_.descriptors.unwatch(processes.wrapped_exit());
     reception_.catch_up(rank);
     finish_if_ended(rank);
     if (ranks_[rank].finished || !reception_.owes_goodbye(rank)) return;
     if (!interrupted_) verdict_.departed(rank);
     reception_.rank_ended(rank, "ended");
-    events_.after(wrapper_time, [this, rank] {
+    loop_.after(wrapper_time, [this, rank] {
       if (ranks_[rank].finished || ranks_[rank].dismissed) return;
       blame({rank, name_ranks({rank}) + " ended without leaving the job, though its wrapper still runs"});
     });
@@ -229,7 +235,7 @@ private:
     // A rank that has dropped out, but whose status is still to come, may be the cause.
     for (int rank = 0; rank < std::ssize(ranks_); ++rank)
       if (!ranks_[rank].finished && verdict_.has_departed(rank) && reception_.owes_goodbye(rank))
-        return events_.after(last_words_time, [this] { report(); });
+        return loop_.after(last_words_time, [this] { report(); });
     report();
   }
 
@@ -297,10 +303,10 @@ private:
 
   void end_job(duration delay) {
     if (std::exchange(ending_, true)) return;
-    events_.after(delay, [this] {
+    loop_.after(delay, [this] {
       dismiss_ranks();
       ask_ranks_to_end(SIGTERM);
-      events_.after(termination_time, [this] { kill_ranks(); });
+      loop_.after(termination_time, [this] { kill_ranks(); });
     });
   }
 
@@ -344,25 +350,25 @@ private:
 
   void flush_output() {
     const auto flushed = [this] { return output_.flushed() && errors().flushed(); };
-    while (!flushed() && !hurried_) events_.turn();
+    while (!flushed() && !hurried_) loop_.run_once();
     wait_briefly(flushed);
   }
 
   void wait_briefly(const std::function<bool()>& done) {
     const auto end = deadline_in(straggler_time);
-    events_.after(straggler_time, [] {});
-    while (!done() && milliseconds_until(end) != 0) events_.turn();
+    loop_.after(straggler_time, [] {});
+    while (!done() && milliseconds_until(end) != 0) loop_.run_once();
   }
 
   const launch_plan& plan_;
   signal_inbox signals_;
-  poller events_;
+  event_loop loop_;
   verdict verdict_;
   std::vector<rank_state> ranks_;
   reception reception_;
-  relay output_{events_, STDOUT_FILENO, [this](int number) { on_broken("output", number); }};
+  relay output_{loop_, STDOUT_FILENO, [this](int number) { on_broken("output", number); }};
   std::optional<relay> separate_errors_;
-  keyboard keyboard_{events_};
+  keyboard keyboard_{loop_};
   std::unordered_map<int, int> rank_of_child_;
   int running_ = 0;
   /// The signals sent to end the ranks; to die of one is no failure of a rank's own.

@@ -18,8 +18,8 @@ int maker_of(const descriptor& socket) {
 
 }  // namespace
 
-reception::reception(poller& events, int size, listener hooks)
-    : events_{events},
+reception::reception(event_loop& loop, int size, listener hooks)
+    : loop_{loop},
       hooks_{std::move(hooks)},
       invitation_{.door = random_value<std::uint64_t>(), .token = random_value<secret_key>()},
       door_{open_door(invitation_.door)},
@@ -29,7 +29,7 @@ reception::reception(poller& events, int size, listener hooks)
       records_(size) {
   invitation_.socket = shared_socket_.get();
   invitation_.socket_inode = inode_of_descriptor(shared_socket_.get());
-  events_.watch(door_.get(), EPOLLIN, [this] { on_knock(); });
+  loop_.descriptors.watch(door_.get(), EPOLLIN, *this);
 }
 
 std::string reception::invitation_for(int rank) const {
@@ -45,6 +45,14 @@ void reception::catch_up(int rank) {
 
 void reception::rank_ended(int rank, const std::string& how) {
   rule_out_exchange({rank}, {errc::peer_lost, name_ranks({rank}) + " " + how + " before the job had started"});
+}
+
+void reception::on_ready(int fd, std::uint32_t events) {
+  if (fd == door_.get()) return on_knock();
+  member& guest = *member_of_fd_.at(fd);
+  guest.link.flush();
+  if ((events & EPOLLOUT) != 0 && !guest.link.has_unsent()) watch(guest);
+  serve(guest);
 }
 
 void reception::on_knock() {
@@ -65,12 +73,8 @@ void reception::on_knock() {
 }
 
 void reception::watch(member& guest) {
-  const bool writing = guest.link.has_unsent();
-  events_.watch(guest.link.fd(), writing ? EPOLLIN | EPOLLOUT : EPOLLIN, [this, &guest, writing] {
-    guest.link.flush();
-    if (writing && !guest.link.has_unsent()) watch(guest);
-    serve(guest);
-  });
+  member_of_fd_[guest.link.fd()] = &guest;
+  loop_.descriptors.watch(guest.link.fd(), guest.link.has_unsent() ? EPOLLIN | EPOLLOUT : EPOLLIN, *this);
 }
 
 void reception::serve(member& guest) {
@@ -121,7 +125,8 @@ void reception::dismiss(member& guest) {
     place.waiting = nullptr;
     --waiting_;
   }
-  events_.forget(guest.link.fd());
+  loop_.descriptors.unwatch(guest.link.fd());
+  member_of_fd_.erase(guest.link.fd());
   place.members.remove_if([&](const member& other) { return &other == &guest; });
   if (in_good_order) return;
   hooks_.left(rank);

@@ -2,14 +2,15 @@
 #pragma once
 
 #include <list>
+#include <unordered_map>
 
 #include "libcomm/bootstrap/invitation.hpp"
-#include "libcomm/launch/poller.hpp"
+#include "libcomm/launch/event_loop.hpp"
 
 namespace comm::detail::launcher {
 
 /// Ranks may run several jobs in turn, in one process or from a script: each exchange starts a job with a new key.
-class reception {
+class reception final : descriptor_listener {
 public:
   struct listener {
     /// Whether that process may act as that rank.
@@ -21,7 +22,7 @@ public:
     std::function<void(const std::vector<int>& ranks, const status& why)> start_failed;
   };
 
-  reception(poller& events, int size, listener hooks);
+  reception(event_loop& loop, int size, listener hooks);
 
   /// The value of `COMM_LAUNCHER`, and the descriptor that it names.
   [[nodiscard]] std::string invitation_for(int rank) const;
@@ -49,6 +50,7 @@ private:
     member* waiting = nullptr;
   };
 
+  void on_ready(int fd, std::uint32_t events) override;
   void on_knock();
   void watch(member& guest);
   void serve(member& guest);
@@ -59,13 +61,14 @@ private:
   void refuse_waiting();
   void answer_waiting(channel_topic kind, bytes_view body);
 
-  poller& events_;
+  event_loop& loop_;
   listener hooks_;
   invitation invitation_;
   descriptor door_;
   descriptor shared_socket_;
   launcher_welcome welcome_;
   std::vector<seat> seats_;
+  std::unordered_map<int, member*> member_of_fd_;
   std::vector<bytes> records_;
   std::size_t waiting_ = 0;
   /// Why no exchange can complete any more, and who has yet to be blamed for it.

@@ -32,8 +32,8 @@ bool has_room(int fd) {
 
 }  // namespace
 
-relay::relay(poller& events, int target, std::function<void(int)> broken)
-    : events_{events}, target_{target}, target_can_block_{can_block(target)}, broken_{std::move(broken)} {}
+relay::relay(event_loop& loop, int target, std::function<void(int)> broken)
+    : loop_{loop}, target_{target}, target_can_block_{can_block(target)}, broken_{std::move(broken)} {}
 
 descriptor relay::add_source() {
   auto ends = make_pipe();
@@ -61,17 +61,20 @@ void relay::stop_listening() {
 
 void relay::listen_to(source& from) {
   from.paused = false;
-  events_.watch(from.pipe.get(), EPOLLIN, [this, &from] { on_readable(from); });
+  loop_.descriptors.watch(from.pipe.get(), EPOLLIN, *this);
 }
 
-void relay::on_readable(source& from) {
+void relay::on_ready(int fd, std::uint32_t /*events*/) {
+  if (fd == target_) return flush();
+  const auto position = std::ranges::find(sources_, fd, [](const source& each) { return each.pipe.get(); });
+  source& from = *position;
   if (queue_.size() >= block_size || from.held.size() >= hold_limit) {
-    events_.forget(from.pipe.get());
+    loop_.descriptors.unwatch(from.pipe.get());
     from.paused = unsettled_ = true;
     return;
   }
   // Paused sources resume in the list's order, so going to the back keeps a talkative rank from starving the rest.
-  sources_.splice(sources_.end(), sources_, std::ranges::find(sources_, &from, [](source& other) { return &other; }));
+  sources_.splice(sources_.end(), sources_, position);
   read_from(from, block_size);
   const bool had_floor = floor_ == &from;
   forward(from);
@@ -91,7 +94,7 @@ std::size_t relay::read_from(source& from, std::size_t limit) {
 }
 
 void relay::close(source& from) {
-  events_.forget(from.pipe.get());
+  loop_.descriptors.unwatch(from.pipe.get());
   from.pipe.reset();
   from.paused = false;
   unsettled_ = true;
@@ -134,7 +137,7 @@ void relay::watch_the_floor() {
   unsettled_ = true;
   if (std::exchange(floor_watched_, true)) return;
   floor_moved_ = false;
-  events_.after(floor_patience, [this] {
+  loop_.after(floor_patience, [this] {
     floor_watched_ = false;
     if (floor_ != nullptr && !floor_moved_ && !floor_->paused && flushed()) floor_ = nullptr;
     unsettled_ = true;
@@ -151,7 +154,7 @@ void relay::flush() {
   if (unsettled_) forward_all();
   while (!flushed()) {
     // Other processes share the target, so it cannot be made non-blocking; but one that has room takes PIPE_BUF.
-    if (target_can_block_ && !has_room(target_)) return events_.watch(target_, EPOLLOUT, [this] { flush(); });
+    if (target_can_block_ && !has_room(target_)) return loop_.descriptors.watch(target_, EPOLLOUT, *this);
     const auto left = queue_.size() - written_;
     const auto size =
         ::write(target_, &queue_[written_], target_can_block_ ? std::min<std::size_t>(left, PIPE_BUF) : left);
@@ -162,12 +165,12 @@ void relay::flush() {
     written_ = 0;
     if (unsettled_) forward_all();
   }
-  events_.forget(target_);
+  loop_.descriptors.unwatch(target_);
 }
 
 void relay::fail(int number) {
   failed_ = true;
-  events_.forget(target_);
+  loop_.descriptors.unwatch(target_);
   for (auto& from : sources_) close(from);
   sources_.clear();
   floor_ = nullptr;

@@ -4,16 +4,16 @@
 #include <list>
 #include <string>
 
-#include "libcomm/launch/poller.hpp"
+#include "libcomm/launch/event_loop.hpp"
 
 namespace comm::detail::launcher {
 
 /// An unfinished line is held back. One too long to hold takes the floor: it flows on while the others wait.
 /// When the reader is slow the ranks' pipes fill, and the ranks wait; the launcher does not.
-class relay {
+class relay final : descriptor_listener {
 public:
   /// `broken` is called once, with the errno, if `target` cannot be written. The ranks' pipes are closed then.
-  relay(poller& events, int target, std::function<void(int)> broken);
+  relay(event_loop& loop, int target, std::function<void(int)> broken);
 
   /// Gives the end that a rank writes to.
   descriptor add_source();
@@ -34,8 +34,8 @@ private:
     bool paused = false;
   };
 
+  void on_ready(int fd, std::uint32_t events) override;
   void listen_to(source& from);
-  void on_readable(source& from);
   std::size_t read_from(source& from, std::size_t limit);
   void close(source& from);
   void forward(source& from);
@@ -45,7 +45,7 @@ private:
   void flush();
   void fail(int number);
 
-  poller& events_;
+  event_loop& loop_;
   int target_;
   bool target_can_block_;
   std::function<void(int)> broken_;

@@ -1,7 +1,6 @@
 #include "libcomm/reactor/poll_set.hpp"
 
 #include <poll.h>
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
@@ -19,30 +18,22 @@ timespec to_timespec(std::chrono::nanoseconds time) noexcept {
 }  // namespace
 
 poll_set::poll_set()
-    : epoll_{checked_descriptor(::epoll_create1(EPOLL_CLOEXEC), "create an epoll set")},
-      bell_{checked_descriptor(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")},
+    : bell_{checked_descriptor(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")},
       alarm_{checked_descriptor(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK), "create a timer")} {
-  control(EPOLL_CTL_ADD, bell_.get(), EPOLLIN);
-  control(EPOLL_CTL_ADD, alarm_.get(), EPOLLIN);
-}
-
-void poll_set::control(int operation, int fd, std::uint32_t events) {
-  epoll_event event{events, {.fd = fd}};
-  if (::epoll_ctl(epoll_.get(), operation, fd, &event) != 0)
-    system_failure("watch descriptor " + std::to_string(fd)).check();
+  for (const int fd : {bell_.get(), alarm_.get()}) epoll_.add(fd, EPOLLIN, {.fd = fd}).check();
 }
 
 void poll_set::watch(int fd, std::uint32_t events, descriptor_listener& listener) {
   const auto index = static_cast<std::size_t>(fd);
-  control(index < listeners_.size() && listeners_[index] != nullptr ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, events);
+  const bool watched = index < listeners_.size() && listeners_[index] != nullptr;
+  (watched ? epoll_.modify(fd, events, {.fd = fd}) : epoll_.add(fd, events, {.fd = fd})).check();
   if (index >= listeners_.size()) listeners_.resize(index + 1);
   listeners_[index] = &listener;
 }
 
 void poll_set::unwatch(int fd) noexcept {
   const auto index = static_cast<std::size_t>(fd);
-  if (index < listeners_.size() && std::exchange(listeners_[index], nullptr) != nullptr)
-    ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+  if (index < listeners_.size() && std::exchange(listeners_[index], nullptr) != nullptr) epoll_.remove(fd);
 }
 
 void poll_set::ring() noexcept {
@@ -63,19 +54,19 @@ void poll_set::set_alarm(time_point when) noexcept {
 }
 
 std::size_t poll_set::collect(std::atomic<bool>* asleep) {
-  std::array<epoll_event, 64> ready;  // NOLINT(*-member-init): the kernel fills it
-  const int count = ::epoll_wait(epoll_.get(), ready.data(), ready.size(), asleep != nullptr ? -1 : 0);
+  std::array<epoll_event, 64> buffer;  // NOLINT(*-member-init): the kernel fills it
+  const auto ready = epoll_.wait(buffer, asleep != nullptr ? epoll_set::wait_mode::block : epoll_set::wait_mode::poll);
   if (asleep != nullptr) asleep->store(false, std::memory_order_relaxed);
   std::size_t handled = 0;
-  for (int i = 0; i < count; ++i) {
-    const int fd = ready[i].data.fd;
+  for (const epoll_event& event : ready) {
+    const int fd = event.data.fd;
     if (fd == bell_.get()) {
       silence();
     } else if (fd == alarm_.get()) {
       std::uint64_t expirations = 0;
       if (::read(fd, &expirations, sizeof expirations) > 0) alarm_time_ = time_point::max();
     } else if (auto* listener = listeners_[fd]) {
-      listener->on_ready(fd, ready[i].events);
+      listener->on_ready(fd, event.events);
       ++handled;
     }
   }
@@ -83,12 +74,12 @@ std::size_t poll_set::collect(std::atomic<bool>* asleep) {
 }
 
 bool poll_set::any_ready() const noexcept {
-  epoll_event event{};
-  return ::epoll_wait(epoll_.get(), &event, 1, 0) > 0;
+  std::array<epoll_event, 1> buffer{};
+  return !epoll_.wait(buffer, epoll_set::wait_mode::poll).empty();
 }
 
 bool poll_set::sleep(std::chrono::nanoseconds limit) const noexcept {
-  pollfd set{epoll_.get(), POLLIN, 0};
+  pollfd set{epoll_.fd(), POLLIN, 0};
   const timespec time = to_timespec(limit);
   return ::ppoll(&set, 1, limit == std::chrono::nanoseconds::max() ? nullptr : &time, nullptr) != 0;
 }

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <vector>
 
-#include "libcomm/os/descriptor.hpp"
+#include "libcomm/os/epoll_set.hpp"
 #include "libcomm/reactor/timers.hpp"
 
 namespace comm::detail {
@@ -22,7 +22,7 @@ public:
   poll_set();
 
   /// Readable when any of them is.
-  [[nodiscard]] int fd() const noexcept { return epoll_.get(); }
+  [[nodiscard]] int fd() const noexcept { return epoll_.fd(); }
 
   /// Adds `fd` or changes its events. Throws `comm::error`.
   void watch(int fd, std::uint32_t events, descriptor_listener& listener);
@@ -44,9 +44,8 @@ public:
 
 private:
   std::size_t collect(std::atomic<bool>* asleep);
-  void control(int operation, int fd, std::uint32_t events);
 
-  descriptor epoll_;
+  epoll_set epoll_;
   descriptor bell_;
   descriptor alarm_;
   time_point alarm_time_ = time_point::max();
