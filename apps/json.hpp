@@ -1,49 +1,35 @@
-// The little JSON that the tools write. Values are already JSON text.
+// JSON output of the tools. nlohmann-json compiles slowly, so each program includes this in one source file only.
 #pragma once
 
-#include <array>
-#include <cstdio>
 #include <optional>
+#include <string>
 
-#include "table.hpp"
+#include <nlohmann/json.hpp>
 
-namespace app::json {
+namespace app {
 
-inline std::string text(const std::string& letters) {
-  std::string result = "\"";
-  for (const char letter : letters) {
-    std::array<char, 8> escaped{letter};
-    if (const auto code = static_cast<unsigned char>(letter); code < ' ' || letter == '"' || letter == '\\')
-      std::snprintf(escaped.data(), escaped.size(), "\\u%04x", code);
-    result += escaped.data();
-  }
-  return result + '"';
+/// Keeps an object's keys in the order they were added.
+using json = nlohmann::ordered_json;
+
+/// All on one line, unless `indent` is given. Invalid UTF-8 becomes U+FFFD.
+inline std::string to_text(const json& value, int indent = -1) {
+  return value.dump(indent, ' ', false, json::error_handler_t::replace);
 }
 
-inline std::string text_or_null(const std::string& letters) {
-  return letters.empty() ? "null" : text(letters);
+inline json or_null(const std::string& text) {
+  return text.empty() ? json() : json(text);
 }
 
-template <class Number>
-std::string number_or_null(const std::optional<Number>& value) {
-  return value ? std::to_string(*value) : "null";
+template <class Value>
+json or_null(const std::optional<Value>& value) {
+  return value ? json(*value) : json();
 }
 
-template <class Item, class Describe>
-std::string list(const std::vector<Item>& items, Describe describe) {
-  row values;
+template <class Items, class Describe>
+json array_of(const Items& items, Describe describe) {
+  json values = json::array();
   for (const auto& each : items) values.push_back(describe(each));
-  return "[" + joined(values, ", ") + "]";
+  return values;
 }
 
-inline std::string texts(const row& items) {
-  return list(items, text);
-}
-
-inline std::string object(const std::vector<std::pair<std::string, std::string>>& fields) {
-  row items;
-  for (const auto& [name, value] : fields) items.push_back(text(name) + ": " + value);
-  return "{" + joined(items, ", ") + "}";
-}
-
-}  // namespace app::json
+}  // namespace app

@@ -5,6 +5,8 @@
 
 #include <comm/status.hpp>
 
+#include "bench/json_result.hpp"
+
 namespace bench {
 namespace {
 
@@ -79,8 +81,7 @@ void plan::report() {
                                  ? figure{"cpu_percent", 100 * cpu_share_}
                                  : figure_of(options_.test, step, static_cast<double>(bytes), ranks_);
   if (options_.json) {
-    std::printf("{\"test\":\"%s\",\"api\":\"%s\",\"ranks\":%d,\"bytes\":%llu,\"%s\":%.4g}\n", options_.test.c_str(),
-                options_.api.c_str(), ranks_, bytes, name, value);
+    std::puts(to_json({options_.test, options_.api, ranks_, bytes, {{name, value}}}, /*digits=*/4).c_str());
   } else {
     if (size_index_ == 0)
       std::printf("%s, %s API, %d ranks\n%12s %14s\n", options_.test.c_str(), options_.api.c_str(), ranks_, "bytes",

@@ -7,19 +7,18 @@
 
 #include <comm/job.hpp>
 
+#include "bench/json_result.hpp"
 #include "bench/plan.hpp"
 
 namespace bench {
 namespace {
 
-using figures = std::vector<std::pair<const char*, double>>;
-
-void print(const options& chosen, int ranks, std::uint64_t bytes, const figures& values) {
-  if (chosen.json) std::cout << R"({"test":")" << chosen.test << R"(","ranks":)" << ranks << R"(,"bytes":)" << bytes;
-  for (const auto& [name, value] : values)
-    std::cout << (chosen.json ? ",\"" : "") << name << (chosen.json ? "\":" : " ") << value
-              << (chosen.json ? "" : "\n");
-  if (chosen.json) std::cout << "}\n";
+void print(const options& chosen, int ranks, std::uint64_t bytes, const metrics& values) {
+  if (chosen.json) {
+    std::cout << to_json({.test = chosen.test, .ranks = ranks, .bytes = bytes, .values = values}, /*digits=*/6) << '\n';
+    return;
+  }
+  for (const auto& [name, value] : values) std::cout << name << ' ' << value << '\n';
 }
 
 /// Once round all ranks.
@@ -31,7 +30,7 @@ void pass_token(const comm::team& team, const comm::buffer& out, std::span<std::
 }
 
 /// Times each ping and its pong by itself, the two readings of the clock included.
-figures spread(const comm::team& team, std::uint64_t bytes, std::chrono::milliseconds pause) {
+metrics spread(const comm::team& team, std::uint64_t bytes, std::chrono::milliseconds pause) {
   const comm::buffer out = payload(bytes);
   comm::buffer in{bytes};
   const auto target = in.writable();
@@ -59,7 +58,7 @@ double own_megabytes() {
 }
 
 /// After enough talk with both neighbours to have touched all of the rings.
-figures footprint(const comm::team& team) {
+metrics footprint(const comm::team& team) {
   const comm::buffer out = payload(16 << 10);
   comm::buffer in{out.size()};
   for (int round = 0; round < 40; ++round) {
@@ -85,7 +84,7 @@ void run_survey(const comm::team& team, const options& chosen) {
   check_ranks(chosen, team.size());
   for (const auto bytes : chosen.sizes) {
     const std::chrono::milliseconds pause{chosen.test == "wakeup" ? 10 : 0};
-    const figures values = chosen.test == "footprint" ? footprint(team) : spread(team, bytes, pause);
+    const metrics values = chosen.test == "footprint" ? footprint(team) : spread(team, bytes, pause);
     if (team.rank() == 0) print(chosen, team.size(), bytes, values);
   }
 }

@@ -40,39 +40,32 @@ row row_of(const transport_entry& entry) {
           facts.details};
 }
 
-std::string describe(const transport_entry& entry) {
+json describe_transport(const transport_entry& entry) {
   const auto& facts = entry.facts;
-  return json::object({{"name", json::text(facts.name)},
-                       {"in_use", entry.in_use ? "true" : "false"},
-                       {"problem", json::text_or_null(entry.problem)},
-                       {"abilities", json::texts(abilities_of(facts))},
-                       {"max_frame", std::to_string(facts.max_frame)},
-                       {"latency_ns", std::to_string(facts.latency.count())},
-                       {"bytes_per_second", std::to_string(static_cast<std::uint64_t>(facts.bytes_per_second))},
-                       {"details", json::text(facts.details)}});
+  return {{"name", facts.name},
+          {"in_use", entry.in_use},
+          {"problem", or_null(entry.problem)},
+          {"abilities", abilities_of(facts)},
+          {"max_frame", facts.max_frame},
+          {"latency_ns", facts.latency.count()},
+          {"bytes_per_second", static_cast<std::uint64_t>(facts.bytes_per_second)},
+          {"details", facts.details}};
 }
 
-std::string describe(const setting_entry& entry) {
-  return json::object({{"name", json::text(entry.present.name)},
-                       {"value", json::text(entry.present.value)},
-                       {"default", json::text(entry.default_value)},
-                       {"allowed", json::text(entry.present.allowed)},
-                       {"meaning", json::text(entry.present.meaning)}});
+json describe_setting(const setting_entry& entry) {
+  return {{"name", entry.present.name},
+          {"value", entry.present.value},
+          {"default", entry.default_value},
+          {"allowed", entry.present.allowed},
+          {"meaning", entry.present.meaning}};
 }
 
-std::string describe(const route_entry& entry) {
-  return json::object({{"from", std::to_string(entry.from)},
-                       {"to", std::to_string(entry.to)},
-                       {"link", json::text_or_null(entry.route.link)},
-                       {"memory", json::text_or_null(entry.route.memory)},
-                       {"refused", json::texts(entry.route.refusals)}});
-}
-
-template <class Entry>
-std::string json_lines(const std::vector<Entry>& entries) {
-  row items;
-  for (const auto& each : entries) items.push_back("\n    " + describe(each));
-  return "[" + joined(items, ",") + "\n  ]";
+json describe_route(const route_entry& entry) {
+  return {{"from", entry.from},
+          {"to", entry.to},
+          {"link", or_null(entry.route.link)},
+          {"memory", or_null(entry.route.memory)},
+          {"refused", entry.route.refusals}};
 }
 
 }  // namespace
@@ -104,13 +97,17 @@ void print_text(std::ostream& out, const report& all) {
 }
 
 void print_json(std::ostream& out, const report& all) {
-  out << "{\n  \"version\": " << json::text(std::string{comm::version()}) << ",\n  \"ranks\": " << all.ranks
-      << ",\n  \"transports\": " << json_lines(all.transports) << ",\n  \"queue_limits\": "
-      << json::object({{"depth", std::to_string(all.queues.depth)},
-                       {"message_size", std::to_string(all.queues.message_size)},
-                       {"queues", std::to_string(all.queues.queues)},
-                       {"bytes_per_user", std::to_string(all.queues.bytes_per_user)}})
-      << ",\n  \"settings\": " << json_lines(all.settings) << ",\n  \"routes\": " << json_lines(all.routes) << "\n}\n";
+  const json object{{"version", comm::version()},
+                    {"ranks", all.ranks},
+                    {"transports", array_of(all.transports, describe_transport)},
+                    {"queue_limits",
+                     {{"depth", all.queues.depth},
+                      {"message_size", all.queues.message_size},
+                      {"queues", all.queues.queues},
+                      {"bytes_per_user", all.queues.bytes_per_user}}},
+                    {"settings", array_of(all.settings, describe_setting)},
+                    {"routes", array_of(all.routes, describe_route)}};
+  out << to_text(object, /*indent=*/2) << '\n';
 }
 
 }  // namespace app

@@ -1,1 +1,9 @@
-target_sources(comm_core PRIVATE stats_segment.cpp stats_reader.cpp hold.cpp telemetry.cpp timeline.cpp trace_file.cpp)
+target_sources(comm_core PRIVATE
+  hold.cpp
+  stats_reader.cpp
+  stats_segment.cpp
+  telemetry.cpp
+  timeline.cpp
+  trace_file.cpp
+  trace_format.cpp)
+target_link_libraries(comm_core PRIVATE nlohmann_json::nlohmann_json)

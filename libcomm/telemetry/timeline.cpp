@@ -1,33 +1,11 @@
 #include "libcomm/telemetry/timeline.hpp"
 
-#include <algorithm>
-#include <charconv>
-
 #include "libcomm/os/host.hpp"
 
 namespace comm::detail {
 namespace {
 
 constexpr std::size_t most_unwritten = std::size_t{1} << 20;
-
-std::string microseconds(duration time) {
-  const auto nanoseconds = std::max<std::int64_t>(time.count(), 0);
-  return std::to_string(nanoseconds / 1000) + '.' + std::to_string(1000 + nanoseconds % 1000).substr(1);
-}
-
-std::string hexadecimal(std::uint64_t number) {
-  std::array<char, 16> digits{};
-  return "\"0x" + std::string{digits.data(), std::to_chars(digits.begin(), digits.end(), number, 16).ptr} + '"';
-}
-
-std::string json_string(std::string_view text) {
-  std::string result = "\"";
-  for (const char letter : text) {
-    if (letter == '"' || letter == '\\') result += '\\';
-    result += letter >= ' ' && letter <= '~' ? letter : '?';
-  }
-  return result + '"';
-}
 
 /// The odd factor spreads the connections over all 64 bits, and each counts on from there.
 std::uint64_t arrow_id(std::uint64_t from, std::uint64_t to, message_kind kind, std::uint64_t number) noexcept {
@@ -41,8 +19,8 @@ void timeline::open(const std::string& path, std::uint64_t job, std::uint64_t ro
   file_.emplace(path, job, now());
   const std::string name = "rank " + std::to_string(rank_) + " (" + program_invocation_short_name + " on " +
                            host_name() + ", pid " + std::to_string(::getpid()) + ')';
-  add('M', "process_name", now(), R"(,"args":{"name":)" + json_string(name) + '}');
-  add('M', "thread_name", now(), R"(,"args":{"name":"loop"})");
+  add('M', "process_name", now(), trace_event::metadata{name});
+  add('M', "thread_name", now(), trace_event::metadata{"loop"});
 }
 
 void timeline::write(if_locked policy) noexcept try {
@@ -64,13 +42,10 @@ void timeline::close() noexcept {
   file_.reset();
 }
 
-void timeline::add(char phase, std::string_view name, time_point when, std::string_view members) {
+void timeline::add(char phase, std::string_view name, time_point when, const trace_event::details_type& details) {
   if (!file_) return;
-  // Viewers take process 0 for the kernel's.
-  const std::string process = std::to_string(rank_ + 1);
-  unwritten_.append(",\n{\"ph\":\"").append(1, phase).append(R"(","name":)").append(json_string(name));
-  unwritten_.append(",\"pid\":").append(process).append(",\"tid\":").append(process);
-  unwritten_.append(",\"ts\":").append(microseconds(when - file_->origin())).append(members).append("}");
+  // Viewers treat process 0 as the kernel.
+  encoder_.append({phase, name, rank_ + 1, when - file_->origin(), details}, unwritten_);
   if (unwritten_.size() >= most_unwritten) write(if_locked::wait);
   if (!std::exchange(flush_is_due_, true)) on_unwritten();
 }
@@ -81,14 +56,12 @@ void timeline::mark_message(direction way, int peer, std::uint64_t number, const
   std::string name = outgoing ? "send" : "receive";
   if (message.kind == message_kind::mail) name = outgoing ? "send mail" : "deliver mail";
   if (is_collective(message.context)) name += " for a collective";
-  std::string facts =
-      R"(,"dur":0.001,"args":{"peer":)" + std::to_string(peer) + R"(,"bytes":)" + std::to_string(message.size);
-  if (!is_collective(message.context))
-    facts += (message.kind == message_kind::mail ? R"(,"actor":")" : R"(,"tag":")") + std::to_string(message.tag) + '"';
-  add('X', name, when, facts + '}');
+  trace_event::message details{.peer = peer, .size = message.size};
+  if (!is_collective(message.context)) (message.kind == message_kind::mail ? details.actor : details.tag) = message.tag;
+  add('X', name, when, details);
   if (peer >= size_) return;
   const auto id = outgoing ? arrow_id(rank_, peer, message.kind, number) : arrow_id(peer, rank_, message.kind, number);
-  add(outgoing ? 's' : 'f', "message", when, R"(,"cat":"comm","bp":"e","id":)" + hexadecimal(id));
+  add(outgoing ? 's' : 'f', "message", when, trace_event::flow{id});
 }
 
 void timeline::sent(int peer, const message_facts& message) {
@@ -104,15 +77,15 @@ void timeline::ran(std::uint64_t who, time_point since) {
                            : who == root_                 ? "root"
                                                           : "actor #" + std::to_string(who);
   // Longer by the width of a message's mark, so that it encloses one that was made at the same instant.
-  add('X', name, since, ",\"dur\":" + microseconds(now() - since + duration{1}));
+  add('X', name, since, trace_event::slice{now() - since + trace_event::message::width});
 }
 
 void timeline::mark_wait(char phase, const wait_slot& wait) {
   if (is_collective(wait.context)) return;
   const bool is_task = wait.kind == wait_kind::task;
-  std::string members = R"(,"cat":"comm","id2":{"local":)" + hexadecimal(reinterpret_cast<std::uintptr_t>(&wait)) + '}';
-  if (phase == 'b' && !is_task) members += R"(,"args":{"peer":)" + std::to_string(wait.peer) + '}';
-  add(phase, is_task ? wait.title.printable() : "pending " + std::string{name_of(wait.kind)}, now(), members);
+  trace_event::async details{.id = reinterpret_cast<std::uintptr_t>(&wait)};
+  if (phase == 'b' && !is_task) details.peer = wait.peer;
+  add(phase, is_task ? wait.title.printable() : "pending " + std::string{name_of(wait.kind)}, now(), details);
 }
 
 }  // namespace comm::detail

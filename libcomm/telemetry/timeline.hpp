@@ -58,8 +58,7 @@ private:
   void write(if_locked policy) noexcept;
   void mark_message(direction way, int peer, std::uint64_t number, const message_facts& message);
   void mark_wait(char phase, const wait_slot& wait);
-  /// `members` is JSON that starts with a comma, or nothing.
-  void add(char phase, std::string_view name, time_point when, std::string_view members);
+  void add(char phase, std::string_view name, time_point when, const trace_event::details_type& details);
 
   const time_source& time_;
   int rank_;
@@ -67,6 +66,7 @@ private:
   std::uint64_t root_ = 0;
   logger log_;
   std::optional<trace_file> file_;
+  trace_encoder encoder_;
   std::string unwritten_;
   bool flush_is_due_ = false;
   std::map<std::pair<int, message_kind>, count> counts_;

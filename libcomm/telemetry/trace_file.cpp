@@ -5,14 +5,11 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include <charconv>
-
 #include "libcomm/os/host.hpp"
 
 namespace comm::detail {
 namespace {
 
-constexpr std::string_view closing = "\n]}\n";
 constexpr std::size_t longest_event = 2048;
 
 class file_lock {
@@ -35,25 +32,11 @@ private:
   bool held_ = false;
 };
 
-template <class Number>
-std::string member(const char* name, Number value) {
-  return std::string{"\""} + name + "\":\"" + std::to_string(value) + '"';
-}
-
-template <class Number>
-Number member_in(std::string_view line, const char* name) {
-  const std::string start = std::string{"\""} + name + "\":\"";
-  Number value{};
-  if (const auto at = line.find(start); at != std::string_view::npos)
-    std::from_chars(line.data() + at + start.size(), line.data() + line.size(), value);
-  return value;
-}
-
 }  // namespace
 
 trace_file::trace_file(std::string path, std::uint64_t job, time_point now)
     : path_{std::move(path)},
-      job_mark_{"{\"otherData\":{" + member("libcomm_job", job)},
+      job_{job},
       file_{checked_descriptor(::open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666),
                                "open the trace " + path_ + " (COMM_TRACE)")},
       origin_{now} {
@@ -61,20 +44,13 @@ trace_file::trace_file(std::string path, std::uint64_t job, time_point now)
     throw error{errc::invalid_argument, "the trace " + path_ + " is no regular file (COMM_TRACE)"};
   const file_lock turn{file_, path_, if_locked::wait};
   const duration wall = std::chrono::system_clock::now().time_since_epoch();
-  if (const std::string line = read_first_line(); !line.empty()) {
-    // Ranks of one host share the steady clock exactly; others have only the time of day.
-    origin_ = member_in<std::uint64_t>(line, "host") == host_id()
-                  ? time_point{duration{member_in<std::int64_t>(line, "steady_ns")}}
-                  : now - (wall - duration{member_in<std::int64_t>(line, "unix_ns")});
+  if (const auto header = read_header()) {
+    // Ranks on one host share the steady clock. Across hosts only the wall clock is comparable.
+    origin_ = header->host == host_id() ? time_point{header->steady_time} : now - (wall - header->unix_time);
     return;
   }
   if (::ftruncate(file_.get(), 0) != 0) system_failure("empty the trace " + path_).check();
-  // The list starts with a harmless event, so that every later one can start with a comma.
-  write_at(0, job_mark_ + ',' + member("host", host_id()) + ',' +
-                  member("steady_ns", duration{now.time_since_epoch()}.count()) + ',' +
-                  member("unix_ns", wall.count()) + R"(},"displayTimeUnit":"ns","traceEvents":[)" + '\n' +
-                  R"({"ph":"M","pid":1,"name":"process_sort_index","args":{"sort_index":0}})" + std::string{closing})
-      .check();
+  write_at(0, trace_header{job_, host_id(), now.time_since_epoch(), wall}.encode().append(trace_trailer)).check();
 }
 
 std::string trace_file::read_at(std::size_t offset, std::size_t size) const {
@@ -87,16 +63,17 @@ std::size_t trace_file::end_of_events() const {
   const auto size = static_cast<std::size_t>(::lseek(file_.get(), 0, SEEK_END));
   const std::size_t start = size - std::min(size, longest_event);
   const std::string tail = read_at(start, size - start);
-  if (tail.ends_with(closing)) return size - closing.size();
+  if (tail.ends_with(trace_trailer)) return size - trace_trailer.size();
   // A rank was killed as it wrote.
-  const std::size_t last_comma = tail.rfind(",\n");
+  const std::size_t last_comma = tail.rfind(trace_separator);
   if (last_comma == std::string::npos) throw error{errc::mismatch, "something else has changed the trace " + path_};
   return start + last_comma;
 }
 
-std::string trace_file::read_first_line() const {
+std::optional<trace_header> trace_file::read_header() const {
   const std::string text = read_at(0, longest_event);
-  return text.starts_with(job_mark_) ? text.substr(0, text.find('\n')) : "";
+  const auto header = trace_header::decode(std::string_view{text}.substr(0, text.find('\n')));
+  return header && header->job == job_ ? header : std::nullopt;
 }
 
 status trace_file::write_at(std::size_t offset, std::string_view text) const {
@@ -115,13 +92,13 @@ status trace_file::write_at(std::size_t offset, std::string_view text) const {
 bool trace_file::append(std::string_view events, if_locked policy) {
   const file_lock turn{file_, path_, policy};
   if (!turn) return false;
-  if (read_first_line().empty())
+  if (!read_header())
     throw error{errc::mismatch, "another job has taken over the trace " + path_ + " (give each its own COMM_TRACE)"};
   const std::size_t start = end_of_events();
-  const status outcome = write_at(start, std::string{events}.append(closing));
+  const status outcome = write_at(start, std::string{events}.append(trace_trailer));
   const std::size_t end = outcome.ok() ? start + events.size() : start;
-  if (!outcome.ok()) write_at(end, closing).check();
-  if (::ftruncate(file_.get(), static_cast<off_t>(end + closing.size())) != 0)
+  if (!outcome.ok()) write_at(end, trace_trailer).check();
+  if (::ftruncate(file_.get(), static_cast<off_t>(end + trace_trailer.size())) != 0)
     system_failure("cut the trace " + path_).check();
   outcome.check();
   return true;

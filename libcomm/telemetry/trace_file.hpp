@@ -5,6 +5,7 @@
 #include "libcomm/bootstrap/bootstrap.hpp"
 #include "libcomm/os/descriptor.hpp"
 #include "libcomm/reactor/timers.hpp"
+#include "libcomm/telemetry/trace_format.hpp"
 
 namespace comm::detail {
 
@@ -19,18 +20,19 @@ public:
 
   /// The file's time 0 on this rank's clock.
   [[nodiscard]] time_point origin() const noexcept { return origin_; }
-  /// Each event starts with ",\n". False if it has given up. Throws `comm::error`, and leaves the file as it was.
+  /// Each event starts with `trace_separator`. False if it has given up. Throws `comm::error`, and leaves the file as
+  /// it was.
   bool append(std::string_view events, if_locked policy);
 
 private:
   /// Empty unless it is this job's.
-  [[nodiscard]] std::string read_first_line() const;
+  [[nodiscard]] std::optional<trace_header> read_header() const;
   [[nodiscard]] std::string read_at(std::size_t offset, std::size_t size) const;
   [[nodiscard]] std::size_t end_of_events() const;
   [[nodiscard]] status write_at(std::size_t offset, std::string_view text) const;
 
   std::string path_;
-  std::string job_mark_;
+  std::uint64_t job_;
   descriptor file_;
   time_point origin_;
 };

@@ -45,13 +45,14 @@ TEST_CASE("comm-wordcount on two hosts gives what one rank gives") {
 
 TEST_CASE("comm-info on two hosts shows shared memory within each and the network between them") {
   for (const auto& each : clusters()) {
-    const std::string report = each.output_of({bin + "comm-info", "--json"});
+    std::string report = each.output_of({bin + "comm-info", "--json"});
+    std::erase_if(report, [](char letter) { return letter == ' ' || letter == '\n'; });
     INFO(report);
     for (int from = 0; from < 4; ++from)
       for (int to = 0; to < 4; ++to) {
         const std::string link = from / 2 == to / 2 ? "shm" : each.network;
         const std::string route =
-            R"("from": )" + std::to_string(from) + R"(, "to": )" + std::to_string(to) + R"(, "link": ")" + link;
+            R"("from":)" + std::to_string(from) + R"(,"to":)" + std::to_string(to) + R"(,"link":")" + link;
         CHECK_MESSAGE(contains(report, route) == (from != to), route);
       }
   }
