@@ -17,12 +17,12 @@ std::byte payload_byte(std::size_t index) {
   return static_cast<std::byte>(1 + index % 251);
 }
 
-struct figure {
+struct metric {
   const char* name;
   double value;
 };
 
-figure figure_of(const std::string& test, double step, double bytes, int ranks) {
+metric metric_of(const std::string& test, double step, double bytes, int ranks) {
   if (test == "latency" || test == "handoff") return {"latency_us", 0.5e6 * step};
   if (test == "ring") return {"latency_us", 1e6 * step / ranks};
   if (test == "pipeline") return {"msgs_per_s", 1 / step};
@@ -78,8 +78,8 @@ void plan::report() {
   const auto bytes = static_cast<unsigned long long>(options_.sizes[size_index_]);
   const double step = seconds_per_step_[seconds_per_step_.size() / 2];
   const auto [name, value] = options_.test == "idle"
-                                 ? figure{"cpu_percent", 100 * cpu_share_}
-                                 : figure_of(options_.test, step, static_cast<double>(bytes), ranks_);
+                                 ? metric{"cpu_percent", 100 * cpu_share_}
+                                 : metric_of(options_.test, step, static_cast<double>(bytes), ranks_);
   if (options_.json) {
     std::puts(to_json({options_.test, options_.api, ranks_, bytes, {{name, value}}}, /*digits=*/4).c_str());
   } else {

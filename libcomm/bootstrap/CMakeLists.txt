@@ -1,18 +1,18 @@
 target_sources(comm_core PRIVATE
+  allgather_bootstrap.cpp
   bootstrap.cpp
-  caller.cpp
   channel.cpp
   comm_run.cpp
   environment.cpp
-  gathering.cpp
-  invitation.cpp
-  lineage.cpp
-  meeting_point.cpp
+  launcher_uri.cpp
   pmi.cpp
   pmix.cpp
+  rank_marker.cpp
   rendezvous.cpp
-  rendezvous_guest.cpp
-  rendezvous_host.cpp)
+  rendezvous_address.cpp
+  rendezvous_client.cpp
+  rendezvous_server.cpp
+  user_allgather.cpp)
 
 option(COMM_WITH_PMIX "Build the PMIx plug-in if PMIx is found" ON)
 if(COMM_WITH_PMIX)

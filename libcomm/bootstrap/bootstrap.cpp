@@ -1,14 +1,14 @@
 #include "libcomm/bootstrap/bootstrap.hpp"
 
+#include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/environment.hpp"
-#include "libcomm/bootstrap/lineage.hpp"
-#include "libcomm/bootstrap/ways.hpp"
+#include "libcomm/bootstrap/rank_marker.hpp"
 #include "libcomm/os/host.hpp"
 
 namespace comm::detail {
 namespace {
 
-class lone_bootstrap final : public bootstrap {
+class singleton_bootstrap final : public bootstrap {
 public:
   [[nodiscard]] const placement& where() const noexcept override { return where_; }
   std::vector<bytes> exchange(bytes_view record) override { return {bytes{record.begin(), record.end()}}; }
@@ -39,10 +39,10 @@ void refuse_stranded_task() {
   }
 }
 
-using way = std::unique_ptr<bootstrap> (*)(const settings&);
+using backend = std::unique_ptr<bootstrap> (*)(const settings&);
 
 /// When launchers are nested, the innermost counts. A live socket shows that better than variables do.
-way outside_launcher() {
+backend outside_launcher() {
   if (variable("COMM_RENDEZVOUS")) return join_rendezvous;
   if (has_pmi_socket()) return join_pmi;
   if (variable("PMIX_NAMESPACE") && variable("PMIX_RANK")) return join_pmix;
@@ -53,7 +53,7 @@ way outside_launcher() {
 /// Null for a job of one rank.
 std::unique_ptr<bootstrap> join_others(const settings& config) {
   // comm-run comes last because it clears the others' variables: any that are set were set inside it.
-  if (const way join = outside_launcher()) {
+  if (const backend join = outside_launcher()) {
     if (!has_pmi_socket() && descends_from_rank()) return nullptr;
     auto joined = join(config);
     mark_as_rank();
@@ -68,7 +68,7 @@ std::unique_ptr<bootstrap> join_others(const settings& config) {
 
 std::unique_ptr<bootstrap> make_bootstrap(const settings& config) {
   if (auto joined = join_others(config)) return joined;
-  return std::make_unique<lone_bootstrap>();
+  return std::make_unique<singleton_bootstrap>();
 }
 
 }  // namespace comm::detail

@@ -1,7 +1,7 @@
 // A rank's side of comm-run.
+#include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/environment.hpp"
-#include "libcomm/bootstrap/invitation.hpp"
-#include "libcomm/bootstrap/ways.hpp"
+#include "libcomm/bootstrap/launcher_uri.hpp"
 
 namespace comm::detail {
 namespace {
@@ -32,11 +32,11 @@ private:
 
 }  // namespace
 
-std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_view invitation_text) {
-  const auto invited = invitation::decode(invitation_text);
+std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_view uri_text) {
+  const auto uri = launcher_uri::decode(uri_text);
   // However short the limit for other ranks, comm-run gets time to start them all and answer.
   const auto end = deadline_in(std::max<duration>(config.start_timeout, explanation_time));
-  channel link{knock(invited, end), max_table_size};
+  channel link{connect_to_launcher(uri, end), max_table_size};
   const auto answer = link.await(end);
   if (!answer && link.closed())
     throw error{errc::refused, "comm-run has ended, or does not accept this process's COMM_LAUNCHER"};
@@ -46,12 +46,12 @@ std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_vie
 
   byte_reader reader{answer->body};
   const auto welcome = reader.get<launcher_welcome>();
-  if (answer->kind != channel_topic::welcome || !reader.ok() || invited.rank < 0 || welcome.size <= invited.rank ||
+  if (answer->kind != channel_topic::welcome || !reader.ok() || uri.rank < 0 || welcome.size <= uri.rank ||
       welcome.size > max_job_size || welcome.cpus < 1)
     throw error{errc::protocol_error, "comm-run sent a malformed welcome"};
-  placement where{.rank = invited.rank,
+  placement where{.rank = uri.rank,
                   .size = welcome.size,
-                  .local_rank = invited.rank,
+                  .local_rank = uri.rank,
                   .local_size = welcome.size,
                   .local_cpus = welcome.cpus,
                   .job_key = welcome.job_key,

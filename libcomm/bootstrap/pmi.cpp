@@ -7,10 +7,10 @@
 #include <map>
 #include <sstream>
 
+#include "libcomm/bootstrap/allgather_bootstrap.hpp"
+#include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/environment.hpp"
-#include "libcomm/bootstrap/gathering.hpp"
-#include "libcomm/bootstrap/invitation.hpp"
-#include "libcomm/bootstrap/ways.hpp"
+#include "libcomm/bootstrap/launcher_uri.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -20,7 +20,7 @@ namespace {
 constexpr std::size_t max_request = 1024;
 constexpr std::size_t max_reply = 8192;
 
-class pmi_bootstrap final : public gathering_bootstrap {
+class pmi_bootstrap final : public allgather_bootstrap {
 public:
   pmi_bootstrap(int socket, int rank, int size, duration limit)
       : socket_{socket}, limit_{limit}, end_{deadline_in(limit)} {
@@ -31,7 +31,7 @@ public:
     if (longest < 16 || store_.empty() || store_.size() > max_request / 2) malformed("its limits");
     constexpr std::size_t rest_of_request = 80;
     piece_size_ = std::min(longest - 1, max_request - rest_of_request - store_.size()) / 2;
-    introduce("pmi-1", rank, size);
+    exchange_rank_info("pmi-1", rank, size);
   }
 
   void goodbye() noexcept override {
@@ -47,7 +47,7 @@ public:
 private:
   using words = std::map<std::string, std::string>;
 
-  std::vector<bytes> gather(bytes_view record) override {
+  std::vector<bytes> allgather(bytes_view record) override {
     end_ = deadline_in(limit_);
     ++round_;
     put(record);

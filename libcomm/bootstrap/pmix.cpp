@@ -1,9 +1,9 @@
 // PMIx, as Open MPI's mpirun and srun --mpi=pmix serve it.
+#include "libcomm/bootstrap/allgather_bootstrap.hpp"
+#include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/channel.hpp"
 #include "libcomm/bootstrap/environment.hpp"
-#include "libcomm/bootstrap/gathering.hpp"
 #include "libcomm/bootstrap/pmix_client.hpp"
-#include "libcomm/bootstrap/ways.hpp"
 #include "libcomm/os/plugin.hpp"
 #include "libcomm/units.hpp"
 
@@ -18,13 +18,13 @@ pmix_connector* load_plugin() try {
 
 /// The connection ends with the exchange. That removes PMIx's thread and socket, and Slurm would kill the whole job
 /// on losing a client.
-class pmix_bootstrap final : public gathering_bootstrap {
+class pmix_bootstrap final : public allgather_bootstrap {
 public:
   explicit pmix_bootstrap(duration limit) : limit_{limit} {
     const int size = client_->size();
     if (size > max_job_size || client_->rank() < 0 || client_->rank() >= size)
       throw error{errc::protocol_error, "the PMIx launcher gave a rank outside the job"};
-    introduce("pmix", client_->rank(), size);
+    exchange_rank_info("pmix", client_->rank(), size);
   }
 
   void abort(int exit_code) noexcept override {
@@ -38,7 +38,7 @@ public:
   }
 
 private:
-  std::vector<bytes> gather(bytes_view record) override {
+  std::vector<bytes> allgather(bytes_view record) override {
     const auto key = "libcomm." + std::to_string(++round_);
     byte_writer value;
     value.put_block(record);
@@ -59,7 +59,7 @@ private:
     return records;
   }
 
-  void hang_up() override { client_.reset(); }
+  void disconnect() override { client_.reset(); }
 
   pmix_connector* connect_ = load_plugin();
   std::unique_ptr<pmix_client> client_{connect_()};

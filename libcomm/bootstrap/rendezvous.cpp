@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
+#include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/environment.hpp"
-#include "libcomm/bootstrap/ways.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -39,16 +39,17 @@ secret_key configured_key() {
 
 proof sign(const secret_key& key, rendezvous_role role, const rendezvous_challenge& challenge,
            const rendezvous_claim& claim) {
-  return prove(key, role == rendezvous_role::host ? "rendezvous host" : "rendezvous guest",
+  return prove(key, role == rendezvous_role::server ? "rendezvous host" : "rendezvous guest",
                {bytes_of(challenge), bytes_of(claim)});
 }
 
 std::unique_ptr<bootstrap> join_rendezvous(const settings& config) {
   const int size = number_variable("COMM_SIZE", 1, max_job_size);
   const int rank = number_variable("COMM_RANK", 0, size - 1);
-  const meeting_point place{variable("COMM_RENDEZVOUS").value_or("")};
+  const rendezvous_address address{variable("COMM_RENDEZVOUS").value_or("")};
   const auto key = configured_key();
-  return (rank == 0 ? host_rendezvous : visit_rendezvous)({place, key, rank, size, config.start_timeout});
+  return (rank == 0 ? start_rendezvous_server
+                    : start_rendezvous_client)({address, key, rank, size, config.start_timeout});
 }
 
 }  // namespace comm::detail

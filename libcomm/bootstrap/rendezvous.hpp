@@ -8,12 +8,12 @@
 #pragma once
 
 #include "libcomm/bootstrap/bootstrap.hpp"
-#include "libcomm/bootstrap/meeting_point.hpp"
+#include "libcomm/bootstrap/rendezvous_address.hpp"
 
 namespace comm::detail {
 
-struct rendezvous_terms {
-  meeting_point place;
+struct rendezvous_config {
+  rendezvous_address address;
   secret_key key;
   int rank;
   int size;
@@ -42,12 +42,12 @@ struct rendezvous_response {
 /// The longest message that is read before the peer has proved the key.
 inline constexpr std::size_t handshake_limit = 256;
 
-enum class rendezvous_role { host, guest };
+enum class rendezvous_role { server, client };
 
 proof sign(const secret_key& key, rendezvous_role role, const rendezvous_challenge& challenge,
            const rendezvous_claim& claim);
 
-std::unique_ptr<bootstrap> host_rendezvous(rendezvous_terms terms);
-std::unique_ptr<bootstrap> visit_rendezvous(rendezvous_terms terms);
+std::unique_ptr<bootstrap> start_rendezvous_server(rendezvous_config config);
+std::unique_ptr<bootstrap> start_rendezvous_client(rendezvous_config config);
 
 }  // namespace comm::detail

@@ -5,14 +5,14 @@ pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
 
 comm_public_library(comm_launch launch
   binding.cpp
-  keyboard.cpp
+  child_environment.cpp
+  failure_log.cpp
   launch.cpp
+  launch_server.cpp
+  output_mux.cpp
   rank_process.cpp
-  reception.cpp
-  relay.cpp
   signals.cpp
   spawn.cpp
-  surroundings.cpp
-  verdict.cpp)
+  stdin_forwarder.cpp)
 target_link_libraries(comm_launch PUBLIC comm_core PRIVATE PkgConfig::hwloc)
 comm_install_library(comm_launch launch)

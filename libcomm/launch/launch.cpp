@@ -9,13 +9,13 @@
 
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/launch/binding.hpp"
-#include "libcomm/launch/keyboard.hpp"
+#include "libcomm/launch/child_environment.hpp"
+#include "libcomm/launch/failure_log.hpp"
+#include "libcomm/launch/launch_server.hpp"
+#include "libcomm/launch/output_mux.hpp"
 #include "libcomm/launch/rank_process.hpp"
-#include "libcomm/launch/reception.hpp"
-#include "libcomm/launch/relay.hpp"
 #include "libcomm/launch/signals.hpp"
-#include "libcomm/launch/surroundings.hpp"
-#include "libcomm/launch/verdict.hpp"
+#include "libcomm/launch/stdin_forwarder.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail::launcher {
@@ -24,18 +24,18 @@ namespace {
 using namespace std::chrono_literals;
 
 /// After a failure, for the other ranks to say what they saw.
-constexpr auto last_words_time = 500ms;
+constexpr auto grace_period = 500ms;
 /// From SIGTERM to SIGKILL.
-constexpr auto termination_time = 2s;
+constexpr auto kill_delay = 2s;
 /// For a wrapper to pass on the status of a program that has died.
-constexpr auto wrapper_time = 2s;
+constexpr auto wrapper_timeout = 2s;
 /// For output that outlasts the ranks: a filter that a wrapper started, or a slow reader after an interruption.
-constexpr auto straggler_time = 250ms;
+constexpr auto drain_timeout = 250ms;
 
 class supervisor final : descriptor_listener {
 public:
   supervisor(const launch_plan& plan, int size)
-      : plan_{plan}, verdict_{size}, ranks_(size), reception_{loop_, size, reception_hooks()} {
+      : plan_{plan}, failures_{size}, ranks_(size), server_{loop_, size, server_callbacks()} {
     loop_.descriptors.watch(signals_.fd(), EPOLLIN, *this);
     if (!output_streams_coincide())
       separate_errors_.emplace(loop_, STDERR_FILENO, [this](int number) { on_broken("error", number); });
@@ -43,15 +43,15 @@ public:
 
   int run() {
     if (plan_.timeout && parse_number<int>(folded(variable("COMM_HOLD").value_or(""))))
-      say("the timeout is suspended, because COMM_HOLD is set");
+      print_line("the timeout is suspended, because COMM_HOLD is set");
     else if (plan_.timeout)
       loop_.after(*plan_.timeout, [this] { on_timeout(); });
     start_ranks();
     while (running_ != 0) loop_.run_once();
     finish_output();
-    if (verdict_.exit_code() == 0)
+    if (failures_.exit_code() == 0)
       for (const auto& rank : ranks_) rank.processes.release();
-    return verdict_.exit_code();
+    return failures_.exit_code();
   }
 
 private:
@@ -62,22 +62,22 @@ private:
     bool dismissed = false;
   };
 
-  reception::listener reception_hooks() {
+  launch_server::callbacks server_callbacks() {
     return {.admit = [this](int rank, int pid) { return admit(rank, pid); },
             .left =
                 [this](int rank) {
-                  if (!interrupted_) verdict_.departed(rank);
+                  if (!interrupted_) failures_.departed(rank);
                 },
             .aborted = [this](int rank, int code) { on_abort(rank, code); },
             .start_failed = [this](const auto& ranks, const status& why) { on_failed_start(ranks, why); }};
   }
 
-  relay& errors() { return separate_errors_ ? *separate_errors_ : output_; }
-  void say(const std::string& text) { errors().say("comm-run: " + text); }
+  output_mux& errors() { return separate_errors_ ? *separate_errors_ : output_; }
+  void print_line(const std::string& text) { errors().print_line("comm-run: " + text); }
 
   void start_ranks() {
     const int size = static_cast<int>(ranks_.size());
-    spawn_request request{.environment = scrubbed_environment(), .inherited = reception_.shared_socket()};
+    spawn_request request{.environment = scrubbed_environment(), .inherited = server_.shared_socket()};
     request.environment.push_back("COMM_SIZE=" + std::to_string(size));
     // The ranks' own standard error is a pipe, and a pipeline's progress line needs the terminal.
     if (const char* terminal = ::ttyname(STDERR_FILENO))
@@ -86,13 +86,13 @@ private:
     if (plan_.bind) ::sched_getaffinity(0, sizeof allowed, &allowed);
     const auto shares = share_cpus(allowed, size);
     const auto no_input = checked_descriptor(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
-    const auto typed = ::isatty(STDIN_FILENO) != 0 ? keyboard_.connect() : descriptor{};
+    const auto terminal_input = ::isatty(STDIN_FILENO) != 0 ? stdin_.connect() : descriptor{};
 
     int rank = 0;
     for (const auto& program : plan_.programs) {
       request.command = program.command;
       for (const int end = rank + program.ranks; rank < end; ++rank) {
-        request.streams[0] = rank != 0 ? no_input.get() : typed ? typed.get() : STDIN_FILENO;
+        request.streams[0] = rank != 0 ? no_input.get() : terminal_input ? terminal_input.get() : STDIN_FILENO;
         request.cpus = shares.empty() ? nullptr : &shares[rank];
         if (!start_rank(rank, request)) return kill_ranks();
       }
@@ -105,12 +105,12 @@ private:
     request.streams[1] = out.get();
     request.streams[2] = err ? err.get() : out.get();
     request.environment.push_back("COMM_RANK=" + std::to_string(rank));
-    request.environment.push_back("COMM_LAUNCHER=" + reception_.invitation_for(rank));
+    request.environment.push_back("COMM_LAUNCHER=" + server_.uri_for(rank));
     const int number = ranks_[rank].processes.start(request);
     request.environment.resize(request.environment.size() - 2);
     if (number != 0) {
       const auto why = system_failure("start " + request.command[0], number);
-      verdict_.add({rank, name_ranks({rank}) + " " + why.message(), number == ENOENT ? 127 : 126});
+      failures_.add({rank, name_ranks({rank}) + " " + why.message(), number == ENOENT ? 127 : 126});
       return false;
     }
     rank_of_child_[ranks_[rank].processes.child()] = rank;
@@ -124,7 +124,7 @@ private:
     loop_.descriptors.unwatch(processes.wrapped_exit());
     const bool admitted = processes.admit(pid);
     if (processes.wrapped_exit() >= 0) loop_.descriptors.watch(processes.wrapped_exit(), EPOLLIN, *this);
-    if (admitted && !reception_.owes_goodbye(rank)) verdict_.returned(rank);
+    if (admitted && !server_.owes_goodbye(rank)) failures_.returned(rank);
     return admitted;
   }
 
@@ -190,12 +190,12 @@ private:
     const auto& processes = ranks_[rank].processes;
     if (processes.wrapped_running()) return;
     loop_.descriptors.unwatch(processes.wrapped_exit());
-    reception_.catch_up(rank);
+    server_.drain(rank);
     finish_if_ended(rank);
-    if (ranks_[rank].finished || !reception_.owes_goodbye(rank)) return;
-    if (!interrupted_) verdict_.departed(rank);
-    reception_.rank_ended(rank, "ended");
-    loop_.after(wrapper_time, [this, rank] {
+    if (ranks_[rank].finished || !server_.owes_goodbye(rank)) return;
+    if (!interrupted_) failures_.departed(rank);
+    server_.rank_ended(rank, "ended");
+    loop_.after(wrapper_timeout, [this, rank] {
       if (ranks_[rank].finished || ranks_[rank].dismissed) return;
       blame({rank, name_ranks({rank}) + " ended without leaving the job, though its wrapper still runs"});
     });
@@ -204,17 +204,17 @@ private:
   void finish_if_ended(int rank) {
     auto& state = ranks_[rank];
     if (state.finished || state.processes.running()) return;
-    reception_.catch_up(rank);
+    server_.drain(rank);
     state.finished = true;
     --running_;
     const int wait_status = state.processes.wait_status().value_or(0);
-    judge(rank, wait_status);
-    verdict_.departed(rank);
-    reception_.rank_ended(rank, describe_end(wait_status));
+    check_exit_status(rank, wait_status);
+    failures_.departed(rank);
+    server_.rank_ended(rank, describe_end(wait_status));
   }
 
-  void judge(int rank, int wait_status) {
-    if (wait_status == 0 && !reception_.owes_goodbye(rank)) return;
+  void check_exit_status(int rank, int wait_status) {
+    if (wait_status == 0 && !server_.owes_goodbye(rank)) return;
     auto what = wait_status != 0 ? failure_from(rank, wait_status)
                                  : failure{rank, name_ranks({rank}) + " exited with status 0 without leaving the job"};
     // A wrapper turns its program's death by a signal into this exit code.
@@ -222,7 +222,7 @@ private:
     if (interrupted_ == signal) return blame_interruption();
     if (ranks_[rank].dismissed && (sent_.contains(signal) || !what.spontaneous)) return;
     if (sent_.contains(signal)) {
-      if (reception_.owes_goodbye(rank)) blame({rank, name_ranks({rank}) + " dropped out of the job but did not exit"});
+      if (server_.owes_goodbye(rank)) blame({rank, name_ranks({rank}) + " dropped out of the job but did not exit"});
       return;
     }
     if (signal == SIGPIPE && output_broken_) return end_job(0s);
@@ -230,35 +230,35 @@ private:
   }
 
   void blame(failure what) {
-    verdict_.add(std::move(what));
-    if (!plan_.keep_going) return end_job(last_words_time);
+    failures_.add(std::move(what));
+    if (!plan_.keep_going) return end_job(grace_period);
     // A rank that has dropped out, but whose status is still to come, may be the cause.
     for (int rank = 0; rank < std::ssize(ranks_); ++rank)
-      if (!ranks_[rank].finished && verdict_.has_departed(rank) && reception_.owes_goodbye(rank))
-        return loop_.after(last_words_time, [this] { report(); });
+      if (!ranks_[rank].finished && failures_.has_departed(rank) && server_.owes_goodbye(rank))
+        return loop_.after(grace_period, [this] { report(); });
     report();
   }
 
   /// A failure that ends even a job that is to keep going.
   void fail_job(failure what, duration delay) {
-    verdict_.add(std::move(what));
+    failures_.add(std::move(what));
     end_job(delay);
   }
 
   void report() {
-    for (const auto& line : verdict_.take_news()) say(line);
+    for (const auto& line : failures_.take_unreported()) print_line(line);
   }
 
   void on_abort(int rank, int code) {
     if (ranks_[rank].dismissed) return;
     const int exit_code = code > 0 && code < 256 ? code : 1;
     fail_job({rank, name_ranks({rank}) + " aborted the job with status " + std::to_string(exit_code), exit_code},
-             last_words_time);
+             grace_period);
   }
 
   void on_failed_start(const std::vector<int>& culprits, const status& why) {
     if (!sent_.empty()) return;
-    if (why.code() == errc::timed_out) return fail_job({.text = why.message()}, last_words_time);
+    if (why.code() == errc::timed_out) return fail_job({.text = why.message()}, grace_period);
     // A rank that has yet to end is judged by its status then.
     if (const int rank = culprits.front(); ranks_[rank].finished) blame({rank, why.message()});
   }
@@ -278,7 +278,7 @@ private:
     output_broken_ = true;
     // As in any pipeline, a reader that has seen enough is no news, and ranks learn of it at their next write.
     if (number == EPIPE)
-      verdict_.add({.exit_code = 128 + SIGPIPE});
+      failures_.add({.exit_code = 128 + SIGPIPE});
     else
       fail_job({.text = system_failure("write to standard " + stream, number).message()}, 0s);
   }
@@ -296,7 +296,7 @@ private:
 
   void blame_interruption() {
     if (std::exchange(interruption_blamed_, true)) return;
-    verdict_.add(
+    failures_.add(
         {.text = "the job was interrupted by " + describe_signal(*interrupted_), .exit_code = 128 + *interrupted_});
     hurry();
   }
@@ -306,13 +306,13 @@ private:
     loop_.after(delay, [this] {
       dismiss_ranks();
       ask_ranks_to_end(SIGTERM);
-      loop_.after(termination_time, [this] { kill_ranks(); });
+      loop_.after(kill_delay, [this] { kill_ranks(); });
     });
   }
 
   void dismiss_ranks() {
     for (int rank = 0; rank < std::ssize(ranks_); ++rank)
-      if (!verdict_.has_departed(rank)) ranks_[rank].dismissed = true;
+      if (!failures_.has_departed(rank)) ranks_[rank].dismissed = true;
   }
 
   void ask_ranks_to_end(int number) {
@@ -343,8 +343,8 @@ private:
     flush_output();
     report();
     const bool all_started = ranks_.back().processes.child() > 0;
-    if (const auto lost = verdict_.failed_ranks(); plan_.keep_going && all_started && !lost.empty())
-      say("lost " + name_ranks(lost) + " of " + std::to_string(ranks_.size()));
+    if (const auto lost = failures_.failed_ranks(); plan_.keep_going && all_started && !lost.empty())
+      print_line("lost " + name_ranks(lost) + " of " + std::to_string(ranks_.size()));
     flush_output();
   }
 
@@ -355,20 +355,20 @@ private:
   }
 
   void wait_briefly(const std::function<bool()>& done) {
-    const auto end = deadline_in(straggler_time);
-    loop_.after(straggler_time, [] {});
+    const auto end = deadline_in(drain_timeout);
+    loop_.after(drain_timeout, [] {});
     while (!done() && milliseconds_until(end) != 0) loop_.run_once();
   }
 
   const launch_plan& plan_;
   signal_inbox signals_;
   event_loop loop_;
-  verdict verdict_;
+  failure_log failures_;
   std::vector<rank_state> ranks_;
-  reception reception_;
-  relay output_{loop_, STDOUT_FILENO, [this](int number) { on_broken("output", number); }};
-  std::optional<relay> separate_errors_;
-  keyboard keyboard_{loop_};
+  launch_server server_;
+  output_mux output_{loop_, STDOUT_FILENO, [this](int number) { on_broken("output", number); }};
+  std::optional<output_mux> separate_errors_;
+  stdin_forwarder stdin_{loop_};
   std::unordered_map<int, int> rank_of_child_;
   int running_ = 0;
   /// The signals sent to end the ranks; to die of one is no failure of a rank's own.

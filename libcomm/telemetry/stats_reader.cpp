@@ -33,24 +33,24 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
   return found;
 }
 
-std::vector<descriptor> boards_of(const fs::path& process) {
+std::vector<descriptor> segments_of(const fs::path& process) {
   const std::string name = std::string{"/memfd:"} + detail::stats_label + " (deleted)";
-  std::vector<descriptor> boards;
+  std::vector<descriptor> segments;
   for (const auto& entry : entries_of(process / "fd")) {
     if (std::error_code gone; fs::read_symlink(entry, gone) != name) continue;
-    descriptor board{::open(entry.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
-    if (board) boards.push_back(std::move(board));
+    descriptor segment{::open(entry.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
+    if (segment) segments.push_back(std::move(segment));
   }
-  return boards;
+  return segments;
 }
 
 /// As many as are there. Unlike a mapping, reading gives the rank's untouched pages no memory.
 template <class Part>
-std::vector<Part> read_parts(const descriptor& board, std::size_t offset, std::size_t count) {
+std::vector<Part> read_parts(const descriptor& segment, std::size_t offset, std::size_t count) {
   struct stat facts {};
-  ::fstat(board.get(), &facts);
+  ::fstat(segment.get(), &facts);
   std::vector<Part> parts(std::min(count, static_cast<std::size_t>(facts.st_size) / sizeof(Part)));
-  const auto size = ::pread(board.get(), parts.data(), parts.size() * sizeof(Part), static_cast<off_t>(offset));
+  const auto size = ::pread(segment.get(), parts.data(), parts.size() * sizeof(Part), static_cast<off_t>(offset));
   parts.resize(std::max<ssize_t>(size, 0) / sizeof(Part));
   return parts;
 }
@@ -105,7 +105,7 @@ wait wait_in(const detail::wait_slot& slot) {
   return found;
 }
 
-rank rank_in(const descriptor& board, const stats_head& head, const std::string& pid) {
+rank rank_in(const descriptor& segment, const stats_head& head, const std::string& pid) {
   rank found{head.rank,
              std::stoi(pid),
              head.host.printable(),
@@ -116,13 +116,13 @@ rank rank_in(const descriptor& board, const stats_head& head, const std::string&
              head.running != stats_head::in_callback ? head.running : 0,
              head.root};
   int number = 0;
-  for (const auto& row : read_parts<detail::peer_row>(board, sizeof(stats_layout), head.rows_used)) {
+  for (const auto& row : read_parts<detail::peer_row>(segment, sizeof(stats_layout), head.rows_used)) {
     const bool is_past_guest = number >= head.size && row.state == detail::peer_state::lost;
     if (row.state != detail::peer_state::unused && !is_past_guest) found.peers.push_back(peer_in(row, number));
     ++number;
   }
   const std::size_t slots = std::min<std::size_t>(head.slots_used, stats_layout::slot_count);
-  for (const auto& slot : read_parts<detail::wait_slot>(board, offsetof(stats_layout, slots), slots))
+  for (const auto& slot : read_parts<detail::wait_slot>(segment, offsetof(stats_layout, slots), slots))
     if (slot.kind != detail::wait_kind::none) found.waits.push_back(wait_in(slot));
   return found;
 }
@@ -143,8 +143,8 @@ survey look() {
   for (const auto& process : processes) {
     const std::string pid = process.filename();
     if (pid.find_first_not_of("0123456789") != std::string::npos) continue;
-    for (const auto& board : boards_of(process)) {
-      const auto heads = read_parts<stats_head>(board, 0, 1);
+    for (const auto& segment : segments_of(process)) {
+      const auto heads = read_parts<stats_head>(segment, 0, 1);
       if (heads.empty() || heads[0].version == 0 || !is_writer(pid, heads[0])) continue;
       const stats_head& head = heads[0];
       if (head.version != detail::stats_version) {
@@ -154,7 +154,7 @@ survey look() {
       job& whole =
           jobs.try_emplace(head.job, job{job_name(head.job), head.size, head.launcher.printable()}).first->second;
       whole.age = std::max(whole.age, since(head.started));
-      whole.ranks.push_back(rank_in(board, head, pid));
+      whole.ranks.push_back(rank_in(segment, head, pid));
     }
   }
   for (auto& [id, whole] : jobs) {

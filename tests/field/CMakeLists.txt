@@ -1,4 +1,4 @@
-comm_link_test(field SOURCES exhaustion.cpp surroundings.cpp traffic.cpp LIBRARIES test_pair services_cast)
+comm_link_test(field SOURCES exhaustion.cpp host_conditions.cpp traffic.cpp LIBRARIES test_pair test_actors)
 
 comm_test(field-programs SOURCES limits.cpp names.cpp LIBRARIES test_support)
 target_compile_definitions(test-field-programs PRIVATE RANK_PROGRAM="$<TARGET_FILE:launch-rank>")

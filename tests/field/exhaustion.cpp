@@ -1,7 +1,7 @@
 // Ranks that run out of descriptors or memory in mid-run.
 #include "tests/conformance/pair.hpp"
 #include "tests/field/usage.hpp"
-#include "tests/services/cast.hpp"
+#include "tests/services/test_actors.hpp"
 
 namespace comm::test {
 namespace {

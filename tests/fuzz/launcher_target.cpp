@@ -7,10 +7,10 @@
 #include <thread>
 
 #include "libcomm/address.hpp"
+#include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/environment.hpp"
-#include "libcomm/bootstrap/invitation.hpp"
+#include "libcomm/bootstrap/launcher_uri.hpp"
 #include "libcomm/bootstrap/rendezvous.hpp"
-#include "libcomm/bootstrap/ways.hpp"
 #include "tests/fuzz/target.hpp"
 #include "transports/tcp/socket.hpp"
 
@@ -93,16 +93,16 @@ bool starts(
 }
 
 bool under_comm_run(speaker& voice) {
-  const invitation invited{.door = random_value<std::uint64_t>()};
-  const descriptor door = open_door(invited.door);
+  const launcher_uri uri{.listener_id = random_value<std::uint64_t>()};
+  const descriptor listener = listen_for_ranks(uri.listener_id);
   const auto launcher = [&] {
-    COMM_ASSERT(wait_for(door.get(), POLLIN, deadline_in(ample)));
-    voice.use(std::move(answer_door(door.get(), invited.token).value().socket));
+    COMM_ASSERT(wait_for(listener.get(), POLLIN, deadline_in(ample)));
+    voice.use(std::move(accept_rank(listener.get(), uri.token).value().socket));
     voice.say(channel_topic::welcome, bytes_of(launcher_welcome{2, 1, {}}));
     voice.say(channel_topic::table, encode_table({packed("first"), packed("second")}));
     voice.hang_up();
   };
-  return starts(launcher, [&] { return join_comm_run({}, invited.encode()); });
+  return starts(launcher, [&] { return join_comm_run({}, uri.encode()); });
 }
 
 void serve_pmi(speaker& voice) {
@@ -142,8 +142,8 @@ bytes as_other_rank(bytes_view record) {
   return garbled(record, packed(0U, 1U));
 }
 
-rendezvous_terms terms_at(const descriptor& socket, int rank, duration limit) {
-  return {meeting_point{tcp::local_end(socket.get()).text()}, {}, rank, 2, limit};
+rendezvous_config terms_at(const descriptor& socket, int rank, duration limit) {
+  return {rendezvous_address{tcp::local_end(socket.get()).text()}, {}, rank, 2, limit};
 }
 
 void host(speaker& voice, const descriptor& listener) {
@@ -152,7 +152,7 @@ void host(speaker& voice, const descriptor& listener) {
   const rendezvous_challenge challenge{rendezvous_challenge::greeting, wire_version, {}};
   voice.say(channel_topic::challenge, bytes_of(challenge));
   const auto claim = byte_reader{voice.hear()}.get<rendezvous_claim>();
-  voice.say(channel_topic::welcome, sign({}, rendezvous_role::host, challenge, claim));
+  voice.say(channel_topic::welcome, sign({}, rendezvous_role::server, challenge, claim));
   for (int round = 0; round < 2; ++round) {
     const bytes record = voice.hear();
     voice.say(channel_topic::table, encode_table({as_other_rank(record), record}));
@@ -160,14 +160,14 @@ void host(speaker& voice, const descriptor& listener) {
   voice.hang_up();
 }
 
-void visit(speaker& voice, const meeting_point& place, const std::atomic<bool>& host_has_ended) {
+void visit(speaker& voice, const rendezvous_address& place, const std::atomic<bool>& host_has_ended) {
   descriptor socket;
   for (std::string why_not; !(socket = place.connect(deadline_in(ample), why_not)); std::this_thread::yield())
     if (host_has_ended) return;
   voice.use(std::move(socket));
   const auto challenge = byte_reader{voice.hear()}.get<rendezvous_challenge>();
   const rendezvous_claim claim{{}, 1, 2};
-  voice.say(channel_topic::response, packed(claim, sign({}, rendezvous_role::guest, challenge, claim)));
+  voice.say(channel_topic::response, packed(claim, sign({}, rendezvous_role::client, challenge, claim)));
   voice.hear();
   voice.say(channel_topic::record, packed(wire_version, 1, std::uint64_t{}, secret_key{}, cpu_set_t{}));
   voice.hear();
@@ -200,11 +200,11 @@ bool run(bytes_view input) {
   const descriptor port = reserve_port();
   if (chosen == way::rendezvous_host) {
     COMM_ASSERT(::listen(port.get(), 16) == 0);
-    return starts([&] { host(voice, port); }, [&] { return visit_rendezvous(terms_at(port, 1, limit)); });
+    return starts([&] { host(voice, port); }, [&] { return start_rendezvous_client(terms_at(port, 1, limit)); });
   }
   std::atomic<bool> has_ended{false};
-  return starts([&] { visit(voice, terms_at(port, 1, limit).place, has_ended); },
-                [&] { return host_rendezvous(terms_at(port, 0, limit)); }, [&] { has_ended = true; });
+  return starts([&] { visit(voice, terms_at(port, 1, limit).address, has_ended); },
+                [&] { return start_rendezvous_server(terms_at(port, 0, limit)); }, [&] { has_ended = true; });
 }
 
 std::vector<bytes> seeds() {

@@ -2,8 +2,8 @@
 #include <map>
 
 #include "libcomm/address.hpp"
-#include "libcomm/bootstrap/invitation.hpp"
-#include "libcomm/bootstrap/meeting_point.hpp"
+#include "libcomm/bootstrap/launcher_uri.hpp"
+#include "libcomm/bootstrap/rendezvous_address.hpp"
 #include "tests/fuzz/target.hpp"
 #include "transports/tcp/handshake.hpp"
 #include "transports/tcp/interfaces.hpp"
@@ -46,7 +46,7 @@ std::vector<bytes> settings_seeds() {
   return seeds;
 }
 
-enum class form : std::uint8_t { worker, tcp_contact, invitation, meeting_point, subnet, count };
+enum class form : std::uint8_t { worker, tcp_contact, launcher_uri, rendezvous_address, subnet, count };
 
 /// Whether `data` decodes. What it gives then has to survive being encoded.
 template <class Value, class Data>
@@ -63,7 +63,7 @@ bool run_address(bytes_view input) {
   byte_reader in{input};
   switch (choose<form>(in)) {
     case form::worker: return decodes<worker_address>(in.rest());
-    case form::invitation: return decodes<invitation>(text_of(in.rest()));
+    case form::launcher_uri: return decodes<launcher_uri>(text_of(in.rest()));
     case form::tcp_contact: {
       const auto contact = tcp::contact::decode(in.rest());
       COMM_ASSERT(!contact || (std::ranges::equal(contact->encode(), in.rest()) && !contact->loopback.text().empty()));
@@ -74,7 +74,7 @@ bool run_address(bytes_view input) {
       COMM_ASSERT(!net || net->contains(net->base));
       return net.has_value();
     }
-    default: try { return !meeting_point{text_of(in.rest())}.text().empty();
+    default: try { return !rendezvous_address{text_of(in.rest())}.text().empty();
       } catch (const error&) {
         return false;
       }
@@ -86,9 +86,9 @@ std::vector<bytes> address_seeds() {
   const worker_address worker{1, 2, 4096, 8192, secret_key{}, {{"shm"}, {"tcp", duration{20}, contact}}};
   return {packed(form::worker, worker.encode()),
           packed(form::tcp_contact, contact),
-          packed(form::invitation, invitation{}.encode()),
-          packed(form::meeting_point, "[::1]:4000"),
-          packed(form::meeting_point, "localhost:1"),
+          packed(form::launcher_uri, launcher_uri{}.encode()),
+          packed(form::rendezvous_address, "[::1]:4000"),
+          packed(form::rendezvous_address, "localhost:1"),
           packed(form::subnet, "10.1.0.0/16"),
           packed(form::subnet, "fd00::/8")};
 }

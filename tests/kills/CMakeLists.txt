@@ -1,7 +1,7 @@
 add_executable(kills-rank rank.cpp)
 target_link_libraries(kills-rank PRIVATE comm)
 
-add_executable(soak-kills enclosure.cpp main.cpp)
+add_executable(soak-kills sandbox.cpp main.cpp)
 target_compile_definitions(soak-kills PRIVATE COMM_RUN="$<TARGET_FILE:comm-run>" RANK_PROGRAM="$<TARGET_FILE:kills-rank>"
                                               HAVE_OFI=$<TARGET_EXISTS:comm-ofi>)
 target_link_libraries(soak-kills PRIVATE test_soak)

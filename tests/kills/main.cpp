@@ -8,7 +8,7 @@
 
 #include "libcomm/os/host.hpp"
 #include "libcomm/units.hpp"
-#include "tests/kills/enclosure.hpp"
+#include "tests/kills/sandbox.hpp"
 #include "tests/support/soak.hpp"
 #include "transports/sim/rng.hpp"
 
@@ -76,7 +76,7 @@ public:
     if (which.traces) std::cout << story.str() << '\n';
 
     soak_result result{judge(plan, end)};
-    if (const auto left = cell_.leftovers(); !left.empty()) result.failure += "left " + detail::joined(left, ", ");
+    if (const auto left = sandbox_.leftovers(); !left.empty()) result.failure += "left " + detail::joined(left, ", ");
     if (!result.failure.empty()) result.failure += "; after " + story.str();
     if (!has_hit) {
       ++result.counts["too late to kill"];
@@ -95,7 +95,7 @@ private:
     // Some jobs are endless, and must not outlive a soak that is interrupted.
     command words{"setpriv", "--pdeathsig", "KILL", COMM_RUN, "-n", std::to_string(plan.ranks)};
     if (plan.keeps_going) words.emplace_back("--keep-going");
-    process_options options{cell_.environment()};
+    process_options options{sandbox_.environment()};
     options.environment.insert(plan.environment.begin(), plan.environment.end());
     return std::make_unique<process>(words + command{RANK_PROGRAM, std::to_string(plan.seed), std::to_string(length)},
                                      options);
@@ -176,7 +176,7 @@ private:
     return {};
   }
 
-  enclosure cell_;
+  sandbox sandbox_;
   std::map<std::pair<std::string, int>, timetable> timetables_;
 };
 

@@ -43,7 +43,7 @@ public:
     descriptor socket;
     std::string why_not;
     REQUIRE(eventually([&] {
-      socket = meeting_point{address_}.connect(deadline_in(30s), why_not);
+      socket = rendezvous_address{address_}.connect(deadline_in(30s), why_not);
       return socket.get() >= 0;
     }));
     return socket;
@@ -61,7 +61,7 @@ public:
     channel link{connect(), max_table_size};
     const auto challenge = byte_reader{link.await(deadline_in(30s)).value().body}.get<rendezvous_challenge>();
     const rendezvous_claim claim{{}, rank, size};
-    const auto signature = sign(key_from_text("open sesame"), rendezvous_role::guest, challenge, claim);
+    const auto signature = sign(key_from_text("open sesame"), rendezvous_role::client, challenge, claim);
     link.send(channel_topic::response, bytes_of(rendezvous_response{claim, signature}));
     REQUIRE(link.await(deadline_in(30s)).value().kind == channel_topic::welcome);
     return link;

@@ -2,7 +2,7 @@
 """The code in the manual: manual.py extract OUTPUT-FOLDER | manual.py run FOLDER-OF-PROGRAMS FOLDER-OF-TOOLS
 
 A C++ block with a `main` is a program, and the console blocks that follow it say how it is run and what it prints, in
-any order of lines. Every other block is compiled among the names that scenery.hpp declares: at namespace scope if it
+any order of lines. Every other block is compiled among the names that doc_stubs.hpp declares: at namespace scope if it
 defines a function or a template, and otherwise as the body of a function.
 """
 
@@ -63,7 +63,7 @@ def write_if_changed(file: Path, text: str) -> None:
 def extract(folder: Path) -> None:
     """Prints the programs' names as a CMake list."""
     samples = read_samples()
-    fragments = '#include "tests/manual/scenery.hpp"\n'
+    fragments = '#include "tests/manual/doc_stubs.hpp"\n'
     for number, sample in enumerate(samples):
         if sample.is_program:
             write_if_changed(folder / f"{sample.name}.cpp", sample.located)

@@ -1,8 +1,8 @@
-add_library(services_cast STATIC cast.cpp)
-target_link_libraries(services_cast PUBLIC test_ranks)
+add_library(test_actors STATIC test_actors.cpp)
+target_link_libraries(test_actors PUBLIC test_ranks)
 
-comm_link_test(actor-model SOURCES model.cpp LIBRARIES services_cast)
-comm_test(services SOURCES services.cpp apart.cpp tested_driver.cpp LIBRARIES services_cast net_rig)
+comm_link_test(actor-model SOURCES model.cpp LIBRARIES test_actors)
+comm_test(services SOURCES services.cpp apart.cpp tested_driver.cpp LIBRARIES test_actors net_rig)
 target_compile_definitions(test-services PRIVATE HAVE_OFI=$<TARGET_EXISTS:comm-ofi>)
 
 comm_test(kv SOURCES kv.cpp LIBRARIES test_support)

@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "tests/net/hosts.hpp"
-#include "tests/services/cast.hpp"
+#include "tests/services/test_actors.hpp"
 #include "tests/worker/privileges.hpp"
 
 using namespace comm;

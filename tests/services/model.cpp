@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "tests/field/usage.hpp"
-#include "tests/services/cast.hpp"
+#include "tests/services/test_actors.hpp"
 
 using namespace comm;
 using namespace comm::test;

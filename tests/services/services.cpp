@@ -2,7 +2,7 @@
 #include <csignal>
 #include <thread>
 
-#include "tests/services/cast.hpp"
+#include "tests/services/test_actors.hpp"
 
 using namespace comm;
 using namespace comm::test;
@@ -213,12 +213,12 @@ TEST_CASE("the end has a deadline, names the actors that stay and counts the mai
 TEST_CASE("actors in a program's own actor system reach libcomm from it") {
   in_processes({}, [] {
     caf::actor_system_config config;
-    register_types<caf::id_block::cast>(config);
+    register_types<caf::id_block::test_actors>(config);
     config.add_actor_type("servant", servant);
     caf::actor_system system{config};
     CHECK_THROWS_AS(team_of(system), comm::error);
     {
-      job rank{{.system = &system, .types = types<caf::id_block::cast>()}};
+      job rank{{.system = &system, .types = types<caf::id_block::test_actors>()}};
       const caf::scoped_actor self{system};
       const stage on{self.ptr(), team_of(system)};
       const auto hired = on.hire(on.ranks.next());

@@ -1,7 +1,7 @@
 // Collectives on the world and on teams made from it. All ranks follow one script, each at its own pace, and wait only
 // for the calls that make teams.
 #include "tests/simulation/collective_model.hpp"
-#include "tests/simulation/scene.hpp"
+#include "tests/simulation/sim_fixture.hpp"
 
 namespace comm::test {
 namespace {
@@ -46,7 +46,7 @@ struct step {
 
 class collectives_program final : public program {
 public:
-  collectives_program(scene& stage, rng random) : stage_{stage}, random_{random} {}
+  collectives_program(sim_fixture& stage, rng random) : stage_{stage}, random_{random} {}
 
   void start() override {
     group& world = groups_.emplace_back(group{stage_.all_ranks()});
@@ -204,7 +204,7 @@ private:
     return call.on.origin != nullptr && explains(*call.on.origin, failure);
   }
 
-  scene& stage_;
+  sim_fixture& stage_;
   rng random_;
   unsigned odds_ = 0;
   std::deque<group> groups_;
@@ -213,7 +213,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<program> make_collectives_program(scene& stage, rng random) {
+std::unique_ptr<program> make_collectives_program(sim_fixture& stage, rng random) {
   return std::make_unique<collectives_program>(stage, random);
 }
 

@@ -15,7 +15,7 @@ std::string producer_name(int number) {
 
 }  // namespace
 
-mail_model::mail_model(scene& stage, rng random)
+mail_model::mail_model(sim_fixture& stage, rng random)
     : stage_{stage}, longest_{random.pick<std::size_t>({64, 2000, 2000, 70'000})}, has_urgent_{random.one_in(3)} {
   const auto& configs = stage.shape().configs;
   const bool is_roomy = std::ranges::all_of(configs, [](auto& each) { return each.backlog_limit >= 1 << 24; });

@@ -1,7 +1,7 @@
 // What the actors of the mail program do, and what each must see. It knows nothing of CAF.
 #pragma once
 
-#include "tests/simulation/scene.hpp"
+#include "tests/simulation/sim_fixture.hpp"
 
 namespace comm::test {
 
@@ -51,7 +51,7 @@ public:
     bool was_answered = false;
   };
 
-  mail_model(scene& stage, rng random);
+  mail_model(sim_fixture& stage, rng random);
 
   [[nodiscard]] buffer content_of(int number) const { return content(number, letters[number].size); }
   void on_sent(int number);
@@ -73,7 +73,7 @@ private:
   [[nodiscard]] bool is_gone(int which) const;
   void check_budget(consumer& reader, const letter& item);
 
-  scene& stage_;
+  sim_fixture& stage_;
   std::size_t longest_;
   bool has_urgent_;
 };

@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 using letter = mail_model::letter;
 
 struct cast {
-  scene& stage;
+  sim_fixture& stage;
   rng random;
   mail_model model{stage, random.fork()};
 };
@@ -201,7 +201,7 @@ caf::behavior root(caf::event_based_actor* self, team world, cast* all) {
 
 class mail_program final : public program {
 public:
-  mail_program(scene& stage, rng random) : all_{stage, random} {}
+  mail_program(sim_fixture& stage, rng random) : all_{stage, random} {}
 
   std::shared_ptr<const detail::rank_program> roots() override {
     return std::make_shared<detail::rank_program>(detail::make_program(root, &all_));
@@ -217,7 +217,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<program> make_mail_program(scene& stage, rng random) {
+std::unique_ptr<program> make_mail_program(sim_fixture& stage, rng random) {
   return std::make_unique<mail_program>(stage, random);
 }
 

@@ -1,6 +1,6 @@
 // Puts, gets, fences, flushes and withdrawals. Each rank has a lane of its own in a region, and fences accesses that
 // overlap, so a copy of the lane says what every get must see.
-#include "tests/simulation/scene.hpp"
+#include "tests/simulation/sim_fixture.hpp"
 
 namespace comm::test {
 namespace {
@@ -40,7 +40,7 @@ struct lane {
 
 class memory_program final : public program {
 public:
-  memory_program(scene& stage, rng random) : stage_{stage}, random_{random} {}
+  memory_program(sim_fixture& stage, rng random) : stage_{stage}, random_{random} {}
 
   void start() override {
     odds_ = random_.pick<unsigned>({0, 4, 12});
@@ -151,7 +151,7 @@ private:
                                     });
   }
 
-  scene& stage_;
+  sim_fixture& stage_;
   rng random_;
   unsigned odds_ = 0;
   std::deque<exposed> regions_;
@@ -160,7 +160,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<program> make_memory_program(scene& stage, rng random) {
+std::unique_ptr<program> make_memory_program(sim_fixture& stage, rng random) {
   return std::make_unique<memory_program>(stage, random);
 }
 

@@ -1,7 +1,7 @@
 // A random chain of stages, whose sink must get what the same functions give when called one after the other.
 #include <comm/pipeline.hpp>
 
-#include "tests/simulation/scene.hpp"
+#include "tests/simulation/sim_fixture.hpp"
 
 namespace comm::test {
 namespace {
@@ -28,7 +28,7 @@ std::uint64_t key_of(const item& each) {
 
 class pipeline_program final : public program {
 public:
-  pipeline_program(scene& stage, rng random) : stage_{stage}, random_{random}, reports_(stage.size()) {
+  pipeline_program(sim_fixture& stage, rng random) : stage_{stage}, random_{random}, reports_(stage.size()) {
     const bool is_heavy = random_.one_in(10);
     item_size_ = is_heavy ? heavy_item : random_.pick<std::size_t>({0, 20, 3000});
     items_ = is_heavy ? 40 : random_.scaled(item_size_ > 100 ? 60 : 300);
@@ -233,7 +233,7 @@ private:
     stage_.release(rank);
   }
 
-  scene& stage_;
+  sim_fixture& stage_;
   rng random_;
   std::size_t item_size_;
   std::size_t items_;
@@ -255,7 +255,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<program> make_pipeline_program(scene& stage, rng random) {
+std::unique_ptr<program> make_pipeline_program(sim_fixture& stage, rng random) {
   return std::make_unique<pipeline_program>(stage, random);
 }
 

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "tests/simulation/scene.hpp"
+#include "tests/simulation/sim_fixture.hpp"
 
 namespace comm::test {
 namespace {
@@ -134,7 +134,7 @@ std::vector<death> perform(scenario plan, const std::vector<death>& deaths, bool
   if (traces) print(plan, deaths);
   const auto descriptors = count_descriptors();
   std::vector<std::unique_ptr<program>> programs;
-  scene stage{plan.shape, plan.random.fork(), traces};
+  sim_fixture stage{plan.shape, plan.random.fork(), traces};
   for (const auto& [name, make] : plan.programs) {
     programs.push_back(make(stage, plan.random.fork()));
     if (auto roots = programs.back()->roots()) plan.job.program = std::move(roots);

@@ -1,5 +1,5 @@
 // Tagged sends, receives and probes. A tag holds the message's number, so every completion says what it has matched.
-#include "tests/simulation/scene.hpp"
+#include "tests/simulation/sim_fixture.hpp"
 
 namespace comm::test {
 namespace {
@@ -45,7 +45,7 @@ struct receive {
 
 class tags_program final : public program {
 public:
-  tags_program(scene& stage, rng random) : stage_{stage}, random_{random} {}
+  tags_program(sim_fixture& stage, rng random) : stage_{stage}, random_{random} {}
 
   void start() override {
     // Few pairs make for long queues.
@@ -259,7 +259,7 @@ private:
     }
   }
 
-  scene& stage_;
+  sim_fixture& stage_;
   rng random_;
   unsigned odds_ = 0;
   std::deque<message> messages_;
@@ -270,7 +270,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<program> make_tags_program(scene& stage, rng random) {
+std::unique_ptr<program> make_tags_program(sim_fixture& stage, rng random) {
   return std::make_unique<tags_program>(stage, random);
 }
 

@@ -45,11 +45,11 @@ struct attempt {
   [[nodiscard]] bool succeeded() const { return end == errc::ok; }
 };
 
-class scene {
+class sim_fixture {
 public:
   using on_end = std::function<void(const attempt&, completion&)>;
 
-  scene(setup shape, rng random, bool traces);
+  sim_fixture(setup shape, rng random, bool traces);
 
   /// Makes the job. Ranks finish once nothing holds them.
   void open(const detail::simulated_job_options& options);
@@ -145,11 +145,11 @@ public:
   virtual void check() = 0;
 };
 
-std::unique_ptr<program> make_tags_program(scene& stage, rng random);
-std::unique_ptr<program> make_memory_program(scene& stage, rng random);
-std::unique_ptr<program> make_collectives_program(scene& stage, rng random);
-std::unique_ptr<program> make_mail_program(scene& stage, rng random);
-std::unique_ptr<program> make_pipeline_program(scene& stage, rng random);
+std::unique_ptr<program> make_tags_program(sim_fixture& stage, rng random);
+std::unique_ptr<program> make_memory_program(sim_fixture& stage, rng random);
+std::unique_ptr<program> make_collectives_program(sim_fixture& stage, rng random);
+std::unique_ptr<program> make_mail_program(sim_fixture& stage, rng random);
+std::unique_ptr<program> make_pipeline_program(sim_fixture& stage, rng random);
 
 inline constexpr std::size_t longest_content = 200'000;
 

@@ -6,7 +6,7 @@
 namespace comm::detail {
 
 /// Null in a process that only inherited a rank's variables.
-std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_view invitation_text);
+std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_view uri_text);
 
 std::unique_ptr<bootstrap> join_rendezvous(const settings& config);
 std::unique_ptr<bootstrap> join_pmix(const settings& config);

@@ -1,4 +1,4 @@
-#include "libcomm/launch/surroundings.hpp"
+#include "libcomm/launch/child_environment.hpp"
 
 #include <fcntl.h>
 #include <sys/resource.h>

@@ -23,9 +23,9 @@ std::string describe_end(int wait_status);
 /// For a status other than success.
 failure failure_from(int rank, int wait_status);
 
-class verdict {
+class failure_log {
 public:
-  explicit verdict(int size) : departures_(size), blamed_(size) {}
+  explicit failure_log(int size) : departures_(size), blamed_(size) {}
 
   /// Notes the moment at which a rank began to go, which is often well before its status is known.
   void departed(int rank);
@@ -38,7 +38,7 @@ public:
 
   [[nodiscard]] int exit_code() const;
   /// The lines that no earlier call gave.
-  std::vector<std::string> take_news();
+  std::vector<std::string> take_unreported();
   [[nodiscard]] std::vector<int> failed_ranks() const;
 
 private:

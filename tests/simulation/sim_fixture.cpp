@@ -1,4 +1,4 @@
-#include "tests/simulation/scene.hpp"
+#include "tests/simulation/sim_fixture.hpp"
 
 #include <cstdio>
 #include <cstring>
@@ -23,12 +23,12 @@ std::uint64_t hash_of(std::initializer_list<std::uint64_t> words) {
 
 }  // namespace
 
-scene::scene(setup shape, rng random, bool traces)
+sim_fixture::sim_fixture(setup shape, rng random, bool traces)
     : shape_{std::move(shape)}, random_{random}, traces_{traces}, ranks_(shape_.size()) {}
 
-void scene::open(const detail::simulated_job_options& options) {
+void sim_fixture::open(const detail::simulated_job_options& options) {
   job_.emplace(options);
-  job_->network().on_delivery = std::bind_front(&scene::on_frame, this);
+  job_->network().on_delivery = std::bind_front(&sim_fixture::on_frame, this);
   for (int rank = 0; rank < size(); ++rank) {
     if (shape_.hasty)
       job_->after(rank, random_.up_to(2 * shape_.span), [this, rank] { finish(rank); });
@@ -37,7 +37,7 @@ void scene::open(const detail::simulated_job_options& options) {
   }
 }
 
-void scene::run() {
+void sim_fixture::run() {
   const bool ended = job_->run();
   for (const auto& each : attempts_) expect(each.end || is_lost(each.rank), each.name, "never ended");
   for (int rank = 0; rank < size(); ++rank) {
@@ -50,12 +50,12 @@ void scene::run() {
   expect(ended, "the job", "never ended");
 }
 
-void scene::close() {
+void sim_fixture::close() {
   closed_ = true;
   job_.reset();
 }
 
-std::vector<int> scene::all_ranks() const {
+std::vector<int> sim_fixture::all_ranks() const {
   std::vector<int> ranks(size());
   std::iota(ranks.begin(), ranks.end(), 0);
   return ranks;
@@ -63,17 +63,17 @@ std::vector<int> scene::all_ranks() const {
 
 // Holding
 
-void scene::finish(int rank) {
+void sim_fixture::finish(int rank) {
   if (is_lost(rank) || std::exchange(ranks_[rank].finished, true)) return;
   note(rank, "finishes");
   job_->finish(rank);
 }
 
-void scene::release(int rank) {
+void sim_fixture::release(int rank) {
   if (--ranks_[rank].holds == 0) finish(rank);
 }
 
-void scene::after(int rank, duration delay, std::function<void()> action) {
+void sim_fixture::after(int rank, duration delay, std::function<void()> action) {
   if (is_lost(rank)) return;
   hold(rank);
   job_->after(rank, delay, [this, rank, action = std::move(action)] {
@@ -82,19 +82,19 @@ void scene::after(int rank, duration delay, std::function<void()> action) {
   });
 }
 
-void scene::when_quiet(int rank, const std::function<void()>& action) {
+void sim_fixture::when_quiet(int rank, const std::function<void()>& action) {
   after(rank, quiet_time, [=, this] { now() - last_activity_ >= quiet_time ? action() : when_quiet(rank, action); });
 }
 
 // Operations
 
-attempt& scene::begin(int rank, std::string name) {
+attempt& sim_fixture::begin(int rank, std::string name) {
   hold(rank);
   note(rank, "starts " + name);
   return attempts_.emplace_back(attempt{rank, "rank " + std::to_string(rank) + "'s " + name});
 }
 
-std::optional<duration> scene::draw_interruption(attempt& record, unsigned odds) {
+std::optional<duration> sim_fixture::draw_interruption(attempt& record, unsigned odds) {
   if (!random_.one_in(odds)) return std::nullopt;
   const duration delay = random_.one_in(2) ? random_.scaled(shape_.span) : random_.up_to(shape_.span);
   if (random_.one_in(2)) {
@@ -105,13 +105,13 @@ std::optional<duration> scene::draw_interruption(attempt& record, unsigned odds)
   return std::nullopt;
 }
 
-void scene::cancel(attempt& record) {
+void sim_fixture::cancel(attempt& record) {
   note(record.rank, "cancels " + record.name);
   record.was_cancelled |= !record.end;
   record.handle.cancel();
 }
 
-std::function<void(completion&)> scene::callback_for(attempt& record, on_end ended) {
+std::function<void(completion&)> sim_fixture::callback_for(attempt& record, on_end ended) {
   return [this, &record, ended = std::move(ended)](completion& end) {
     if (is_lost(record.rank)) return;
     note(record.rank, "ends " + record.name + ": " + (end.outcome.ok() ? "done" : end.outcome.message()));
@@ -123,30 +123,30 @@ std::function<void(completion&)> scene::callback_for(attempt& record, on_end end
   };
 }
 
-bool scene::is_interrupted(const attempt& record) const {
+bool sim_fixture::is_interrupted(const attempt& record) const {
   return record.was_cancelled || (record.deadline && now() >= *record.deadline && !record.succeeded());
 }
 
 // Excuses
 
-void scene::fail(int rank) {
+void sim_fixture::fail(int rank) {
   if (is_lost(rank) || has_finished(rank)) return;
   note(rank, "fails");
   ranks_[rank].failed = true;
   job_->fail(rank, {errc::aborted, "it was told to fail"});
 }
 
-bool scene::is_lost(int rank) const {
+bool sim_fixture::is_lost(int rank) const {
   return closed_ || ranks_[rank].failed || (job_ && job_->was_killed(rank));
 }
 
-bool scene::is_ending() const {
+bool sim_fixture::is_ending() const {
   for (int rank = 0; rank < size(); ++rank)
     if (!has_finished(rank) && !is_lost(rank)) return false;
   return true;
 }
 
-bool scene::explains(const status& failure, const std::vector<int>& ranks) const {
+bool sim_fixture::explains(const status& failure, const std::vector<int>& ranks) const {
   const errc code = failure.code();
   if ((code == errc::closed || code == errc::peer_lost || code == errc::withdrawn) && is_ending()) return true;
   return code == errc::peer_lost && std::ranges::any_of(ranks, [&](int rank) {
@@ -154,7 +154,7 @@ bool scene::explains(const status& failure, const std::vector<int>& ranks) const
          });
 }
 
-bool scene::explains(const attempt& record, const status& failure, const std::vector<int>& ranks) const {
+bool sim_fixture::explains(const attempt& record, const status& failure, const std::vector<int>& ranks) const {
   if (failure.code() == errc::cancelled) return record.was_cancelled;
   if (failure.code() == errc::timed_out) return record.deadline && now() >= *record.deadline;
   return explains(failure, ranks);
@@ -162,13 +162,13 @@ bool scene::explains(const attempt& record, const status& failure, const std::ve
 
 // The record
 
-void scene::expect(bool promise, std::string_view who, std::string_view otherwise) {
+void sim_fixture::expect(bool promise, std::string_view who, std::string_view otherwise) {
   if (promise || closed_ || !violation_.empty()) return;
   violation_.append(who).append(" ").append(otherwise);
   if (traces_) std::printf("BROKEN: %s\n", violation_.c_str());
 }
 
-void scene::note(int rank, std::string_view event) {
+void sim_fixture::note(int rank, std::string_view event) {
   if (closed_ || !job_) return;
   last_activity_ = now();
   // A sum, because a closing worker fails its collectives in the order of their addresses.
@@ -176,7 +176,7 @@ void scene::note(int rank, std::string_view event) {
   if (traces_) std::printf("%11ld ns  rank %d %.*s\n", now().count(), rank, int(event.size()), event.data());
 }
 
-void scene::on_frame(int from, int to, bytes_view frame) {
+void sim_fixture::on_frame(int from, int to, bytes_view frame) {
   last_activity_ = now();
   const auto kind = static_cast<unsigned>(frame[0]);
   digest_ += hash_of({std::uint64_t(now().count()), std::uint64_t(from), std::uint64_t(to), kind, frame.size()});

@@ -17,17 +17,17 @@ namespace comm::detail {
 inline constexpr std::uint32_t launcher_version = 1;
 
 /// The value of `COMM_LAUNCHER`.
-struct invitation {
+struct launcher_uri {
   int rank = 0;
   int socket = -1;
   /// Tells the inherited socket from whatever else may have its number by now.
   std::uint64_t socket_inode = 0;
-  std::uint64_t door = 0;
+  std::uint64_t listener_id = 0;
   secret_key token{};
 
   [[nodiscard]] std::string encode() const;
   /// Throws `comm::error` on damage and on another version.
-  static invitation decode(std::string_view text);
+  static launcher_uri decode(std::string_view text);
 };
 
 /// The body of `channel_topic::welcome`.
@@ -37,7 +37,7 @@ struct launcher_welcome {
   secret_key job_key;
 };
 
-struct visitor {
+struct rank_connection {
   int rank;
   descriptor socket;
 };
@@ -45,11 +45,11 @@ struct visitor {
 std::uint64_t inode_of_descriptor(int fd) noexcept;
 
 /// The rank's side: gives its channel's socket. Throws `comm::error`.
-descriptor knock(const invitation& invited, deadline end);
+descriptor connect_to_launcher(const launcher_uri& uri, deadline end);
 
 /// comm-run's side: a socket that does not block.
-descriptor open_door(std::uint64_t door);
+descriptor listen_for_ranks(std::uint64_t listener_id);
 /// Takes one datagram. Gives nothing unless it holds the token and a socket. Throws if out of descriptors.
-std::optional<visitor> answer_door(int door, const secret_key& token);
+std::optional<rank_connection> accept_rank(int listener, const secret_key& token);
 
 }  // namespace comm::detail

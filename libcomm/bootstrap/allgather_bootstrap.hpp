@@ -6,7 +6,7 @@ namespace comm::detail {
 
 /// A way to start that offers only a rank, a size and an allgather. The rest of the placement comes from a first
 /// round, in which the ranks introduce themselves.
-class gathering_bootstrap : public bootstrap {
+class allgather_bootstrap : public bootstrap {
 public:
   [[nodiscard]] const placement& where() const noexcept final { return where_; }
   std::vector<bytes> exchange(bytes_view record) final;
@@ -15,13 +15,13 @@ public:
 
 protected:
   /// Gives every rank's record, by rank. Called twice.
-  virtual std::vector<bytes> gather(bytes_view record) = 0;
+  virtual std::vector<bytes> allgather(bytes_view record) = 0;
   /// Called after the second `gather`.
-  virtual void hang_up() {}
+  virtual void disconnect() {}
 
   /// Calls `gather`. The job's key is made from `secret` and a random share from each rank, so it is new in each
   /// run. Without a secret, it is as private as the exchange.
-  void introduce(std::string launcher, int rank, int size, const secret_key& secret = {});
+  void exchange_rank_info(std::string launcher, int rank, int size, const secret_key& secret = {});
 
 private:
   placement where_;

@@ -1,4 +1,4 @@
-#include "tests/kills/enclosure.hpp"
+#include "tests/kills/sandbox.hpp"
 
 #include <sched.h>
 #include <sys/mount.h>
@@ -55,16 +55,16 @@ std::vector<int> children_of(int pid) {
   return {std::istream_iterator<int>{list}, {}};
 }
 
-enclosure::enclosure() : has_namespaces_{enter_namespaces()} {
+sandbox::sandbox() : has_namespaces_{enter_namespaces()} {
   if (!has_namespaces_) std::cout << "skipped: the search for sockets and shared memory, which takes namespaces\n";
   if (::prctl(PR_SET_CHILD_SUBREAPER, 1) != 0) detail::system_failure("adopt orphans").check();
 }
 
-std::map<std::string, std::string> enclosure::environment() const {
+std::map<std::string, std::string> sandbox::environment() const {
   return {{"TMPDIR", temporary_.path()}, {"XDG_RUNTIME_DIR", temporary_.path()}, {"HOME", temporary_.path()}};
 }
 
-std::vector<std::string> enclosure::leftovers() const {
+std::vector<std::string> sandbox::leftovers() const {
   std::vector<std::string> found;
   const auto has_no_child = [] {
     int reaped = 0;

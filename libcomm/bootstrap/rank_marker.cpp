@@ -1,6 +1,6 @@
 // The mark is the name of an unused mapping, which shows in /proc. Changing the variables instead would race with
 // the program's other threads.
-#include "libcomm/bootstrap/lineage.hpp"
+#include "libcomm/bootstrap/rank_marker.hpp"
 
 #include <sys/mman.h>
 

@@ -5,31 +5,31 @@
 
 #include "tests/support/ranks.hpp"
 
-CAF_BEGIN_TYPE_ID_BLOCK(cast, caf::first_custom_type_id)
-CAF_ADD_ATOM(cast, order, add, "add")
-CAF_ADD_ATOM(cast, order, negate, "negate")
-CAF_ADD_ATOM(cast, order, refuse, "refuse")
-CAF_ADD_ATOM(cast, order, hold, "hold")
-CAF_ADD_ATOM(cast, order, let_go, "let_go")
-CAF_ADD_ATOM(cast, order, pass_on, "pass_on")
-CAF_ADD_ATOM(cast, order, use, "use")
-CAF_ADD_ATOM(cast, order, quit, "quit")
-CAF_ADD_ATOM(cast, order, link, "link")
-CAF_ADD_ATOM(cast, order, unlink, "unlink")
-CAF_ADD_ATOM(cast, order, watch, "watch")
-CAF_ADD_ATOM(cast, order, pid, "pid")
-CAF_ADD_ATOM(cast, order, heap, "heap")
-CAF_ADD_ATOM(cast, order, peak, "peak")
-CAF_ADD_ATOM(cast, order, breed, "breed")
-CAF_ADD_ATOM(cast, order, compute, "compute")
-CAF_ADD_ATOM(cast, order, publish, "publish")
-CAF_ADD_ATOM(cast, order, stop, "stop")
-CAF_ADD_ATOM(cast, order, abort, "abort")
-CAF_ADD_ATOM(cast, order, item, "item")
-CAF_ADD_ATOM(cast, order, tally, "tally")
-CAF_ADD_ATOM(cast, order, gate, "gate")
-CAF_ADD_ATOM(cast, order, flood, "flood")
-CAF_ADD_ATOM(cast, order, duel, "duel")
+CAF_BEGIN_TYPE_ID_BLOCK(test_actors, caf::first_custom_type_id)
+CAF_ADD_ATOM(test_actors, order, add, "add")
+CAF_ADD_ATOM(test_actors, order, negate, "negate")
+CAF_ADD_ATOM(test_actors, order, refuse, "refuse")
+CAF_ADD_ATOM(test_actors, order, hold, "hold")
+CAF_ADD_ATOM(test_actors, order, let_go, "let_go")
+CAF_ADD_ATOM(test_actors, order, pass_on, "pass_on")
+CAF_ADD_ATOM(test_actors, order, use, "use")
+CAF_ADD_ATOM(test_actors, order, quit, "quit")
+CAF_ADD_ATOM(test_actors, order, link, "link")
+CAF_ADD_ATOM(test_actors, order, unlink, "unlink")
+CAF_ADD_ATOM(test_actors, order, watch, "watch")
+CAF_ADD_ATOM(test_actors, order, pid, "pid")
+CAF_ADD_ATOM(test_actors, order, heap, "heap")
+CAF_ADD_ATOM(test_actors, order, peak, "peak")
+CAF_ADD_ATOM(test_actors, order, breed, "breed")
+CAF_ADD_ATOM(test_actors, order, compute, "compute")
+CAF_ADD_ATOM(test_actors, order, publish, "publish")
+CAF_ADD_ATOM(test_actors, order, stop, "stop")
+CAF_ADD_ATOM(test_actors, order, abort, "abort")
+CAF_ADD_ATOM(test_actors, order, item, "item")
+CAF_ADD_ATOM(test_actors, order, tally, "tally")
+CAF_ADD_ATOM(test_actors, order, gate, "gate")
+CAF_ADD_ATOM(test_actors, order, flood, "flood")
+CAF_ADD_ATOM(test_actors, order, duel, "duel")
 
 namespace comm::test {
 
@@ -42,13 +42,13 @@ using calculator = caf::typed_actor<handles<int(order::add, int, int)>, handles<
 
 }  // namespace comm::test
 
-CAF_ADD_TYPE_ID(cast, (comm::test::calculator))
-CAF_END_TYPE_ID_BLOCK(cast)
+CAF_ADD_TYPE_ID(test_actors, (comm::test::calculator))
+CAF_END_TYPE_ID_BLOCK(test_actors)
 
 namespace comm::test {
 
 calculator::behavior_type calculate(int bias);
-/// cast.cpp lists its orders.
+/// test_actors.cpp lists its orders.
 caf::behavior servant(caf::event_based_actor* self);
 
 /// What a script has to work with.

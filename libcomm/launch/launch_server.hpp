@@ -4,15 +4,15 @@
 #include <list>
 #include <unordered_map>
 
-#include "libcomm/bootstrap/invitation.hpp"
+#include "libcomm/bootstrap/launcher_uri.hpp"
 #include "libcomm/launch/event_loop.hpp"
 
 namespace comm::detail::launcher {
 
 /// Ranks may run several jobs in turn, in one process or from a script: each exchange starts a job with a new key.
-class reception final : descriptor_listener {
+class launch_server final : descriptor_listener {
 public:
-  struct listener {
+  struct callbacks {
     /// Whether that process may act as that rank.
     std::function<bool(int rank, int pid)> admit;
     /// The rank said goodbye, or closed its channel.
@@ -22,57 +22,57 @@ public:
     std::function<void(const std::vector<int>& ranks, const status& why)> start_failed;
   };
 
-  reception(event_loop& loop, int size, listener hooks);
+  launch_server(event_loop& loop, int size, callbacks handlers);
 
   /// The value of `COMM_LAUNCHER`, and the descriptor that it names.
-  [[nodiscard]] std::string invitation_for(int rank) const;
+  [[nodiscard]] std::string uri_for(int rank) const;
   [[nodiscard]] int shared_socket() const noexcept { return shared_socket_.get(); }
 
   /// Reads what a process of `rank` wrote before it ended.
-  void catch_up(int rank);
+  void drain(int rank);
   /// Fails this exchange and any later one. `how` is such as "exited with status 3".
   void rank_ended(int rank, const std::string& how);
-  [[nodiscard]] bool owes_goodbye(int rank) const { return seats_[rank].goodbyes_owed > 0; }
+  [[nodiscard]] bool owes_goodbye(int rank) const { return slots_[rank].goodbyes_owed > 0; }
 
 private:
-  struct member {
+  struct connection {
     int rank;
     channel link;
     bool exchanged = false;
     bool said_goodbye = false;
   };
 
-  struct seat {
-    std::list<member> members;
-    bool ever_taken = false;
+  struct rank_slot {
+    std::list<connection> connections;
+    bool ever_joined = false;
     int goodbyes_owed = 0;
     /// Whose record is in `records_`.
-    member* waiting = nullptr;
+    connection* waiting = nullptr;
   };
 
   void on_ready(int fd, std::uint32_t events) override;
-  void on_knock();
-  void watch(member& guest);
-  void serve(member& guest);
-  bool handle(member& guest, start_message message);
-  void take_record(member& guest, bytes record);
-  void dismiss(member& guest);
-  void rule_out_exchange(std::vector<int> culprits, status why);
+  void on_connect_request();
+  void watch(connection& client);
+  void serve(connection& client);
+  bool handle(connection& client, start_message message);
+  void take_record(connection& client, bytes record);
+  void disconnect(connection& client);
+  void fail_exchange(std::vector<int> culprits, status why);
   void refuse_waiting();
   void answer_waiting(channel_topic kind, bytes_view body);
 
   event_loop& loop_;
-  listener hooks_;
-  invitation invitation_;
-  descriptor door_;
+  callbacks callbacks_;
+  launcher_uri uri_;
+  descriptor listener_;
   descriptor shared_socket_;
   launcher_welcome welcome_;
-  std::vector<seat> seats_;
-  std::unordered_map<int, member*> member_of_fd_;
+  std::vector<rank_slot> slots_;
+  std::unordered_map<int, connection*> connection_of_fd_;
   std::vector<bytes> records_;
   std::size_t waiting_ = 0;
   /// Why no exchange can complete any more, and who has yet to be blamed for it.
-  status obstacle_;
+  status exchange_error_;
   std::vector<int> culprits_;
 };
 

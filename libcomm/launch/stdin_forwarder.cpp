@@ -1,4 +1,4 @@
-#include "libcomm/launch/keyboard.hpp"
+#include "libcomm/launch/stdin_forwarder.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -10,7 +10,7 @@
 
 namespace comm::detail::launcher {
 
-descriptor keyboard::connect() {
+descriptor stdin_forwarder::connect() {
   auto ends = make_pipe();
   pipe_ = std::move(ends.writer);
   ::fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
@@ -18,16 +18,16 @@ descriptor keyboard::connect() {
   return std::move(ends.reader);
 }
 
-void keyboard::on_ready(int fd, std::uint32_t /*events*/) {
-  if (fd == STDIN_FILENO) return on_typed();
+void stdin_forwarder::on_ready(int fd, std::uint32_t /*events*/) {
+  if (fd == STDIN_FILENO) return on_input();
   deliver();
 }
 
-void keyboard::listen() {
+void stdin_forwarder::listen() {
   loop_.descriptors.watch(STDIN_FILENO, EPOLLIN, *this);
 }
 
-void keyboard::on_typed() {
+void stdin_forwarder::on_input() {
   // Another reader of the terminal, such as a pager, may have been quicker.
   if (!wait_for(STDIN_FILENO, POLLIN, deadline_in({}))) return;
   loop_.descriptors.unwatch(STDIN_FILENO);
@@ -35,18 +35,18 @@ void keyboard::on_typed() {
     // What is typed belongs to another job. No event tells when the shell brings this one back.
     return loop_.after(std::chrono::milliseconds{250}, [this] { listen(); });
   }
-  typed_.resize(PIPE_BUF);
-  const auto size = ::read(STDIN_FILENO, typed_.data(), typed_.size());
+  pending_.resize(PIPE_BUF);
+  const auto size = ::read(STDIN_FILENO, pending_.data(), pending_.size());
   if (size < 0 && errno == EAGAIN) return listen();
   if (size <= 0) return pipe_.reset();
-  typed_.resize(size);
+  pending_.resize(size);
   deliver();
 }
 
 // A pipe takes up to PIPE_BUF bytes whole or not at all.
-void keyboard::deliver() {
+void stdin_forwarder::deliver() {
   loop_.descriptors.unwatch(pipe_.get());
-  if (::write(pipe_.get(), typed_.data(), typed_.size()) >= 0) return listen();
+  if (::write(pipe_.get(), pending_.data(), pending_.size()) >= 0) return listen();
   if (errno == EAGAIN) return loop_.descriptors.watch(pipe_.get(), EPOLLOUT, *this);
   pipe_.reset();
 }

@@ -6,10 +6,10 @@ namespace comm::test {
 
 /// Shuts this process in, so that whatever a job leaves behind can be told from the rest of the machine's: it adopts
 /// orphans, and has a loopback network, a /dev/shm, System V IPC and a directory for temporary files of its own.
-class enclosure {
+class sandbox {
 public:
   /// Where namespaces are denied it says so, and looks only for processes and temporary files.
-  enclosure();
+  sandbox();
 
   /// For the processes in it.
   [[nodiscard]] std::map<std::string, std::string> environment() const;

@@ -1,4 +1,4 @@
-#include "libcomm/launch/relay.hpp"
+#include "libcomm/launch/output_mux.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t block_size = std::size_t{64} << 10;
 constexpr std::size_t hold_limit = std::size_t{1} << 20;
 /// A silent holder of the floor may be waiting for a rank that is waiting for the floor.
-constexpr std::chrono::seconds floor_patience{2};
+constexpr std::chrono::seconds owner_timeout{2};
 
 bool can_block(int fd) {
   struct stat facts {};
@@ -32,24 +32,24 @@ bool has_room(int fd) {
 
 }  // namespace
 
-relay::relay(event_loop& loop, int target, std::function<void(int)> broken)
+output_mux::output_mux(event_loop& loop, int target, std::function<void(int)> broken)
     : loop_{loop}, target_{target}, target_can_block_{can_block(target)}, broken_{std::move(broken)} {}
 
-descriptor relay::add_source() {
+descriptor output_mux::add_source() {
   auto ends = make_pipe();
   ::fcntl(ends.reader.get(), F_SETFL, O_NONBLOCK);
   listen_to(sources_.emplace_back(source{std::move(ends.reader)}));
   return std::move(ends.writer);
 }
 
-void relay::say(std::string_view line) {
+void output_mux::print_line(std::string_view line) {
   if (failed_) return;
   own_lines_.append(line).push_back('\n');
-  unsettled_ = true;
+  needs_rescan_ = true;
   flush();
 }
 
-void relay::stop_listening() {
+void output_mux::stop_listening() {
   for (auto& from : sources_) {
     int left = 0;
     if (from.pipe) ::ioctl(from.pipe.get(), FIONREAD, &left);
@@ -59,30 +59,30 @@ void relay::stop_listening() {
   flush();
 }
 
-void relay::listen_to(source& from) {
+void output_mux::listen_to(source& from) {
   from.paused = false;
   loop_.descriptors.watch(from.pipe.get(), EPOLLIN, *this);
 }
 
-void relay::on_ready(int fd, std::uint32_t /*events*/) {
+void output_mux::on_ready(int fd, std::uint32_t /*events*/) {
   if (fd == target_) return flush();
   const auto position = std::ranges::find(sources_, fd, [](const source& each) { return each.pipe.get(); });
   source& from = *position;
   if (queue_.size() >= block_size || from.held.size() >= hold_limit) {
     loop_.descriptors.unwatch(from.pipe.get());
-    from.paused = unsettled_ = true;
+    from.paused = needs_rescan_ = true;
     return;
   }
   // Paused sources resume in the list's order, so going to the back keeps a talkative rank from starving the rest.
   sources_.splice(sources_.end(), sources_, position);
   read_from(from, block_size);
-  const bool had_floor = floor_ == &from;
+  const bool owned_line = line_owner_ == &from;
   forward(from);
-  if (had_floor && floor_ == nullptr) forward_all();
+  if (owned_line && line_owner_ == nullptr) forward_all();
   flush();
 }
 
-std::size_t relay::read_from(source& from, std::size_t limit) {
+std::size_t output_mux::read_from(source& from, std::size_t limit) {
   std::array<char, block_size> block;
   const auto size = ::read(from.pipe.get(), block.data(), std::min(limit, block.size()));
   if (size == 0) close(from);
@@ -93,65 +93,65 @@ std::size_t relay::read_from(source& from, std::size_t limit) {
   return text.size();
 }
 
-void relay::close(source& from) {
+void output_mux::close(source& from) {
   loop_.descriptors.unwatch(from.pipe.get());
   from.pipe.reset();
   from.paused = false;
-  unsettled_ = true;
+  needs_rescan_ = true;
 }
 
-void relay::forward(source& from) {
-  const bool continuing = floor_ == &from && from.whole == 0;
+void output_mux::forward(source& from) {
+  const bool continuing = line_owner_ == &from && from.whole == 0;
   const bool all = !from.pipe || continuing || sources_.size() == 1 || from.held.size() - from.whole >= hold_limit;
   const auto size = all ? from.held.size() : from.whole;
-  if (floor_ != nullptr && floor_ != &from) {
-    if (size != 0) watch_the_floor();
+  if (line_owner_ != nullptr && line_owner_ != &from) {
+    if (size != 0) start_owner_timer();
     return;
   }
   if (size != 0) {
     enqueue(std::string_view{from.held}.substr(0, size));
     from.held.erase(0, size);
     from.whole = 0;
-    floor_ = mid_line_ ? &from : nullptr;
-    floor_moved_ = true;
+    line_owner_ = mid_line_ ? &from : nullptr;
+    owner_progressed_ = true;
   }
-  if (!from.pipe) floor_ = nullptr;
+  if (!from.pipe) line_owner_ = nullptr;
 }
 
-void relay::forward_all() {
-  unsettled_ = false;
-  if (floor_ != nullptr) forward(*floor_);
+void output_mux::forward_all() {
+  needs_rescan_ = false;
+  if (line_owner_ != nullptr) forward(*line_owner_);
   for (auto& from : sources_) {
     forward(from);
     if (from.paused && from.held.size() < hold_limit && queue_.size() < block_size) listen_to(from);
-    unsettled_ = unsettled_ || from.paused;
+    needs_rescan_ = needs_rescan_ || from.paused;
   }
   sources_.remove_if([](const source& from) { return !from.pipe && from.held.empty(); });
   if (own_lines_.empty()) return;
-  if (floor_ != nullptr) return watch_the_floor();
+  if (line_owner_ != nullptr) return start_owner_timer();
   if (mid_line_) enqueue("\n");
   enqueue(std::exchange(own_lines_, {}));
 }
 
-void relay::watch_the_floor() {
-  unsettled_ = true;
-  if (std::exchange(floor_watched_, true)) return;
-  floor_moved_ = false;
-  loop_.after(floor_patience, [this] {
-    floor_watched_ = false;
-    if (floor_ != nullptr && !floor_moved_ && !floor_->paused && flushed()) floor_ = nullptr;
-    unsettled_ = true;
+void output_mux::start_owner_timer() {
+  needs_rescan_ = true;
+  if (std::exchange(owner_timer_set_, true)) return;
+  owner_progressed_ = false;
+  loop_.after(owner_timeout, [this] {
+    owner_timer_set_ = false;
+    if (line_owner_ != nullptr && !owner_progressed_ && !line_owner_->paused && flushed()) line_owner_ = nullptr;
+    needs_rescan_ = true;
     flush();
   });
 }
 
-void relay::enqueue(std::string_view text) {
+void output_mux::enqueue(std::string_view text) {
   queue_ += text;
   mid_line_ = text.back() != '\n';
 }
 
-void relay::flush() {
-  if (unsettled_) forward_all();
+void output_mux::flush() {
+  if (needs_rescan_) forward_all();
   while (!flushed()) {
     // Other processes share the target, so it cannot be made non-blocking; but one that has room takes PIPE_BUF.
     if (target_can_block_ && !has_room(target_)) return loop_.descriptors.watch(target_, EPOLLOUT, *this);
@@ -163,17 +163,17 @@ void relay::flush() {
     if (!flushed()) continue;
     queue_.clear();
     written_ = 0;
-    if (unsettled_) forward_all();
+    if (needs_rescan_) forward_all();
   }
   loop_.descriptors.unwatch(target_);
 }
 
-void relay::fail(int number) {
+void output_mux::fail(int number) {
   failed_ = true;
   loop_.descriptors.unwatch(target_);
   for (auto& from : sources_) close(from);
   sources_.clear();
-  floor_ = nullptr;
+  line_owner_ = nullptr;
   own_lines_.clear();
   queue_.clear();
   written_ = 0;

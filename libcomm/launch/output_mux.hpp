@@ -10,15 +10,15 @@ namespace comm::detail::launcher {
 
 /// An unfinished line is held back. One too long to hold takes the floor: it flows on while the others wait.
 /// When the reader is slow the ranks' pipes fill, and the ranks wait; the launcher does not.
-class relay final : descriptor_listener {
+class output_mux final : descriptor_listener {
 public:
   /// `broken` is called once, with the errno, if `target` cannot be written. The ranks' pipes are closed then.
-  relay(event_loop& loop, int target, std::function<void(int)> broken);
+  output_mux(event_loop& loop, int target, std::function<void(int)> broken);
 
   /// Gives the end that a rank writes to.
   descriptor add_source();
   /// Adds a line of the launcher's own.
-  void say(std::string_view line);
+  void print_line(std::string_view line);
   /// Takes what the pipes hold now as their last, though a rank's child may keep them open.
   void stop_listening();
 
@@ -40,7 +40,7 @@ private:
   void close(source& from);
   void forward(source& from);
   void forward_all();
-  void watch_the_floor();
+  void start_owner_timer();
   void enqueue(std::string_view text);
   void flush();
   void fail(int number);
@@ -52,11 +52,11 @@ private:
   bool failed_ = false;
   std::list<source> sources_;
   /// The source whose line is partly written.
-  source* floor_ = nullptr;
-  bool floor_moved_ = false;
-  bool floor_watched_ = false;
+  source* line_owner_ = nullptr;
+  bool owner_progressed_ = false;
+  bool owner_timer_set_ = false;
   /// Whether some source is paused, closed or kept from the floor.
-  bool unsettled_ = false;
+  bool needs_rescan_ = false;
   std::string own_lines_;
   std::string queue_;
   std::size_t written_ = 0;

@@ -8,10 +8,10 @@
 
 namespace comm::detail {
 
-class meeting_point {
+class rendezvous_address {
 public:
   /// "name:port", "10.0.0.1:port" or "[::1]:port". Throws `comm::error` on anything else.
-  explicit meeting_point(std::string text);
+  explicit rendezvous_address(std::string text);
 
   [[nodiscard]] const std::string& text() const noexcept { return text_; }
 

@@ -1,4 +1,4 @@
-#include "libcomm/bootstrap/gathering.hpp"
+#include "libcomm/bootstrap/allgather_bootstrap.hpp"
 
 #include <sched.h>
 
@@ -11,7 +11,7 @@
 namespace comm::detail {
 namespace {
 
-struct introduction {
+struct rank_info {
   std::uint32_t version;
   std::int32_t rank;
   std::uint64_t host;
@@ -19,12 +19,12 @@ struct introduction {
   cpu_set_t cpus;
 };
 
-introduction read_introduction(bytes_view record, int rank) {
+rank_info read_rank_info(bytes_view record, int rank) {
   if (const auto version = byte_reader{record}.get<std::uint32_t>(); version != wire_version) {
     const auto mismatch = wire_mismatch(version);
     throw error{mismatch.code(), "rank " + std::to_string(rank) + ": " + mismatch.message()};
   }
-  const auto theirs = byte_reader{record}.get<introduction>();
+  const auto theirs = byte_reader{record}.get<rank_info>();
   if (record.size() != sizeof theirs || theirs.rank != rank)
     throw error{errc::protocol_error, "what came from rank " + std::to_string(rank) + " is not its introduction"};
   return theirs;
@@ -32,22 +32,22 @@ introduction read_introduction(bytes_view record, int rank) {
 
 }  // namespace
 
-std::vector<bytes> gathering_bootstrap::exchange(bytes_view record) {
+std::vector<bytes> allgather_bootstrap::exchange(bytes_view record) {
   check_record_size(record);
-  auto records = gather(record);
-  hang_up();
+  auto records = allgather(record);
+  disconnect();
   return records;
 }
 
-void gathering_bootstrap::introduce(std::string launcher, int rank, int size, const secret_key& secret) {
+void allgather_bootstrap::exchange_rank_info(std::string launcher, int rank, int size, const secret_key& secret) {
   where_ = {.rank = rank, .size = size, .local_size = 0, .job_key = secret, .launcher = std::move(launcher)};
-  introduction mine{wire_version, rank, host_id(), random_value<secret_key>(), {}};
+  rank_info mine{wire_version, rank, host_id(), random_value<secret_key>(), {}};
   if (::sched_getaffinity(0, sizeof mine.cpus, &mine.cpus) != 0) std::memset(&mine.cpus, 0xff, sizeof mine.cpus);
 
-  const auto records = gather(bytes_of(mine));
+  const auto records = allgather(bytes_of(mine));
   cpu_set_t local_cpus{};
   for (int other = 0; other < size; ++other) {
-    const auto theirs = read_introduction(records.at(other), other);
+    const auto theirs = read_rank_info(records.at(other), other);
     where_.job_key = prove(where_.job_key, "job key", {bytes_of(theirs.share)});
     if (theirs.host != mine.host) continue;
     if (other < rank) ++where_.local_rank;

@@ -1,4 +1,4 @@
-#include "libcomm/bootstrap/invitation.hpp"
+#include "libcomm/bootstrap/launcher_uri.hpp"
 
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -12,9 +12,9 @@
 namespace comm::detail {
 namespace {
 
-struct door_address {
-  explicit door_address(std::uint64_t door) {
-    const auto name = "comm-run-" + to_hex(bytes_of(door));
+struct listener_address {
+  explicit listener_address(std::uint64_t listener_id) {
+    const auto name = "comm-run-" + to_hex(bytes_of(listener_id));
     std::ranges::copy(name, &address.sun_path[1]);
     size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
   }
@@ -50,13 +50,13 @@ descriptor datagram_socket(int flags) {
 
 }  // namespace
 
-std::string invitation::encode() const {
+std::string launcher_uri::encode() const {
   return joined({std::to_string(launcher_version), std::to_string(rank), std::to_string(socket),
-                 std::to_string(socket_inode), std::to_string(door), to_hex(bytes_of(token))},
+                 std::to_string(socket_inode), std::to_string(listener_id), to_hex(bytes_of(token))},
                 ",");
 }
 
-invitation invitation::decode(std::string_view text) {
+launcher_uri launcher_uri::decode(std::string_view text) {
   auto fields = split_list(text);
   fields.resize(6);
   const auto version = parse_number<std::uint32_t>(fields[0]);
@@ -67,11 +67,11 @@ invitation invitation::decode(std::string_view text) {
   const auto rank = parse_number<int>(fields[1]);
   const auto socket = parse_number<int>(fields[2]);
   const auto inode = parse_number<std::uint64_t>(fields[3]);
-  const auto door = parse_number<std::uint64_t>(fields[4]);
+  const auto listener_id = parse_number<std::uint64_t>(fields[4]);
   const auto token = from_hex(fields[5]);
-  if (!version || !rank || !socket || !inode || !door || !token || token->size() != sizeof(secret_key))
+  if (!version || !rank || !socket || !inode || !listener_id || !token || token->size() != sizeof(secret_key))
     throw error{errc::invalid_argument, "COMM_LAUNCHER is not valid: only comm-run should set it"};
-  return {*rank, *socket, *inode, *door, byte_reader{*token}.get<secret_key>()};
+  return {*rank, *socket, *inode, *listener_id, byte_reader{*token}.get<secret_key>()};
 }
 
 std::uint64_t inode_of_descriptor(int fd) noexcept {
@@ -79,24 +79,24 @@ std::uint64_t inode_of_descriptor(int fd) noexcept {
   return ::fstat(fd, &facts) == 0 && S_ISSOCK(facts.st_mode) ? facts.st_ino : 0;
 }
 
-descriptor knock(const invitation& invited, deadline end) {
+descriptor connect_to_launcher(const launcher_uri& uri, deadline end) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) system_failure("make a socket").check();
   descriptor ours{ends[0]};
   const descriptor theirs{ends[1]};
 
-  door_address door{invited.door};
+  listener_address target{uri.listener_id};
   datagram message;
-  message.body = {launcher_version, invited.rank, invited.token};
-  message.header.msg_name = &door.address;
-  message.header.msg_namelen = door.size;
+  message.body = {launcher_version, uri.rank, uri.token};
+  message.header.msg_name = &target.address;
+  message.header.msg_namelen = target.size;
   cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   *rights = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
   std::memcpy(CMSG_DATA(rights), &ends[1], sizeof(int));
 
-  const bool inherited = invited.socket_inode != 0 && inode_of_descriptor(invited.socket) == invited.socket_inode;
+  const bool inherited = uri.socket_inode != 0 && inode_of_descriptor(uri.socket) == uri.socket_inode;
   const auto own_socket = inherited ? descriptor{} : datagram_socket(0);
-  const int sender = inherited ? invited.socket : own_socket.get();
+  const int sender = inherited ? uri.socket : own_socket.get();
   // The door's queue is short, so the send may have to wait.
   const timeval slice{.tv_sec = 0, .tv_usec = 250'000};
   ::setsockopt(sender, SOL_SOCKET, SO_SNDTIMEO, &slice, sizeof slice);
@@ -109,17 +109,17 @@ descriptor knock(const invitation& invited, deadline end) {
   return ours;
 }
 
-descriptor open_door(std::uint64_t door) {
+descriptor listen_for_ranks(std::uint64_t listener_id) {
   auto socket = datagram_socket(SOCK_NONBLOCK);
-  const door_address name{door};
+  const listener_address name{listener_id};
   if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&name.address), name.size) != 0)
     system_failure("listen for ranks").check();
   return socket;
 }
 
-std::optional<visitor> answer_door(int door, const secret_key& token) {
+std::optional<rank_connection> accept_rank(int listener, const secret_key& token) {
   datagram message;
-  const auto size = ::recvmsg(door, &message.header, MSG_CMSG_CLOEXEC);
+  const auto size = ::recvmsg(listener, &message.header, MSG_CMSG_CLOEXEC);
   if (size < 0) return std::nullopt;
   int fd = -1;
   if (cmsghdr* rights = CMSG_FIRSTHDR(&message.header); rights != nullptr && rights->cmsg_type == SCM_RIGHTS)
@@ -130,7 +130,7 @@ std::optional<visitor> answer_door(int door, const secret_key& token) {
   if (!socket && (message.header.msg_flags & MSG_CTRUNC) != 0)
     system_failure("admit rank " + std::to_string(message.body.rank), EMFILE).check();
   if (inode_of_descriptor(socket.get()) == 0) return std::nullopt;
-  return visitor{message.body.rank, std::move(socket)};
+  return rank_connection{message.body.rank, std::move(socket)};
 }
 
 }  // namespace comm::detail

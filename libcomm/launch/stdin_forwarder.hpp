@@ -7,9 +7,9 @@
 namespace comm::detail::launcher {
 
 /// Copies a terminal on standard input to rank 0, whose process group may not read it. Other input is inherited.
-class keyboard final : descriptor_listener {
+class stdin_forwarder final : descriptor_listener {
 public:
-  explicit keyboard(event_loop& loop) : loop_{loop} {}
+  explicit stdin_forwarder(event_loop& loop) : loop_{loop} {}
 
   /// Gives the end that rank 0 reads.
   descriptor connect();
@@ -17,12 +17,12 @@ public:
 private:
   void on_ready(int fd, std::uint32_t events) override;
   void listen();
-  void on_typed();
+  void on_input();
   void deliver();
 
   event_loop& loop_;
   descriptor pipe_;
-  std::string typed_;
+  std::string pending_;
 };
 
 }  // namespace comm::detail::launcher

@@ -1,20 +1,22 @@
 // A start by the caller's own allgather.
 #include <algorithm>
 
+#include "libcomm/bootstrap/allgather_bootstrap.hpp"
 #include "libcomm/bootstrap/channel.hpp"
 #include "libcomm/bootstrap/environment.hpp"
-#include "libcomm/bootstrap/gathering.hpp"
 
 namespace comm::detail {
 namespace {
 
-class caller_bootstrap final : public gathering_bootstrap {
+class user_allgather_bootstrap final : public allgather_bootstrap {
 public:
-  explicit caller_bootstrap(startup means) : means_{std::move(means)} { introduce("caller", means_.rank, means_.size); }
+  explicit user_allgather_bootstrap(startup means) : means_{std::move(means)} {
+    exchange_rank_info("caller", means_.rank, means_.size);
+  }
 
 private:
   /// The caller gathers equal lengths only, so the lengths go first and the records are padded to the longest.
-  std::vector<bytes> gather(bytes_view record) override {
+  std::vector<bytes> allgather(bytes_view record) override {
     std::vector<std::uint64_t> lengths(means_.size);
     means_.allgather(bytes_of(std::uint64_t{record.size()}), std::as_writable_bytes(std::span{lengths}));
     const std::size_t width = std::max<std::uint64_t>(std::ranges::max(lengths), 1);
@@ -43,7 +45,7 @@ std::unique_ptr<bootstrap> make_bootstrap(const startup& means) {
     throw error{errc::invalid_argument, "comm::startup: there is no rank " + std::to_string(means.rank) +
                                             " in a job of size " + std::to_string(means.size)};
   if (!means.allgather) throw error{errc::invalid_argument, "comm::startup: allgather is not set"};
-  return std::make_unique<caller_bootstrap>(means);
+  return std::make_unique<user_allgather_bootstrap>(means);
 }
 
 }  // namespace comm::detail

@@ -1,4 +1,4 @@
-#include "libcomm/bootstrap/meeting_point.hpp"
+#include "libcomm/bootstrap/rendezvous_address.hpp"
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -62,7 +62,7 @@ int connect_to(int socket, const addrinfo& address, deadline end) {
 
 }  // namespace
 
-meeting_point::meeting_point(std::string text) : text_{std::move(text)} {
+rendezvous_address::rendezvous_address(std::string text) : text_{std::move(text)} {
   if (const auto colon = text_.rfind(':'); colon != std::string::npos) {
     host_ = text_.substr(0, colon);
     port_ = text_.substr(colon + 1);
@@ -76,7 +76,7 @@ meeting_point::meeting_point(std::string text) : text_{std::move(text)} {
                     "\" is not valid: expected HOST:PORT or [IPV6]:PORT, with a port from 1 to 65535"};
 }
 
-std::vector<descriptor> meeting_point::listen() const {
+std::vector<descriptor> rendezvous_address::listen() const {
   addresses local{host_.c_str(), port_, AI_NUMERICHOST};
   const bool numeric = local.outcome == 0;
   if (!numeric) local = addresses{nullptr, port_, host_ == "localhost" ? 0 : AI_PASSIVE};
@@ -102,7 +102,7 @@ std::vector<descriptor> meeting_point::listen() const {
   return listeners;
 }
 
-descriptor meeting_point::connect(deadline end, std::string& why_not) const {
+descriptor rendezvous_address::connect(deadline end, std::string& why_not) const {
   // Looked up each time: a container's name may not exist until it has started.
   const addresses remote{host_.c_str(), port_, 0};
   if (remote.outcome != 0) why_not = ::gai_strerror(remote.outcome);

@@ -1,4 +1,4 @@
-#include "libcomm/launch/verdict.hpp"
+#include "libcomm/launch/failure_log.hpp"
 
 #include <sys/wait.h>
 
@@ -22,11 +22,11 @@ failure failure_from(int rank, int wait_status) {
   return {rank, std::move(text), 128 + number, number != SIGABRT && number != SIGPIPE};
 }
 
-void verdict::departed(int rank) {
+void failure_log::departed(int rank) {
   if (!has_departed(rank)) departures_[rank] = ++clock_;
 }
 
-void verdict::add(failure what) {
+void failure_log::add(failure what) {
   auto moment = ++clock_;
   if (what.rank != failure::no_rank) {
     if (blamed_[what.rank]) return;
@@ -40,11 +40,11 @@ void verdict::add(failure what) {
   entries_.insert(place, std::move(added));
 }
 
-int verdict::exit_code() const {
+int failure_log::exit_code() const {
   return entries_.empty() ? 0 : entries_.front().what.exit_code;
 }
 
-std::vector<std::string> verdict::take_news() {
+std::vector<std::string> failure_log::take_unreported() {
   constexpr std::size_t most_lines = 8;
   std::vector<std::string> lines;
   std::vector<int> others;
@@ -61,7 +61,7 @@ std::vector<std::string> verdict::take_news() {
   return lines;
 }
 
-std::vector<int> verdict::failed_ranks() const {
+std::vector<int> failure_log::failed_ranks() const {
   std::vector<int> ranks;
   for (int rank = 0; rank < std::ssize(blamed_); ++rank)
     if (blamed_[rank]) ranks.push_back(rank);

@@ -1,4 +1,4 @@
-#include "tests/services/cast.hpp"
+#include "tests/services/test_actors.hpp"
 
 #include <malloc.h>
 #include <sys/resource.h>
@@ -156,7 +156,7 @@ int play(const script& body) {
   caf::actor_system_config config;
   config.add_actor_type("servant", servant);
   config.add_actor_type("calculator", calculate);
-  return comm::run<caf::id_block::cast>({.caf = &config}, [&](caf::blocking_actor* self, team ranks) {
+  return comm::run<caf::id_block::test_actors>({.caf = &config}, [&](caf::blocking_actor* self, team ranks) {
     body({self, ranks});
   });
 }
