@@ -11,9 +11,9 @@
 
 namespace app {
 
-/// Returns only if the program is to run. Of a job, only rank 0 prints the help.
+/// Exits after --help, --version or a usage error. In a job, only rank 0 prints the help.
 inline void parse(CLI::App& program, int argc, char** argv) {
-  // An output beyond `ulimit -f` is then a failed write like any other.
+  // Ignore SIGXFSZ, so that exceeding `ulimit -f` is an ordinary write error.
   std::signal(SIGXFSZ, SIG_IGN);
   program.set_version_flag("--version", program.get_name() + " " + std::string{comm::version()});
   try {

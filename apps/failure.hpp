@@ -6,7 +6,7 @@
 
 namespace app {
 
-/// An exception in words for the user; std::bad_alloc gives only its own name.
+/// Turns an exception into a message for the user. std::bad_alloc's own text is only its name.
 inline comm::status failure_of(const std::exception_ptr& thrown) {
   try {
     std::rethrow_exception(thrown);

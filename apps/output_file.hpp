@@ -1,4 +1,4 @@
-// An output that appears whole or not at all.
+// An output file that is replaced atomically.
 #pragma once
 
 #include <fcntl.h>
@@ -18,9 +18,9 @@
 
 namespace app {
 
-/// Writes to a file without a name beside the target, which `commit` puts in the target's place. So a run that fails
-/// or is killed leaves nothing, and an existing file as it was. `-` is standard output; that, a device and a pipe
-/// are written directly. Every failure throws `comm::error`.
+/// Writes to an unnamed file in the target's folder, which `commit` moves over the target. A run that fails or is
+/// killed leaves nothing behind, and an existing file unchanged. Standard output (`-`), devices and pipes are written
+/// directly. Every failure throws `comm::error`.
 class output_file {
 public:
   explicit output_file(std::string path) : name_{std::move(path)} {
@@ -66,7 +66,7 @@ public:
   /// Call once, after the last `write`.
   void commit() {
     if (!target_.empty() && temporary_.empty()) {
-      // A link cannot replace a file, so the data gets a name of its own for a moment.
+      // Link the file under a temporary name and rename it, because a link cannot replace an existing file.
       const std::string link = spare_name();
       checked(::linkat(AT_FDCWD, ("/proc/self/fd/" + std::to_string(fd_)).c_str(), AT_FDCWD, link.c_str(),
                        AT_SYMLINK_FOLLOW));
@@ -78,7 +78,7 @@ public:
   }
 
 private:
-  /// `stat` has refused a loop of links already.
+  /// Follows symbolic links. `stat` has already rejected a loop.
   static std::filesystem::path behind_links(const std::string& name) {
     std::error_code no_link;
     std::filesystem::path path = std::filesystem::path{"."} / name;
@@ -93,7 +93,7 @@ private:
       if (fd_ >= 0) return;
       if (errno != EOPNOTSUPP && errno != EISDIR) fail();
     }
-    // NFS, for one, has no files without a name.
+    // Some file systems, such as NFS, do not support O_TMPFILE.
     const std::string name = spare_name();
     fd_ = checked(::open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, DEFFILEMODE));
     temporary_ = name;
@@ -117,7 +117,7 @@ private:
   std::string name_;
   /// Empty if the output is written directly.
   std::filesystem::path target_;
-  /// The data's name before it has the target's, if it has one.
+  /// The file's temporary name before `commit`. Empty while it is unnamed.
   std::string temporary_;
   int fd_ = -1;
 };

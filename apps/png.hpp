@@ -29,7 +29,7 @@ inline void write_png(output_file& file, std::size_t width, std::span<const rgb>
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
   std::vector<std::byte> encoded(size);
   if (png_image_write_to_memory(&image, encoded.data(), &size, 0, pixels.data(), 0, nullptr) == 0) {
-    // libpng and zlib give no code for it, and have several wordings.
+    // libpng and zlib have no error code for lack of memory, and word it in several ways.
     if (std::string_view{image.message}.find("memory") != std::string_view::npos)
       throw comm::error{comm::errc::exhausted, "cannot make a PNG: out of memory"};
     throw comm::error{comm::errc::invalid_argument, std::string{"cannot make a PNG: "} + image.message};

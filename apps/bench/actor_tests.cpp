@@ -14,7 +14,7 @@ struct progress {
 
 template <class... Values>
 void tell_all(caf::event_based_actor* self, const comm::team& team, const Values&... values) {
-  // Rank 0 last, so that the others are on their way when its clock starts.
+  // Send to rank 0 last, so that the other ranks have started when its clock starts.
   for (int rank = team.size() - 1; rank >= 0; --rank) comm::mail(self, values...).send(team[rank]);
 }
 

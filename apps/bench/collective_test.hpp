@@ -1,4 +1,4 @@
-// barrier, allreduce and bcast, as the worker and the tag API share them.
+// The barrier, allreduce and bcast tests, shared by the worker API and the tag API.
 #pragma once
 
 #include <algorithm>

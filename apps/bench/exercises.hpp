@@ -1,4 +1,4 @@
-// The tests that run in an actor. Each is a reaction to the messages that its actor gets.
+// The tests that run in an actor. The actor's messages drive each one.
 #pragma once
 
 #include <comm/actors.hpp>
@@ -22,13 +22,13 @@ public:
   exercise& operator=(const exercise&) = delete;
   virtual ~exercise() = default;
 
-  /// Before the clock starts; mail of the batch may come from now on.
+  /// Called before the clock starts. The batch's mail may arrive from then on.
   void prepare(std::uint64_t steps) {
     steps_left_ = steps;
     clear();
   }
   virtual void start() = 0;
-  /// After the clock has stopped on all ranks. Throws `comm::error` if data has arrived damaged.
+  /// Called after the clock has stopped on all ranks. Throws `comm::error` if data arrived damaged.
   virtual void check() const = 0;
 
   virtual void on_number(std::int64_t /*number*/) {}

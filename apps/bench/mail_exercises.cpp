@@ -53,7 +53,7 @@ private:
   comm::buffer last_buffer_;
 };
 
-/// On two ranks it is a ping and its pong.
+/// Passes a token around the ranks. On two ranks it is a ping-pong.
 class token_ring final : public mail_exercise {
 public:
   using mail_exercise::mail_exercise;
@@ -76,7 +76,7 @@ public:
     if (first_) on_room();
   }
   void on_room() override {
-    // A window of the largest messages is more than may wait at a sender.
+    // Send in bursts, because a window of the largest messages exceeds the sender's backlog limit.
     const std::size_t burst = given_.team.config().backlog_limit / 2;
     for (std::size_t sent = 0; count_ < window; ++count_, sent += given_.bytes) {
       if (sent >= burst) return comm::ask_for_room(given_.self, next_);

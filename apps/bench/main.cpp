@@ -9,7 +9,7 @@ namespace {
 constexpr std::uint64_t kib = 1024;
 
 struct test_kind {
-  /// The sweep.
+  /// The range of message sizes in a sweep.
   std::uint64_t smallest;
   std::uint64_t largest;
   bool needs_two_ranks;

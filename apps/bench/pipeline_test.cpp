@@ -8,12 +8,12 @@
 namespace bench {
 namespace {
 
-/// Rank 0's source and sink share it.
+/// The timer that rank 0's source and sink share.
 class stopwatch {
 public:
   stopwatch(const options& chosen, int ranks) : conduct_{chosen, ranks} {}
 
-  /// The source's thread.
+  /// Called on the source's thread.
   [[nodiscard]] bool is_over(std::size_t size_index) const { return sizes_done_ > size_index; }
 
   void count_item(std::size_t size_index) {

@@ -62,7 +62,7 @@ void plan::stop() {
     steps_ *= 2;
   else
     warm_ = true;
-  // The machine has become busy since the steps were counted out.
+  // Reduce the steps if the machine has become busy since the warm-up.
   if (took > 10 * shortest_batch)
     steps_ = 1 + static_cast<std::uint64_t>(static_cast<double>(steps_) * shortest_batch / took);
   if (seconds_per_step_.size() < (options_.test == "idle" ? 1 : batches)) return;

@@ -23,14 +23,14 @@ struct options {
   bool needs_two_ranks = false;
 };
 
-/// So many steps with messages of so many bytes. No steps means the end.
+/// The message size and the number of steps. Zero steps ends the test.
 struct batch {
   std::uint64_t bytes = 0;
   std::uint64_t steps = 0;
 };
 
-/// Rank 0's conduct of a test: for each size it doubles the steps until a batch lasts about 50 ms, which is also the
-/// warm-up, and then prints the median of 9 batches.
+/// Drives a test on rank 0. For each size it warms up by doubling the steps until a batch lasts about 50 ms, and then
+/// prints the median of 9 batches.
 class plan {
 public:
   plan(options chosen, int ranks);
@@ -59,13 +59,13 @@ comm::buffer payload(std::size_t size, comm::memory_kind kind = comm::memory_kin
 /// Throws `comm::error` unless `data` is the payload of that size.
 void check_payload(std::span<const std::byte> data, std::size_t size);
 
-/// What a receiver of a shared buffer reads.
+/// Reads and checks the first and last byte, as the receiver of a shared buffer does.
 void touch_ends(const comm::buffer& data);
 
 /// Throws `comm::error` if the test is not for that many ranks.
 void check_ranks(const options& chosen, int ranks);
 
-/// These always use a worker that the program turns.
+/// Surveys always use a worker that the program drives itself.
 inline bool is_survey(const std::string& test) {
   return test == "spread" || test == "wakeup" || test == "footprint";
 }

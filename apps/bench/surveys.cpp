@@ -1,4 +1,4 @@
-// Measurements that are no median of batches: the spread of single latencies, and what a rank takes up.
+// Measurements that do not use batches: the distribution of single latencies, and a rank's resource use.
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -21,7 +21,7 @@ void print(const options& chosen, int ranks, std::uint64_t bytes, const metrics&
   for (const auto& [name, value] : values) std::cout << name << ' ' << value << '\n';
 }
 
-/// Once round all ranks.
+/// Passes the token once around all ranks.
 void pass_token(const comm::team& team, const comm::buffer& out, std::span<std::byte> in) {
   auto arrival = team.recv(team.prev(), 0, in).start();
   if (team.rank() != 0) arrival.wait();
@@ -29,7 +29,7 @@ void pass_token(const comm::team& team, const comm::buffer& out, std::span<std::
   arrival.wait();
 }
 
-/// Times each ping and its pong by itself, the two readings of the clock included.
+/// Times each round trip separately. The times include the two clock reads.
 metrics spread(const comm::team& team, std::uint64_t bytes, std::chrono::milliseconds pause) {
   const comm::buffer out = payload(bytes);
   comm::buffer in{bytes};
@@ -47,7 +47,7 @@ metrics spread(const comm::team& team, std::uint64_t bytes, std::chrono::millise
   return {{"median_us", trips[trips.size() / 2] / 2}, {"p99_us", trips[trips.size() * 99 / 100] / 2}};
 }
 
-/// Memory that no other process has, and half of the rings, which each has with one peer.
+/// The process's proportional set size: its private memory, plus half of each ring that it shares with a peer.
 double own_megabytes() {
   std::ifstream totals{"/proc/self/smaps_rollup"};
   double kib = 0;
@@ -57,7 +57,7 @@ double own_megabytes() {
   return kib * 1024 / 1e6;
 }
 
-/// After enough talk with both neighbours to have touched all of the rings.
+/// Measures after enough traffic with both neighbours to touch every page of the rings.
 metrics footprint(const comm::team& team) {
   const comm::buffer out = payload(16 << 10);
   comm::buffer in{out.size()};

@@ -40,14 +40,14 @@ protected:
   bool has_received_ = false;
 };
 
-/// On two ranks it is a ping and its pong.
+/// Passes a token around the ranks. On two ranks it is a ping-pong.
 class token_ring final : public tag_exercise {
 public:
   using tag_exercise::tag_exercise;
 
   void start() override {
     receives_left_ = steps_left_;
-    // A step is over with both of its completions.
+    // Each step has two completions: the send and the receive.
     steps_left_ *= 2;
     if (first_) pass();
     await();
@@ -110,7 +110,7 @@ public:
     region_ = writes ? team_.expose(target_, comm::permission::writable) : team_.expose(out_.view());
     team_.send(next_, region_tag, comm::buffer::copy_of(std::span{&region_, 1})).then(given_.self, [](comm::sent&) {});
   }
-  // The other rank has finished with the memory, so its answer need not be waited for.
+  // The other rank has finished with the memory, so there is no need to wait for the withdrawal.
   ~one_sided() override {
     if (!first_) team_.withdraw(region_).start();
   }

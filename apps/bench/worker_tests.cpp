@@ -1,4 +1,4 @@
-// The tests on a worker that the program turns itself.
+// The tests on a worker that the program drives itself.
 #include <algorithm>
 #include <array>
 #include <functional>
@@ -113,7 +113,7 @@ private:
   bool receives_ = false;
 };
 
-/// Rank 0's value reaches all, once all have come this far.
+/// Waits for all ranks, and gives rank 0's value to each.
 batch meet(const comm::team& team, batch value) {
   const std::span bytes{&value, 1};
   if (team.rank() != 0) {

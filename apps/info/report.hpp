@@ -9,7 +9,7 @@ namespace app {
 struct transport_entry {
   comm::transport_info facts;
   bool in_use = false;
-  /// Why it cannot start here. The facts then hold only its name.
+  /// Why the transport cannot start here. `facts` then holds only its name.
   std::string problem;
 };
 

@@ -48,7 +48,7 @@ private:
   }
 };
 
-/// Standard input, as soon as it has whole lines. Unlike std::cin, it does not take a failure for the end.
+/// Reads whole lines from standard input as they arrive. Unlike std::cin, it distinguishes an error from the end.
 class line_reader {
 public:
   /// One or more lines; nothing at the end. Throws `comm::error`.

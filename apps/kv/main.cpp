@@ -14,7 +14,7 @@ CAF_ADD_ATOM(kv, kv, get_atom, "get")
 
 namespace kv {
 
-/// The empty value stands for none.
+/// An empty value means that the key is not set.
 using shard = caf::typed_actor<comm::handles<void(set_atom, std::string, std::string)>,
                                comm::handles<std::string(get_atom, std::string)>>;
 
@@ -91,7 +91,7 @@ private:
 
   static std::string describe(const caf::error& reason) {
     const comm::status failure = comm::to_status(reason);
-    // A shard that had no memory for a value may live on, and would answer with the old one.
+    // Fail if a shard ran out of memory. It may still be alive, and would answer with the old value.
     if (failure.code() == comm::errc::exhausted) failure.check();
     return "ERR both of this key's shards have failed: " + failure.message();
   }

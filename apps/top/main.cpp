@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Rates need two looks.
+/// Rates need two samples.
 constexpr auto first_interval = 250ms;
 constexpr auto interval = 1s;
 
@@ -20,7 +20,7 @@ struct flags {
   bool as_json = false;
 };
 
-/// Draws over the last picture, and changes no mode of the terminal, so that Ctrl-C has nothing to undo.
+/// Redraws the screen in place. It changes no terminal mode, so Ctrl-C needs no cleanup.
 void draw(const app::sample& now, const winsize& window) {
   const std::size_t height = window.ws_row - 1U;
   auto lines = app::text_view(now, app::tables::ranks_and_peers);

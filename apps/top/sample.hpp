@@ -18,7 +18,7 @@ struct rates {
   rate received;
 };
 
-/// One look at the running jobs, with each peer's traffic in a second since the look before.
+/// One sample of the running jobs, with each peer's traffic rates since the previous sample.
 class sample {
 public:
   explicit sample(const sample* earlier = nullptr) {

@@ -11,7 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 namespace live = comm::live;
 
-/// A rank that has stood still for less is just working.
+/// A rank counts as stalled once its loop has not run for this long.
 constexpr comm::duration patience = 1s;
 constexpr std::size_t most_ranks_named = 8;
 

@@ -15,7 +15,7 @@ std::string time_in_words(comm::duration time);
 std::string activity_of(const comm::live::rank& rank);
 /// One for each kind of wait, with a count where there are several.
 row waits_of(const comm::live::job& job, const comm::live::rank& rank);
-/// Why the job may be stuck: the ranks that are awaited but do not serve, and those that wait in a circle.
+/// Why the job may be stuck: stalled ranks that others wait for, and ranks that wait for each other in a cycle.
 row holdups_of(const comm::live::job& job);
 
 }  // namespace app

@@ -4,8 +4,8 @@
 
 namespace comm::detail {
 
-/// A way to start that offers only a rank, a size and an allgather. The rest of the placement comes from a first
-/// round, in which the ranks introduce themselves.
+/// The base of backends that offer only a rank, a size and an allgather. A first allgather of each rank's host, CPUs
+/// and key share gives the rest of the placement.
 class allgather_bootstrap : public bootstrap {
 public:
   [[nodiscard]] const placement& where() const noexcept final { return where_; }
@@ -16,11 +16,11 @@ public:
 protected:
   /// Gives every rank's record, by rank. Called twice.
   virtual std::vector<bytes> allgather(bytes_view record) = 0;
-  /// Called after the second `gather`.
+  /// Called after the second `allgather`.
   virtual void disconnect() {}
 
-  /// Calls `gather`. The job's key is made from `secret` and a random share from each rank, so it is new in each
-  /// run. Without a secret, it is as private as the exchange.
+  /// Runs the first `allgather`. The job key derives from `secret` and a random share from each rank, so it is new in
+  /// each run. Without a secret, anyone who can read the exchange can compute it.
   void exchange_rank_info(std::string launcher, int rank, int size, const secret_key& secret = {});
 
 private:

@@ -1,4 +1,4 @@
-// The ways to start that `make_bootstrap` chooses among. Each throws `comm::error`.
+// The bootstrap backends that `make_bootstrap` chooses from. Each throws `comm::error`.
 #pragma once
 
 #include "libcomm/bootstrap/bootstrap.hpp"

@@ -19,7 +19,7 @@ private:
   placement where_{.local_cpus = usable_cpus(), .job_key = random_value<secret_key>()};
 };
 
-/// Several tasks that cannot meet must not run as so many jobs of one rank.
+/// Throws if the environment shows several tasks but no way to connect them. Each would run as a job of one rank.
 void refuse_stranded_task() {
   if (variable("COMM_RANK") || variable("COMM_SIZE"))
     number_variable("COMM_RANK", 0, number_variable("COMM_SIZE", 1, max_job_size) - 1);
@@ -41,7 +41,7 @@ void refuse_stranded_task() {
 
 using backend = std::unique_ptr<bootstrap> (*)(const settings&);
 
-/// When launchers are nested, the innermost counts. A live socket shows that better than variables do.
+/// With nested launchers, picks the innermost. A live PMI socket is better evidence than inherited variables.
 backend outside_launcher() {
   if (variable("COMM_RENDEZVOUS")) return join_rendezvous;
   if (has_pmi_socket()) return join_pmi;
@@ -52,7 +52,7 @@ backend outside_launcher() {
 
 /// Null for a job of one rank.
 std::unique_ptr<bootstrap> join_others(const settings& config) {
-  // comm-run comes last because it clears the others' variables: any that are set were set inside it.
+  // Try comm-run last. It clears the other launchers' variables, so any that are set come from a launcher inside it.
   if (const backend join = outside_launcher()) {
     if (!has_pmi_socket() && descends_from_rank()) return nullptr;
     auto joined = join(config);

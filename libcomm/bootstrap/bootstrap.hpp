@@ -12,17 +12,17 @@
 
 namespace comm::detail {
 
-/// Where this process stands in its job.
+/// This process's position in its job.
 struct placement {
   int rank = 0;
   int size = 1;
-  /// Among the ranks of this host.
+  /// The index among the ranks on this host.
   int local_rank = 0;
   int local_size = 1;
-  /// The CPUs that this host's ranks have between them.
+  /// The number of CPUs that this host's ranks can use together.
   int local_cpus = 1;
   secret_key job_key{};
-  /// "none", "comm-run", "pmix", "pmi-1", "rendezvous", "caller", or "simulation", on which code depends.
+  /// "none", "comm-run", "pmix", "pmi-1", "rendezvous", "caller" or "simulation". Other code tests for these values.
   std::string launcher = "none";
 };
 
@@ -37,16 +37,16 @@ public:
   [[nodiscard]] virtual const placement& where() const noexcept = 0;
   /// Gives every rank's record, by rank. Called once.
   virtual std::vector<bytes> exchange(bytes_view record) = 0;
-  /// Tells a launcher that listens that this rank ends in good order. Exit without it is death.
+  /// Tells the launcher, if it supports that, that this rank left the job cleanly. An exit without it is a failure.
   virtual void goodbye() noexcept = 0;
-  /// Asks a launcher that listens to end the whole job, even one told to keep going.
+  /// Asks the launcher, if it supports that, to end the whole job, even with --keep-going.
   virtual void abort(int exit_code) noexcept = 0;
 };
 
-/// Picks the way that the environment shows; without any, the process is a job of one rank.
+/// Picks the backend from the environment. Without a launcher, the process is a job of one rank.
 std::unique_ptr<bootstrap> make_bootstrap(const settings& config);
 
-/// Uses the caller's own means, such as MPI, with no time limit.
+/// Uses the application's allgather, such as MPI's, with no time limit.
 std::unique_ptr<bootstrap> make_bootstrap(const startup& means);
 
 }  // namespace comm::detail

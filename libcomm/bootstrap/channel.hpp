@@ -1,4 +1,4 @@
-// The few messages of a job's start, over a stream socket.
+// Framed bootstrap messages over a stream socket.
 #pragma once
 
 #include <chrono>
@@ -13,9 +13,9 @@ namespace comm::detail {
 
 using deadline = std::chrono::steady_clock::time_point;
 
-/// Safe from overflow, however long `time` is.
+/// The time point `time` from now. It never overflows.
 deadline deadline_in(std::chrono::nanoseconds time);
-/// As `poll` takes it; 0 once it has passed.
+/// The time left, as a `poll` timeout. 0 once `end` has passed.
 int milliseconds_until(deadline end);
 /// Waits for `poll` events. False if the deadline came first.
 bool wait_for(int fd, short events, deadline end);
@@ -23,7 +23,7 @@ bool wait_for(int fd, short events, deadline end);
 inline constexpr std::size_t max_record_size = std::size_t{1} << 20;
 inline constexpr std::size_t max_table_size = std::size_t{1} << 30;
 
-/// How long a rank whose time is up waits to be told who is missing.
+/// After its start timeout, a rank waits this long to be told which ranks are missing.
 inline constexpr std::chrono::seconds explanation_time{5};
 
 /// "Up" is towards comm-run, or towards rank 0 of a rendezvous.
@@ -52,11 +52,11 @@ public:
 
   [[nodiscard]] int fd() const noexcept { return socket_.get(); }
   void set_limit(std::size_t limit) noexcept { limit_ = limit; }
-  /// Whether nothing more can arrive.
+  /// True once no more messages can arrive.
   [[nodiscard]] bool closed() const noexcept { return closed_; }
   [[nodiscard]] bool has_unsent() const noexcept { return !unsent_.empty(); }
 
-  /// These three never block. What is sent to a peer that has gone is dropped; `closed` tells of that.
+  /// These three never block. Data for a peer that has disconnected is dropped, and `closed` reports the disconnection.
   void send(channel_topic kind, bytes_view body = {});
   void flush();
   std::optional<start_message> receive();

@@ -20,7 +20,7 @@ public:
 
 private:
   void tell(channel_topic kind, bytes_view body) {
-    // A forked child has a copy of this object, but does not speak for the rank.
+    // A forked child has a copy of this object, but must not send on the rank's behalf.
     if (::getpid() == owner_) link_.send(kind, body);
   }
 
@@ -34,7 +34,7 @@ private:
 
 std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_view uri_text) {
   const auto uri = launcher_uri::decode(uri_text);
-  // However short the limit for other ranks, comm-run gets time to start them all and answer.
+  // Even with a short start timeout, give comm-run time to start all ranks and reply.
   const auto end = deadline_in(std::max<duration>(config.start_timeout, explanation_time));
   channel link{connect_to_launcher(uri, end), max_table_size};
   const auto answer = link.await(end);

@@ -1,4 +1,4 @@
-// Reading what launchers put in the environment, and naming ranks in errors.
+// Reads the launchers' environment variables, and formats ranks for error messages.
 #pragma once
 
 #include <optional>
@@ -26,7 +26,7 @@ std::optional<bytes> from_hex(std::string_view text);
 /// "rank 3" or "ranks 1, 4-7", from numbers in rising order.
 std::string name_ranks(const std::vector<int>& ranks);
 
-/// The error for a start that `missing` kept from happening within `limit`.
+/// The error message for ranks that did not join within `limit`.
 std::string late_ranks_text(const std::vector<int>& missing, std::string_view limit);
 
 }  // namespace comm::detail

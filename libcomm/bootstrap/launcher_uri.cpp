@@ -23,7 +23,7 @@ struct listener_address {
   socklen_t size;
 };
 
-/// A knock, with room for exactly one descriptor.
+/// A connect request, with room for exactly one descriptor.
 struct datagram {
   datagram() {
     header.msg_iov = &part;
@@ -97,7 +97,7 @@ descriptor connect_to_launcher(const launcher_uri& uri, deadline end) {
   const bool inherited = uri.socket_inode != 0 && inode_of_descriptor(uri.socket) == uri.socket_inode;
   const auto own_socket = inherited ? descriptor{} : datagram_socket(0);
   const int sender = inherited ? uri.socket : own_socket.get();
-  // The door's queue is short, so the send may have to wait.
+  // The listener's queue is short, so the send may block.
   const timeval slice{.tv_sec = 0, .tv_usec = 250'000};
   ::setsockopt(sender, SOL_SOCKET, SO_SNDTIMEO, &slice, sizeof slice);
   while (::sendmsg(sender, &message.header, MSG_NOSIGNAL) < 0) {

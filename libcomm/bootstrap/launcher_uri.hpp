@@ -1,8 +1,8 @@
-// How a rank reaches comm-run.
+// How a rank connects to comm-run.
 //
-// comm-run listens on an abstract datagram socket, its door. A rank knocks with one datagram that holds the job's
-// token and one end of a new socket pair, which becomes its channel. The door's name gets past a wrapper that closes
-// descriptors; an inherited socket, made in comm-run's network namespace, gets past one that enters another.
+// comm-run listens on an abstract datagram socket. A rank sends it one datagram with the job's token and one end of a
+// new socket pair, which becomes the rank's channel. The abstract name works behind a wrapper that closes descriptors.
+// An inherited socket from comm-run's network namespace works behind a wrapper that enters another.
 #pragma once
 
 #include <optional>
@@ -13,20 +13,20 @@
 
 namespace comm::detail {
 
-/// Raised with every change to the invitation, the knock or the messages that follow.
+/// Raise it with every change to the URI, the connect request or the messages that follow.
 inline constexpr std::uint32_t launcher_version = 1;
 
 /// The value of `COMM_LAUNCHER`.
 struct launcher_uri {
   int rank = 0;
   int socket = -1;
-  /// Tells the inherited socket from whatever else may have its number by now.
+  /// Detects that the descriptor `socket` was closed and its number reused.
   std::uint64_t socket_inode = 0;
   std::uint64_t listener_id = 0;
   secret_key token{};
 
   [[nodiscard]] std::string encode() const;
-  /// Throws `comm::error` on damage and on another version.
+  /// Throws `comm::error` if the text is malformed or of another version.
   static launcher_uri decode(std::string_view text);
 };
 
@@ -47,9 +47,9 @@ std::uint64_t inode_of_descriptor(int fd) noexcept;
 /// The rank's side: gives its channel's socket. Throws `comm::error`.
 descriptor connect_to_launcher(const launcher_uri& uri, deadline end);
 
-/// comm-run's side: a socket that does not block.
+/// comm-run's side: gives the non-blocking listening socket.
 descriptor listen_for_ranks(std::uint64_t listener_id);
-/// Takes one datagram. Gives nothing unless it holds the token and a socket. Throws if out of descriptors.
+/// Reads one connect request. Gives nothing unless it holds the token and a socket. Throws if out of descriptors.
 std::optional<rank_connection> accept_rank(int listener, const secret_key& token);
 
 }  // namespace comm::detail

@@ -16,7 +16,7 @@
 namespace comm::detail {
 namespace {
 
-/// Slurm takes each request with one read of this size.
+/// Slurm reads each request with a single read of this size.
 constexpr std::size_t max_request = 1024;
 constexpr std::size_t max_reply = 8192;
 
@@ -36,7 +36,7 @@ public:
 
   void goodbye() noexcept override {
     if (!send_last("finalize")) return;
-    // The launcher complains if nobody is there for its answer.
+    // Read the reply, because the launcher prints an error if it cannot deliver it.
     std::array<char, 256> answer{};
     if (wait_for(socket_, POLLIN, deadline_in(explanation_time)))
       ::recv(socket_, answer.data(), answer.size(), MSG_DONTWAIT);
@@ -66,7 +66,7 @@ private:
            std::to_string(piece);
   }
 
-  /// Values are short texts, so a record goes as hexadecimal pieces with its length in front.
+  /// PMI values are short strings, so a record is stored as hexadecimal chunks with a length prefix.
   void put(bytes_view record) {
     byte_writer writer;
     writer.put_block(record);
@@ -95,7 +95,7 @@ private:
     return ::send(socket_, line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT) == std::ssize(line);
   }
 
-  /// A forked child has a copy of this object, but does not speak for the rank.
+  /// Sends nothing in a forked child, which has a copy of this object but is not the rank.
   bool send_last(const std::string& request) {
     return ::getpid() == owner_ && !std::exchange(ended_, true) && send(request);
   }
@@ -134,7 +134,7 @@ private:
     return line;
   }
 
-  /// Never closed: Hydra would kill the rank at once, before it could say what went wrong.
+  /// Never closed, because Hydra would then kill the rank before it could print its error.
   int socket_;
   duration limit_;
   deadline end_;

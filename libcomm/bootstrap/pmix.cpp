@@ -16,8 +16,8 @@ pmix_connector* load_plugin() try {
   throw error{failure.code(), "the launcher speaks PMIx, which needs a plug-in: " + std::string{failure.what()}};
 }
 
-/// The connection ends with the exchange. That removes PMIx's thread and socket, and Slurm would kill the whole job
-/// on losing a client.
+/// Disconnects after the exchange. That removes PMIx's thread and socket, and keeps Slurm from killing the whole job
+/// when one client dies.
 class pmix_bootstrap final : public allgather_bootstrap {
 public:
   explicit pmix_bootstrap(duration limit) : limit_{limit} {
@@ -33,7 +33,7 @@ public:
       if (!client_) client_.reset(connect_());
       client_->abort(exit_code == 0 ? 1 : exit_code);
     } catch (const error&) {
-      // A launcher that is out of reach has nothing left to end.
+      // The launcher is unreachable, so there is no job left to abort.
     }
   }
 

@@ -1,4 +1,4 @@
-// What the PMIx plug-in gives. It links nothing of libcomm's, so only what headers define may cross.
+// The interface of the PMIx plug-in. The plug-in does not link libcomm, so it may use only what headers define.
 #pragma once
 
 #include <chrono>

@@ -21,7 +21,7 @@ struct release_value {
   void operator()(pmix_value_t* value) const { PMIX_VALUE_RELEASE(value); }
 };
 
-/// A call in flight, with its arguments. PMIx's thread shares it, since the caller may give up first.
+/// An asynchronous PMIx call and its arguments. PMIx's thread shares ownership, because the caller may time out first.
 class call {
 public:
   call(const pmix_proc_t& whom, const char* option, const void* value, pmix_data_type_t type) : whom_{whom} {
@@ -141,7 +141,7 @@ private:
   }
 
   pmix_proc_t self_{};
-  /// Look-ups in flight refer to it.
+  /// A member, because pending lookups point to it.
   std::string wanted_key_;
 };
 

@@ -1,12 +1,12 @@
-// Tells a rank from its children, which inherit its variables, under launchers that cannot do so themselves.
+// Distinguishes a rank from its children, which inherit its variables, under launchers that cannot do so.
 #pragma once
 
 namespace comm::detail {
 
-/// Marks this process, for its life, as the rank that its variables describe.
+/// Marks this process, until it exits, as the rank that its variables describe.
 void mark_as_rank();
 
-/// Whether an ancestor has made that mark with the same variables.
+/// Whether an ancestor process is marked as the same rank.
 bool descends_from_rank();
 
 }  // namespace comm::detail

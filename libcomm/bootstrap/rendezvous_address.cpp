@@ -14,7 +14,7 @@
 namespace comm::detail {
 namespace {
 
-/// An address that drops packets must leave time for the name's others.
+/// The timeout for one address, so that one that drops packets leaves time to try the others.
 constexpr std::chrono::seconds connect_patience{3};
 
 struct addresses {
@@ -34,13 +34,13 @@ descriptor socket_for(const addrinfo& address) {
   descriptor socket{::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
   if (!socket) return socket;
   const int on = 1;
-  // Also for connecting, since the kernel may pick for this end the very port that rank 0 is about to listen on.
+  // Set it on connecting sockets too. Their ephemeral port may be the one that rank 0 is about to listen on.
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   return socket;
 }
 
-/// With that same port, and nobody listening, TCP connects a socket to itself.
+/// TCP connects a socket to itself if its ephemeral port equals the target port and nothing listens there.
 bool connected_to_itself(int socket) {
   sockaddr_storage near{};
   sockaddr_storage far{};
@@ -103,7 +103,7 @@ std::vector<descriptor> rendezvous_address::listen() const {
 }
 
 descriptor rendezvous_address::connect(deadline end, std::string& why_not) const {
-  // Looked up each time: a container's name may not exist until it has started.
+  // Resolve the name on each attempt. A container's name may not exist until it has started.
   const addresses remote{host_.c_str(), port_, 0};
   if (remote.outcome != 0) why_not = ::gai_strerror(remote.outcome);
   for (const addrinfo* address = remote.first.get(); address != nullptr; address = address->ai_next) {

@@ -1,4 +1,4 @@
-// The TCP address at which the ranks of a rendezvous meet.
+// The TCP address in `COMM_RENDEZVOUS`, on which rank 0 listens.
 #pragma once
 
 #include <string>
@@ -15,8 +15,8 @@ public:
 
   [[nodiscard]] const std::string& text() const noexcept { return text_; }
 
-  /// Listens on a numeric address or on localhost alone. Any other name may mean another address to other hosts
-  /// than it does here, so it listens on all. The sockets do not block. Throws `comm::error`.
+  /// Binds a numeric address or localhost as given. For any other name it binds all addresses, because other hosts may
+  /// resolve the name differently. The sockets are non-blocking. Throws `comm::error`.
   [[nodiscard]] std::vector<descriptor> listen() const;
 
   /// Tries each address of the name once. Gives an empty descriptor, and the reason in `why_not`, if none answers.

@@ -1,4 +1,4 @@
-// The side of every rank but 0.
+// The rendezvous client, which every rank but 0 runs.
 #include <algorithm>
 #include <thread>
 
@@ -25,7 +25,7 @@ private:
 
   void disconnect() override { link_.reset(); }
 
-  /// Keeps trying: rank 0 may not have started, and a proxy may accept connections before it has.
+  /// Retries until the timeout. Rank 0 may not have started, and a proxy may accept connections before it has.
   [[nodiscard]] channel connect_to_server() const {
     const auto end = deadline_in(config_.limit);
     std::string why_not;
@@ -42,7 +42,7 @@ private:
     }
   }
 
-  /// False if another try may do better.
+  /// False if the caller should retry.
   bool handshake(channel& link, deadline end) const {
     const auto first = link.await(end);
     if (!first || first->kind != channel_topic::challenge) return false;

@@ -1,4 +1,4 @@
-// Rank 0's side.
+// The rendezvous server, which rank 0 runs.
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -14,7 +14,8 @@
 namespace comm::detail {
 namespace {
 
-/// Beyond the ranks still to come. The oldest makes way for a new one; if it was a rank, it tries again.
+/// Unauthenticated connections allowed beyond the number of missing ranks. Past that the oldest is dropped. A rank that
+/// is dropped retries.
 constexpr std::size_t spare_connections = 64;
 
 class rendezvous_server final : public allgather_bootstrap {
@@ -43,7 +44,7 @@ private:
       if (milliseconds_until(end) == 0) time_out(format_duration(config_.limit));
       serve(end);
     }
-    // Before anyone goes on, so that no rank of the next run finds this one.
+    // Stop listening before sending the table, so that no rank of the next run connects to this server.
     listeners_.clear();
     pending_.clear();
     std::vector<bytes> records;
@@ -53,7 +54,7 @@ private:
   }
 
   void disconnect() override {
-    // Closing with input unread would reset the connection, and lose what is still on its way.
+    // Read pending input first. Closing with unread input resets the connection, and loses unsent output.
     for (auto& slot : slots_)
       if (slot.link) slot.link->receive();
     slots_.clear();
@@ -99,7 +100,7 @@ private:
     client.link.send(channel_topic::challenge, bytes_of(client.challenge));
   }
 
-  /// True once it is seated or to be dropped.
+  /// True once the connection has become a rank's, or must be dropped.
   bool authenticate(pending_connection& client) {
     const auto message = client.link.receive();
     if (!message) return client.link.closed();
@@ -139,7 +140,7 @@ private:
         record = std::move(message->body);
       else if (message->kind != channel_topic::overdue)
         fail({errc::protocol_error, name_ranks({rank}) + " sent rank 0 a message out of turn"});
-      else if (record && !missing_ranks().empty())  // Otherwise the table answers it.
+      else if (record && !missing_ranks().empty())  // Otherwise the table is the reply.
         time_out(text_of(message->body));
     }
     if (link->closed()) fail({errc::peer_lost, name_ranks({rank}) + " left before the job had started"});
@@ -157,7 +158,7 @@ private:
     throw error{why.code(), why.message()};
   }
 
-  /// A rank that has not taken it all by `end` will find its connection closed.
+  /// Stops sending at `end`. A rank that has not read the whole message by then finds its connection closed.
   void broadcast(channel_topic kind, bytes_view body, deadline end) {
     for (auto& slot : slots_)
       if (slot.link) slot.link->send(kind, body);

@@ -1,4 +1,4 @@
-// A start by the caller's own allgather.
+// Bootstraps with an allgather that the application supplies.
 #include <algorithm>
 
 #include "libcomm/bootstrap/allgather_bootstrap.hpp"
@@ -15,7 +15,8 @@ public:
   }
 
 private:
-  /// The caller gathers equal lengths only, so the lengths go first and the records are padded to the longest.
+  /// The application's allgather needs equal lengths. Exchange the lengths first, then the records padded to the
+  /// longest.
   std::vector<bytes> allgather(bytes_view record) override {
     std::vector<std::uint64_t> lengths(means_.size);
     means_.allgather(bytes_of(std::uint64_t{record.size()}), std::as_writable_bytes(std::span{lengths}));

@@ -30,7 +30,7 @@ combine_function* best_kernel() noexcept {
   return combine_all<Which, T>;
 }
 
-/// Only order depends on the sign; the rest is done on `Bits`, which wraps around.
+/// Only comparisons need the signed type. Other operations use the unsigned `Bits`, which wraps around.
 template <class T, class Bits = T>
 combine_function* kernel_for(reduction operation) noexcept {
   using enum reduction;

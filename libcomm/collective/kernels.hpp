@@ -4,7 +4,7 @@
 
 namespace comm::detail {
 
-/// The vectorised loop of a built-in operation, for the widest vectors that pay on this CPU. Null if there is none.
+/// The vectorised loop of a built-in operation, with the best vector width for this CPU. Null if there is none.
 combine_function* find_kernel(reduction operation, scalar type) noexcept;
 
 }  // namespace comm::detail

@@ -8,23 +8,23 @@
 
 namespace comm::detail {
 
-/// Some ranks of a team, which an algorithm knows by their places 0, 1, ...
+/// A subset of a team's ranks. Algorithms address them by place, which is the index 0, 1, ... in the group.
 struct group {
   std::span<const int> ranks;
   /// The place of this rank.
   int self = 0;
-  /// A root takes the place of its host's leader.
+  /// The place at which the root replaces its host's leader, or -1.
   int root_place = -1;
   int root = -1;
 
   [[nodiscard]] int size() const noexcept { return static_cast<int>(ranks.size()); }
   [[nodiscard]] int operator[](int place) const noexcept { return place == root_place ? root : ranks[place]; }
-  /// The place `distance` further on a ring, or back.
+  /// The place `distance` steps ahead on the ring, or behind if `distance` is negative.
   [[nodiscard]] int around(int distance) const noexcept { return (self + distance + size()) % size(); }
 };
 
-/// One rank's view of a tree in which every subtree covers consecutive places, whichever is the root. So reductions
-/// keep their order, and gathered data needs no sorting.
+/// One rank's view of a tree in which every subtree covers consecutive places, for any root. Reductions therefore keep
+/// their operand order, and gathered data needs no sorting.
 struct tree {
   struct branch {
     int rank;
@@ -38,17 +38,17 @@ struct tree {
   int self = 0;
   int first = 0;
   int last = 0;
-  /// The farthest first: read backwards, each adjoins what this rank and the ones before cover.
+  /// Ordered farthest first. In reverse order, each child's range adjoins the range covered so far.
   boost::container::small_vector<branch, 32> children;
 };
 
 /// Each level cuts its places into `radix` parts.
 tree make_tree(const group& members, int root_place, int radix);
 
-/// What all ranks of a team know alike, so that they choose the same algorithm.
+/// The team's topology. It is the same on all ranks, so they choose the same algorithm.
 class team_layout {
 public:
-  /// `hosts` has any name for each rank's host. `crowded`: on one of them the job's ranks outnumber the CPUs.
+  /// `hosts` has an id for each rank's host. `crowded` means that ranks outnumber CPUs on at least one host.
   team_layout(int rank, std::span<const std::uint64_t> hosts, bool crowded);
 
   [[nodiscard]] int rank() const noexcept { return rank_; }
@@ -64,12 +64,12 @@ public:
   [[nodiscard]] group by_host() const noexcept { return {by_host_, place_by_host_}; }
   /// The ranks of this host.
   [[nodiscard]] group local() const noexcept { return {local_, place_in_host_}; }
-  /// One rank of each host: `root` on its own, and the lowest elsewhere.
+  /// One rank for each host: `root` on the root's host, and the lowest rank on the others.
   [[nodiscard]] group leaders(int root) const noexcept { return {leaders_, host_of_[rank_], host_of_[root], root}; }
   /// The place in `local` of this host's member of `leaders`.
   [[nodiscard]] int local_leader(int root) const noexcept;
 
-  /// A tree over all ranks that enters each host once. Its places are ranks, and mean something only `in_blocks`.
+  /// A tree over all ranks that enters each host once. Its places are ranks, and are valid only if `in_blocks()`.
   [[nodiscard]] tree host_tree(int root, int radix) const;
 
 private:

@@ -55,7 +55,7 @@ void ring_allgather(schedule& steps, const group& members, const partition& shar
 }
 
 void ring_broadcast(schedule& steps, const group& members, int root_place, std::byte* data, std::size_t size) {
-  // The root stays out of the ring: it lacks nothing, and so sends each byte once.
+  // The root stays out of the ring. It already has all the data, so it sends each byte once.
   const int others = members.size() - 1;
   const partition shares{size, others, 1};
   const auto rank_at = [&](int place) { return members[(root_place + 1 + place % others) % members.size()]; };
@@ -89,7 +89,7 @@ void direct_all_to_all(schedule& steps, const group& members, const std::byte* i
 void bruck_all_to_all(schedule& steps, const group& members, const std::byte* input, std::byte* output,
                       std::size_t share) {
   const int size = members.size();
-  // Where the share is that has this distance between its sender and its receiver.
+  // Indexed by the distance from sender to receiver: the current location of that share.
   std::vector<const std::byte*> held(size);
   for (int distance = 0; distance < size; ++distance) held[distance] = input + members.around(distance) * share;
   for (int digit = 1; digit < size; digit *= 2) {

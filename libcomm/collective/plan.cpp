@@ -1,4 +1,4 @@
-// Every choice of an algorithm is made here, from what all ranks know alike.
+// Chooses the algorithm for each collective, using only values that are the same on all ranks.
 #include "libcomm/collective/plan.hpp"
 
 #include <algorithm>
@@ -140,7 +140,7 @@ private:
     } else if (data.size >= limits_.large) {
       halving_allreduce(steps_, members, data);
     } else if (ranks_.crowded() && members.size() > 2) {
-      // Every rank but the root runs once, where doubling would have it wait for a CPU in each round.
+      // With a tree, each rank but the root is scheduled once. Recursive doubling would wait for a CPU in each round.
       const tree links = make_tree(members, 0, radix());
       tree_reduce(steps_, links, data, intake(data.size));
       steps_.await_all();
@@ -167,12 +167,12 @@ private:
     tree_broadcast(steps_, make_tree(members, root_place, radix()), data.data(), data.size());
   }
 
-  // Data that flows one way says nothing of the ranks at its far end, so empty messages go the other way.
+  // When data flows one way, empty messages go the other way, so that the senders hear from the receivers too.
 
   void check_in() {
     const tree links = ranks_.host_tree(call_.root, radix());
     for (const auto& child : links.children) steps_.receive(child.rank, nullptr, 0);
-    // Of two ranks, each hears from the other itself.
+    // With two ranks each hears from the other directly, so there is no need to wait.
     if (all_.size() > 2) steps_.await_receives();
     if (links.parent >= 0) steps_.send(links.parent, nullptr, 0);
   }
@@ -196,7 +196,7 @@ private:
   [[nodiscard]] tree ordered_tree() const {
     return ranks_.in_blocks() ? ranks_.host_tree(call_.root, radix()) : make_tree(all_, call_.root, radix());
   }
-  /// Shares go straight between the root and their rank if they are large, or only the root knows their sizes.
+  /// Uses a flat tree if the shares are large, or if only the root knows their sizes.
   [[nodiscard]] tree tree_for_shares(std::size_t share) const {
     return call_.uneven || share >= limits_.large_share ? make_tree(all_, call_.root, all_.size()) : ordered_tree();
   }

@@ -6,7 +6,7 @@
 namespace comm::detail {
 namespace {
 
-/// An allreduce among a power of two of the ranks, each of which stands for itself and at most its right neighbour.
+/// An allreduce among a power-of-two subset of the ranks. Each other rank hands its data to its left neighbour.
 class hypercube {
 public:
   hypercube(schedule& steps, const group& members, const operands& data)
@@ -44,8 +44,8 @@ public:
     }
   }
 
-  /// Reduces the half that this rank keeps of a part, and then gets the other half back. No round waits for its send:
-  /// the partner has read that half by the time it returns it.
+  /// Reduces the half of the range that this rank keeps, then receives the other half's result. No round waits for its
+  /// send, because the partner has read that half by the time it returns the result.
   void halve(int bit, std::size_t offset, std::size_t size) {
     if (bit == corners_) return;
     const std::size_t lower = size / data_.element_size / 2 * data_.element_size;
@@ -80,7 +80,7 @@ private:
     return members_[corner + std::min(corner, pairs_)];
   }
 
-  /// The output itself while that holds nothing yet. No part is larger than the one before.
+  /// Gives a receive buffer: the output while that is unused, and then scratch memory. Sizes never grow between calls.
   std::byte* room_for(std::size_t offset, std::size_t size) {
     if (value_ != data_.output) return data_.output + offset;
     if (spare_ == nullptr) spare_ = steps_.scratch(size);
@@ -99,7 +99,7 @@ private:
   int corners_;
   int pairs_;
   int corner_;
-  /// Where this rank's result so far is.
+  /// Points to this rank's partial result.
   const std::byte* value_;
   std::byte* spare_ = nullptr;
 };
@@ -147,7 +147,8 @@ void halving_allreduce(schedule& steps, const group& members, const operands& da
 
 void pairwise_reduce_scatter(schedule& steps, const group& members, const partition& shares, const std::byte* input,
                              std::byte* own) {
-  // Shares come from the places below, downwards, and then from the highest down: two runs, joined at the end.
+  // Shares arrive from the lower ranks in descending order, then from the highest rank down. Each run is reduced
+  // separately to keep the operand order, and the two are combined at the end.
   const std::size_t size = shares.size(members.self);
   const int highest = members.size() - 1;
   const std::byte* lower = input + shares.offset(members.self);
@@ -176,7 +177,7 @@ void doubling_scan(schedule& steps, const group& members, const operands& data, 
   std::byte* const incoming = steps.scratch(data.size);
   const std::byte* value = data.input;
   for (int distance = 1; distance < members.size(); distance *= 2) {
-    // Empty messages close the ring, so that the low ranks hear of the high ones too.
+    // Messages that wrap around the ring are empty. They let the low ranks confirm that the high ranks made the call.
     const bool takes = members.self >= distance;
     steps.send(members[members.around(distance)], value, members.self + distance < members.size() ? data.size : 0);
     steps.receive(members[members.around(-distance)], incoming, takes ? data.size : 0);

@@ -14,13 +14,13 @@ struct step {
   std::size_t size = 0;
   std::byte* target = nullptr;
   const std::byte* source = nullptr;
-  /// What `source` is combined with, on its right.
+  /// The right operand of a combine step. `source` is the left one.
   const std::byte* right = nullptr;
 };
 
-/// One rank's part in one collective: steps to take in order, and the spare memory that they use. Transfers only
-/// start; the two awaits wait for those before them, and so does the end. The messages of a pair of ranks match in
-/// order, and empty ones are sent too, because they prove that their sender has made the same call.
+/// One rank's part in one collective: a sequence of steps, and their scratch memory. Sends and receives are
+/// non-blocking. The await steps, and the end of the schedule, wait for earlier transfers. Messages between two ranks
+/// match in order. Empty messages are sent too, because they prove that the sender made the same call.
 class schedule {
 public:
   void send(int to, const std::byte* data, std::size_t size) {
@@ -42,7 +42,7 @@ public:
   std::byte* scratch(std::size_t size);
 
   [[nodiscard]] std::span<const step> steps() const noexcept { return steps_; }
-  /// Keeps the room for steps, so that a small collective allocates nothing here.
+  /// Keeps the capacity for steps, so that a small collective does not allocate.
   void clear() noexcept;
 
 private:
@@ -60,7 +60,7 @@ public:
   /// The offsets are kept in `steps`' scratch memory.
   partition(std::span<const std::size_t> counts, std::size_t element_size, schedule& steps);
 
-  /// Where share `index` starts; one past the last share, the end.
+  /// The offset of share `index`. For the index after the last share, the total size.
   [[nodiscard]] std::size_t offset(int index) const noexcept {
     const auto at = static_cast<std::size_t>(index);
     return element_size_ * (starts_ != nullptr ? starts_[at] : at * least_ + (at < longer_ ? at : longer_));

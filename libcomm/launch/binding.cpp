@@ -19,7 +19,7 @@ topology load_topology() {
   topology machine{hwloc_topology_init(&raw) == 0 ? raw : nullptr, hwloc_topology_destroy};
   if (hide_plugins) ::unsetenv("HWLOC_PLUGINS_PATH");
   if (!machine) return machine;
-  // This part visits every CPU in turn, to learn nothing that Linux does not tell.
+  // Skip the x86 component. It runs on every CPU in turn, and adds nothing to what Linux reports.
   hwloc_topology_set_components(raw, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
   if (hwloc_topology_load(raw) != 0) machine.reset();
   return machine;
@@ -60,7 +60,7 @@ cpu_sets share_cpus(const cpu_set_t& allowed, int ranks) {
 
   cpu_sets shares(ranks);
   for (std::size_t rank = 0; rank < shares.size(); ++rank) {
-    // Spare units fall between the shares, so that these spread over all the packages.
+    // Leave spare units between the shares, so that the shares spread over all packages.
     const auto first = rank * units.size() / shares.size();
     for (auto unit = first; unit < first + units.size() / shares.size(); ++unit)
       CPU_OR(&shares[rank], &shares[rank], &units[unit]);

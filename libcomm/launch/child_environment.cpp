@@ -26,7 +26,7 @@ std::vector<std::string> scrubbed_environment() {
 }
 
 void raise_descriptor_limit(int size) {
-  // Not simply the hard limit: that can be a billion, and some programs close every possible descriptor.
+  // The hard limit can be a billion, which is too slow for programs that close every possible descriptor.
   const rlim_t wanted = 16384 + rlim_t{16} * size;
   rlimit limit{};
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= wanted) return;

@@ -1,4 +1,4 @@
-// What the launcher changes in the surroundings that its ranks inherit.
+// Prepares the variables, limits and standard streams that ranks inherit.
 #pragma once
 
 #include <string>
@@ -6,13 +6,13 @@
 
 namespace comm::detail::launcher {
 
-/// The launcher's own variables, without those by which an outer launcher placed it in a job.
+/// The launcher's environment, without the job variables that an outer launcher set.
 std::vector<std::string> scrubbed_environment();
 
-/// Raises the soft limit as far as a job of `size` may need and the hard limit allows.
+/// Raises the soft descriptor limit to what a job of `size` may need, up to the hard limit.
 void raise_descriptor_limit(int size);
 
-/// Fills closed standard streams with one that is empty and cannot be written, so that no pipe takes their numbers.
+/// Opens /dev/null read-only on each closed standard stream, so that no pipe gets descriptor 0, 1 or 2.
 void plug_closed_streams();
 
 /// Whether standard output and standard error lead to the same file, pipe or terminal.

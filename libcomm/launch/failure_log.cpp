@@ -18,7 +18,7 @@ failure failure_from(int rank, int wait_status) {
   auto text = name_ranks({rank}) + " " + describe_end(wait_status);
   if (WIFEXITED(wait_status)) return {rank, std::move(text), WEXITSTATUS(wait_status)};
   const int number = WTERMSIG(wait_status);
-  // An uncaught exception or a write to a dead peer may well follow from another rank's end.
+  // SIGABRT (an uncaught exception) and SIGPIPE (a write to a dead peer) can result from another rank's exit.
   return {rank, std::move(text), 128 + number, number != SIGABRT && number != SIGPIPE};
 }
 

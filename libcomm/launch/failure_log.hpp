@@ -1,4 +1,4 @@
-// What went wrong in a job, with the first cause first.
+// Collects a job's failures, and orders them with the first cause first.
 #pragma once
 
 #include <cstdint>
@@ -11,33 +11,33 @@ struct failure {
   static constexpr int no_rank = -1;
 
   int rank = no_rank;
-  /// A whole sentence. Empty for what fails the job without a word, as a closed pipe does.
+  /// A whole sentence. Empty for a failure that prints nothing, such as a closed output pipe.
   std::string text;
   int exit_code = 1;
-  /// A crash or a kill, which no other rank's end brings about.
+  /// True for a crash or a kill, which cannot result from another rank's exit.
   bool spontaneous = false;
 };
 
 /// "exited with status 3" or "was killed by signal 9 (Killed)".
 std::string describe_end(int wait_status);
-/// For a status other than success.
+/// Describes a non-zero wait status.
 failure failure_from(int rank, int wait_status);
 
 class failure_log {
 public:
   explicit failure_log(int size) : departures_(size), blamed_(size) {}
 
-  /// Notes the moment at which a rank began to go, which is often well before its status is known.
+  /// Records when a rank left the job, which is often well before its exit status is known.
   void departed(int rank);
   [[nodiscard]] bool has_departed(int rank) const { return departures_[rank] != 0; }
-  /// A rank that starts another job has not gone after all.
+  /// Clears the departure of a rank that joins another job.
   void returned(int rank) { departures_[rank] = 0; }
 
   /// Keeps one failure for each rank.
   void add(failure what);
 
   [[nodiscard]] int exit_code() const;
-  /// The lines that no earlier call gave.
+  /// Gives the report lines that no earlier call gave.
   std::vector<std::string> take_unreported();
   [[nodiscard]] std::vector<int> failed_ranks() const;
 

@@ -1,4 +1,4 @@
-// The supervisor: starts the ranks, judges how each ends, and ends the job.
+// The supervisor starts the ranks, checks how each one exits, and ends the job.
 #include <comm/launch.hpp>
 
 #include <fcntl.h>
@@ -23,13 +23,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// After a failure, for the other ranks to say what they saw.
+/// After a failure, the other ranks get this long to report errors and exit before SIGTERM.
 constexpr auto grace_period = 500ms;
 /// From SIGTERM to SIGKILL.
 constexpr auto kill_delay = 2s;
-/// For a wrapper to pass on the status of a program that has died.
+/// How long a wrapper has to exit after its program has died.
 constexpr auto wrapper_timeout = 2s;
-/// For output that outlasts the ranks: a filter that a wrapper started, or a slow reader after an interruption.
+/// How long to wait for output after the ranks end, from a wrapper's filter or to a slow reader after an interruption.
 constexpr auto drain_timeout = 250ms;
 
 class supervisor final : descriptor_listener {
@@ -58,7 +58,7 @@ private:
   struct rank_state {
     rank_process processes;
     bool finished = false;
-    /// It was still at work when the launcher ended the job, so its status tells nothing.
+    /// The rank was still running when the launcher ended the job, so its exit status is ignored.
     bool dismissed = false;
   };
 
@@ -140,7 +140,7 @@ private:
   void on_signal(const signalfd_siginfo& info) {
     switch (const int number = static_cast<int>(info.ssi_signo)) {
       case SIGCHLD:
-        // Signals merge, and the one that is kept names the child that ended first.
+        // SIGCHLDs coalesce, and the one delivered names the child that exited first.
         reap(static_cast<int>(info.ssi_pid));
         while (reap(-1)) {
         }
@@ -169,14 +169,14 @@ private:
     }
     if (const auto child = rank_of_child_.extract(pid)) {
       ranks_[child.mapped()].processes.reaped(wait_status);
-      // A wrapper that a signal has ended may leave its program handling that signal. Otherwise it takes it along.
+      // Kill the program of a failed wrapper, unless we sent a signal that the program may still be handling.
       if (wait_status != 0 && sent_.empty()) ranks_[child.mapped()].processes.signal(SIGKILL);
       finish_if_ended(child.mapped());
     }
     return pid > 0;
   }
 
-  /// Any stop but these two is somebody's wish, and will be undone.
+  /// Only SIGTTIN and SIGTTOU are errors. Other stops come from the user, who resumes the rank.
   void on_stopped(int pid, int number) {
     const auto child = rank_of_child_.find(pid);
     if (child == rank_of_child_.end() || (number != SIGTTIN && number != SIGTTOU)) return;
@@ -232,14 +232,14 @@ private:
   void blame(failure what) {
     failures_.add(std::move(what));
     if (!plan_.keep_going) return end_job(grace_period);
-    // A rank that has dropped out, but whose status is still to come, may be the cause.
+    // Delay the report if a rank has dropped out but not exited yet, because it may be the first cause.
     for (int rank = 0; rank < std::ssize(ranks_); ++rank)
       if (!ranks_[rank].finished && failures_.has_departed(rank) && server_.owes_goodbye(rank))
         return loop_.after(grace_period, [this] { report(); });
     report();
   }
 
-  /// A failure that ends even a job that is to keep going.
+  /// Records the failure and ends the job, even with --keep-going.
   void fail_job(failure what, duration delay) {
     failures_.add(std::move(what));
     end_job(delay);
@@ -259,7 +259,7 @@ private:
   void on_failed_start(const std::vector<int>& culprits, const status& why) {
     if (!sent_.empty()) return;
     if (why.code() == errc::timed_out) return fail_job({.text = why.message()}, grace_period);
-    // A rank that has yet to end is judged by its status then.
+    // A rank that is still running is checked when it exits.
     if (const int rank = culprits.front(); ranks_[rank].finished) blame({rank, why.message()});
   }
 
@@ -276,7 +276,7 @@ private:
 
   void on_broken(const std::string& stream, int number) {
     output_broken_ = true;
-    // As in any pipeline, a reader that has seen enough is no news, and ranks learn of it at their next write.
+    // EPIPE prints no message, as in a shell pipeline. The ranks get SIGPIPE on their next write.
     if (number == EPIPE)
       failures_.add({.exit_code = 128 + SIGPIPE});
     else
@@ -317,7 +317,7 @@ private:
 
   void ask_ranks_to_end(int number) {
     sent_.insert(number);
-    // In this order: a late SIGCONT would cancel the stop that a leak checker waits for as the rank exits.
+    // Send SIGCONT first. A late one would cancel the stop that LeakSanitizer waits for when the rank exits.
     signal_ranks(SIGCONT);
     signal_ranks(number);
   }
@@ -333,7 +333,7 @@ private:
     for (const auto& rank : ranks_) rank.processes.signal(number);
   }
 
-  /// From now on, a reader that takes nothing does not keep the launcher.
+  /// Stops waiting indefinitely for a reader that does not take the output.
   void hurry() { hurried_ = true; }
 
   void finish_output() {
@@ -371,7 +371,7 @@ private:
   stdin_forwarder stdin_{loop_};
   std::unordered_map<int, int> rank_of_child_;
   int running_ = 0;
-  /// The signals sent to end the ranks; to die of one is no failure of a rank's own.
+  /// The signals sent to end the ranks. A rank that dies of one has not failed.
   std::set<int> sent_;
   std::optional<int> interrupted_;
   bool interruption_blamed_ = false;

@@ -83,7 +83,7 @@ void launch_server::serve(connection& client) {
   if (client.link.closed()) disconnect(client);
 }
 
-/// False if the channel has served its purpose, or is misused.
+/// False if the message violates the protocol, and the connection must close.
 bool launch_server::handle(connection& client, start_message message) {
   switch (message.kind) {
     case channel_topic::record:
@@ -91,7 +91,7 @@ bool launch_server::handle(connection& client, start_message message) {
       take_record(client, std::move(message.body));
       return true;
     case channel_topic::overdue: {
-      if (slots_[client.rank].waiting != &client) return true;  // The answer is on its way.
+      if (slots_[client.rank].waiting != &client) return true;  // The reply was already sent.
       std::vector<int> missing;
       for (int rank = 0; rank < welcome_.size; ++rank)
         if (slots_[rank].waiting == nullptr) missing.push_back(rank);

@@ -1,4 +1,4 @@
-// The launcher's side of the ranks' channels: who joins, the exchange, and who leaves how.
+// The launcher's side of the bootstrap protocol. It admits ranks, runs the address exchange, and tracks who leaves.
 #pragma once
 
 #include <list>
@@ -15,10 +15,10 @@ public:
   struct callbacks {
     /// Whether that process may act as that rank.
     std::function<bool(int rank, int pid)> admit;
-    /// The rank said goodbye, or closed its channel.
+    /// The rank said goodbye or closed its channel.
     std::function<void(int rank)> left;
     std::function<void(int rank, int exit_code)> aborted;
-    /// These ranks kept the others from starting.
+    /// The exchange failed because of these ranks.
     std::function<void(const std::vector<int>& ranks, const status& why)> start_failed;
   };
 
@@ -28,9 +28,9 @@ public:
   [[nodiscard]] std::string uri_for(int rank) const;
   [[nodiscard]] int shared_socket() const noexcept { return shared_socket_.get(); }
 
-  /// Reads what a process of `rank` wrote before it ended.
+  /// Handles the messages that `rank` sent before it exited.
   void drain(int rank);
-  /// Fails this exchange and any later one. `how` is such as "exited with status 3".
+  /// Fails the current exchange and all later ones. `how` reads like "exited with status 3".
   void rank_ended(int rank, const std::string& how);
   [[nodiscard]] bool owes_goodbye(int rank) const { return slots_[rank].goodbyes_owed > 0; }
 
@@ -46,7 +46,7 @@ private:
     std::list<connection> connections;
     bool ever_joined = false;
     int goodbyes_owed = 0;
-    /// Whose record is in `records_`.
+    /// The connection whose record is in `records_` and that waits for the table.
     connection* waiting = nullptr;
   };
 
@@ -71,7 +71,7 @@ private:
   std::unordered_map<int, connection*> connection_of_fd_;
   std::vector<bytes> records_;
   std::size_t waiting_ = 0;
-  /// Why no exchange can complete any more, and who has yet to be blamed for it.
+  /// Why no exchange can complete any more, and the ranks that caused it, until they are reported.
   status exchange_error_;
   std::vector<int> culprits_;
 };

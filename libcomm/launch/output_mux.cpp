@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t block_size = std::size_t{64} << 10;
 constexpr std::size_t hold_limit = std::size_t{1} << 20;
-/// A silent holder of the floor may be waiting for a rank that is waiting for the floor.
+/// A silent line owner loses its turn after this time. It may be waiting for a rank that is blocked on output.
 constexpr std::chrono::seconds owner_timeout{2};
 
 bool can_block(int fd) {
@@ -73,7 +73,7 @@ void output_mux::on_ready(int fd, std::uint32_t /*events*/) {
     from.paused = needs_rescan_ = true;
     return;
   }
-  // Paused sources resume in the list's order, so going to the back keeps a talkative rank from starving the rest.
+  // Move the source to the back. Paused sources resume in list order, so a busy rank cannot starve the others.
   sources_.splice(sources_.end(), sources_, position);
   read_from(from, block_size);
   const bool owned_line = line_owner_ == &from;
@@ -153,7 +153,8 @@ void output_mux::enqueue(std::string_view text) {
 void output_mux::flush() {
   if (needs_rescan_) forward_all();
   while (!flushed()) {
-    // Other processes share the target, so it cannot be made non-blocking; but one that has room takes PIPE_BUF.
+    // The target is shared with other processes, so it must stay blocking. After POLLOUT, a write of PIPE_BUF bytes
+    // does not block.
     if (target_can_block_ && !has_room(target_)) return loop_.descriptors.watch(target_, EPOLLOUT, *this);
     const auto left = queue_.size() - written_;
     const auto size =

@@ -8,18 +8,18 @@
 
 namespace comm::detail::launcher {
 
-/// An unfinished line is held back. One too long to hold takes the floor: it flows on while the others wait.
-/// When the reader is slow the ranks' pipes fill, and the ranks wait; the launcher does not.
+/// Buffers each source's unfinished line. If a line is too long to buffer, its source becomes the line owner: it
+/// streams through while the other sources wait. A slow reader blocks the ranks on their pipes, never the launcher.
 class output_mux final : descriptor_listener {
 public:
   /// `broken` is called once, with the errno, if `target` cannot be written. The ranks' pipes are closed then.
   output_mux(event_loop& loop, int target, std::function<void(int)> broken);
 
-  /// Gives the end that a rank writes to.
+  /// Gives the pipe end that a rank writes to.
   descriptor add_source();
-  /// Adds a line of the launcher's own.
+  /// Queues a message from the launcher itself.
   void print_line(std::string_view line);
-  /// Takes what the pipes hold now as their last, though a rank's child may keep them open.
+  /// Reads what the pipes hold now and closes them, even if a rank's child still has them open.
   void stop_listening();
 
   [[nodiscard]] bool listening() const noexcept { return !sources_.empty(); }
@@ -55,7 +55,7 @@ private:
   source* line_owner_ = nullptr;
   bool owner_progressed_ = false;
   bool owner_timer_set_ = false;
-  /// Whether some source is paused, closed or kept from the floor.
+  /// Set when a source is paused, closed or waiting for the line owner.
   bool needs_rescan_ = false;
   std::string own_lines_;
   std::string queue_;

@@ -34,14 +34,14 @@ bool rank_process::admit(int pid) {
 
 bool rank_process::wrapped_running() const noexcept {
   if (!wrapped_) return false;
-  // Without a pidfd its end gives no event, so it counts only as long as its wrapper does.
+  // Without a pidfd no event reports the program's exit, so it counts as running only while its wrapper does.
   if (!wrapped_->exit_notice) return child_running() && ::kill(wrapped_->pid, 0) == 0;
   return !has_ended(wrapped_->exit_notice);
 }
 
 void rank_process::signal(int number) const noexcept {
   const int wrapped_group = wrapped_running() ? ::getpgid(wrapped_->pid) : -1;
-  // The group's number is safe to use only while a process that we know of holds it.
+  // Signal the group only while a known process is in it. Otherwise its id may have been reused.
   if ((child_running() || (wrapped_group > 0 && wrapped_group == child_)) && ::kill(-child_, number) != 0 &&
       child_running())
     ::kill(child_, number);

@@ -6,8 +6,8 @@
 
 namespace comm::detail::launcher {
 
-/// The processes of one rank: the launcher's child and its group, and the program that joined the job. That is the
-/// child itself unless the child is a wrapper. All are killed when this object goes, unless `release` came first.
+/// The processes of one rank: the launcher's child with its group, and the program that joined the job. The two are the
+/// same unless the child is a wrapper. The destructor kills them all, unless `release` was called.
 class rank_process {
 public:
   rank_process() = default;
@@ -21,7 +21,7 @@ public:
   void reaped(int wait_status) noexcept { wait_status_ = wait_status; }
   [[nodiscard]] const std::optional<int>& wait_status() const noexcept { return wait_status_; }
 
-  /// Whether `pid` may act as this rank: not while another process that has done so is alive.
+  /// Whether `pid` may join as this rank. False while another process that joined as this rank is alive.
   bool admit(int pid);
   /// Turns readable when a program behind a wrapper ends; negative if there is none.
   [[nodiscard]] int wrapped_exit() const noexcept { return wrapped_ ? wrapped_->exit_notice.get() : -1; }
@@ -29,11 +29,11 @@ public:
   [[nodiscard]] bool running() const noexcept { return child_running() || wrapped_running(); }
 
   void signal(int number) const noexcept;
-  /// Lets what the rank left in the background live on.
+  /// Lets the rank's background processes outlive the launcher.
   void release() const noexcept { line_.untie(); }
 
 private:
-  /// It has a lifeline of its own because wrappers such as `timeout` move it to another group.
+  /// The program has its own lifeline, because wrappers such as `timeout` move it to another process group.
   struct wrapped_program {
     int pid;
     descriptor exit_notice;

@@ -10,7 +10,7 @@
 
 namespace comm::detail::launcher {
 
-/// While it lives, the signals that the launcher acts on arrive on a descriptor.
+/// Blocks the signals that the launcher handles, and delivers them through a signalfd, until it is destroyed.
 class signal_inbox {
 public:
   signal_inbox();

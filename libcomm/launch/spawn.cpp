@@ -25,14 +25,15 @@ struct child_work {
   int failure_pipe;
 };
 
-/// Runs in the launcher's memory, so it makes system calls only.
+/// Runs after `vfork`, in the launcher's memory, so it only makes system calls.
 [[noreturn]] void become_rank(const child_work& work) {
   ::setpgid(0, 0);
   work.line.tie(-::getpid());
   for (int fd = 0; fd < 3; ++fd) ::dup2(work.request.streams[fd], fd);
   ::fcntl(work.request.inherited, F_SETFD, 0);
   if (work.request.cpus != nullptr) ::sched_setaffinity(0, sizeof(cpu_set_t), work.request.cpus);
-  // Shells start background jobs with some of these ignored; ranks must hear what the launcher passes on.
+  // Restore the default actions. Shells start background jobs with some of these signals ignored, and ranks must
+  // receive the ones that the launcher forwards.
   const struct sigaction by_default {};
   for (const int number : {SIGINT, SIGQUIT, SIGTERM, SIGPIPE}) ::sigaction(number, &by_default, nullptr);
   const sigset_t none{};

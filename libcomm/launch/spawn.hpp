@@ -1,4 +1,4 @@
-// Starting one process, and tying its life to the launcher's.
+// Starts a process that cannot outlive the launcher.
 #pragma once
 
 #include <sched.h>
@@ -18,11 +18,11 @@ struct pipe_ends {
 
 pipe_ends make_pipe();
 
-/// Has the kernel kill a process or a group when this object goes, even by the launcher's own kill -9.
+/// Makes the kernel kill a process or a group when this object is destroyed, or when the launcher dies of SIGKILL.
 ///
-/// It is a pipe with both ends in the launcher, each set to raise SIGKILL in place of SIGIO: whichever closes first
-/// sets off the other. So the victim needs no descriptor, handler or thread, and may be stopped. The kernel holds
-/// the victim by reference, so a number that has been reused is never hit.
+/// It is a pipe with both ends in the launcher. Each end raises SIGKILL in place of SIGIO when the other closes. The
+/// victim needs no descriptor, handler or thread, and may be stopped. The kernel holds a reference to the victim, so a
+/// reused pid is never hit.
 class lifeline {
 public:
   lifeline();
@@ -40,15 +40,15 @@ struct spawn_request {
   std::vector<std::string> environment;
   /// Standard input, output and error.
   std::array<int, 3> streams{};
-  /// One more descriptor to keep, under its own number.
+  /// An extra descriptor that the process inherits under the same number.
   int inherited = -1;
-  /// Null leaves it unbound.
+  /// The CPU affinity. Null leaves the process unbound.
   const cpu_set_t* cpus = nullptr;
 };
 
 struct spawn_result {
   int pid = -1;
-  /// The errno of an `exec` that failed; the process is gone then.
+  /// The errno of a failed `exec`, after which the process has exited. 0 on success.
   int failure = 0;
 };
 

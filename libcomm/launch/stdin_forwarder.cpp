@@ -28,11 +28,12 @@ void stdin_forwarder::listen() {
 }
 
 void stdin_forwarder::on_input() {
-  // Another reader of the terminal, such as a pager, may have been quicker.
+  // Another reader of the terminal, such as a pager, may have taken the input.
   if (!wait_for(STDIN_FILENO, POLLIN, deadline_in({}))) return;
   loop_.descriptors.unwatch(STDIN_FILENO);
   if (const int foreground = ::tcgetpgrp(STDIN_FILENO); foreground > 0 && foreground != ::getpgrp()) {
-    // What is typed belongs to another job. No event tells when the shell brings this one back.
+    // The launcher is in the background, so the input is not for it. Poll, as no event reports the return to the
+    // foreground.
     return loop_.after(std::chrono::milliseconds{250}, [this] { listen(); });
   }
   pending_.resize(PIPE_BUF);
@@ -43,7 +44,7 @@ void stdin_forwarder::on_input() {
   deliver();
 }
 
-// A pipe takes up to PIPE_BUF bytes whole or not at all.
+// A pipe write of up to PIPE_BUF bytes is atomic, so there are no partial writes.
 void stdin_forwarder::deliver() {
   loop_.descriptors.unwatch(pipe_.get());
   if (::write(pipe_.get(), pending_.data(), pending_.size()) >= 0) return listen();

@@ -6,12 +6,13 @@
 
 namespace comm::detail::launcher {
 
-/// Copies a terminal on standard input to rank 0, whose process group may not read it. Other input is inherited.
+/// Copies terminal input to rank 0, whose background process group cannot read the terminal. Rank 0 inherits any other
+/// kind of standard input directly.
 class stdin_forwarder final : descriptor_listener {
 public:
   explicit stdin_forwarder(event_loop& loop) : loop_{loop} {}
 
-  /// Gives the end that rank 0 reads.
+  /// Gives the pipe end that rank 0 reads.
   descriptor connect();
 
 private:

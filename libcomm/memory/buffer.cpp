@@ -26,7 +26,7 @@ constexpr std::size_t largest_buffer = std::size_t{1} << 46;
   throw error{errc::exhausted, "cannot allocate " + std::to_string(size) + " bytes: out of memory"};
 }
 
-/// Keeps large blocks, which malloc would hand back to the kernel only to fault them in again.
+/// Caches large blocks. malloc would return them to the kernel, and each reuse would fault the pages in again.
 class block_pool {
 public:
   static constexpr std::size_t smallest = std::size_t{32} << 10;
@@ -84,7 +84,7 @@ struct pooled_storage final : storage {
   std::size_t capacity;
 };
 
-/// Its bytes follow it in the same allocation.
+/// Storage whose data follows it in the same allocation.
 struct alignas(std::max_align_t) inline_storage final : storage {
   static void* operator new(std::size_t, void* place) noexcept { return place; }
   static void operator delete(void* memory) noexcept { std::free(memory); }  // NOLINT(misc-new-delete-overloads)

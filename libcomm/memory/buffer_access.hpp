@@ -5,12 +5,12 @@
 namespace comm::detail {
 
 struct buffer_access {
-  /// Takes over the one hold that `owner` starts with.
+  /// Adopts the initial reference of `owner`.
   static buffer make(storage* owner, std::span<std::byte> memory) noexcept { return {owner, memory}; }
   static storage* owner(const buffer& data) noexcept { return data.owner_; }
 };
 
-/// For interfaces that carry both directions in one span. The memory is only read.
+/// Casts away const, for interfaces that use one span type for both directions. The memory must only be read.
 inline std::span<std::byte> for_reading(std::span<const std::byte> data) noexcept {
   return {const_cast<std::byte*>(data.data()), data.size()};
 }

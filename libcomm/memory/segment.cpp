@@ -12,7 +12,7 @@ namespace comm::detail {
 
 class segment {
 public:
-  /// [handed back] a holder releases as it lets go, and whoever finds itself alone acquires before it writes.
+  /// [handed back] a holder releases when it drops its reference; the sole holder acquires before it writes.
   struct header {
     std::atomic<std::uint64_t> holders;
     std::uint64_t id;
@@ -46,7 +46,7 @@ struct shared_storage final : storage {
   std::shared_ptr<segment> home;
 };
 
-/// The latest segments made here. One whose holder died is never free again, and ages out like any other.
+/// Caches the segments that this process created last. One whose holder died never becomes free, and is evicted by age.
 class segment_pool {
 public:
   static segment_pool& instance() {

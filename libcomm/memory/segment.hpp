@@ -38,10 +38,10 @@ struct segment_part {
 /// Adds a holder, on behalf of the peer that `data` is sent to.
 segment_part lend_shared(const buffer& data);
 
-/// Throws `comm::error` if `fd` is no segment.
+/// Throws `comm::error` if `fd` is not a segment.
 std::shared_ptr<segment> open_segment(descriptor fd);
 
-/// Takes over the hold that `lend_shared` added. Throws `comm::error` if the range is outside the segment.
+/// Adopts the reference that `lend_shared` added. Throws `comm::error` if the range is outside the segment.
 buffer borrow_shared(std::shared_ptr<segment> from, std::size_t offset, std::size_t size);
 
 }  // namespace comm::detail

@@ -7,7 +7,7 @@
 
 namespace comm::detail {
 
-/// A sealed memfd, mapped. It has no name, so it vanishes with its last user, and no peer can shrink it under us.
+/// A mapped, sealed memfd. The kernel frees it with its last user, and the seals keep a peer from shrinking it.
 class shared_file {
 public:
   shared_file() = default;
@@ -19,7 +19,7 @@ public:
     return {static_cast<std::byte*>(region_.get_address()), region_.get_size()};
   }
   [[nodiscard]] int fd() const noexcept { return fd_.get(); }
-  /// The mapping stays.
+  /// Closes the descriptor and keeps the mapping.
   void close_descriptor() noexcept { fd_.reset(); }
 
 private:

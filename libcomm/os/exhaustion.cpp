@@ -12,12 +12,12 @@ namespace {
 
 constexpr const char* no_memory = "out of memory";
 
-/// Null if `problem` is about something else. It allocates nothing.
+/// Describes the exhausted resource, or gives null for any other exception. It does not allocate.
 const char* lack_in(const std::exception& problem) noexcept {
   if (dynamic_cast<const std::bad_alloc*>(&problem) != nullptr) return no_memory;
   if (const auto* own = dynamic_cast<const error*>(&problem))
     return own->code() == errc::exhausted ? own->what() : nullptr;
-  // This bare error number is all that std::thread says.
+  // std::thread reports a failed start only as a bare EAGAIN.
   if (dynamic_cast<const std::system_error*>(&problem) != nullptr &&
       std::strcmp(problem.what(), std::strerror(EAGAIN)) == 0)
     return "cannot start a thread: out of memory or processes (see ulimit -v and ulimit -u)";

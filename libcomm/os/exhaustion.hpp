@@ -1,4 +1,4 @@
-// Running out of memory, threads or descriptors where no system call says so.
+// Handles exhaustion of memory, threads or descriptors that arrives as an exception.
 #pragma once
 
 #include <exception>
@@ -7,18 +7,19 @@
 
 namespace comm::detail {
 
-/// `errc::exhausted` with the resource's name if that is what was thrown, and else `otherwise` with its own text.
+/// Gives `errc::exhausted` and names the resource if `problem` reports exhaustion. Otherwise gives the code `otherwise`
+/// with the exception's text.
 status status_of(const std::exception& problem, errc otherwise);
 
-/// If a resource has run out, names it on standard error and ends the process with status 1, unwinding nothing.
+/// If `problem` reports exhaustion, prints it to standard error and exits with status 1, without unwinding.
 void exit_if_exhausted(const std::exception& problem) noexcept;
 
-/// From now on the process ends in that way, and not by SIGABRT, when such an exception has no handler. Any other
-/// goes to the terminate handler that was there before.
+/// Installs a terminate handler that calls `exit_if_exhausted` for an uncaught exception. Other exceptions go to the
+/// previous handler.
 void exit_on_uncaught_exhaustion();
 
-/// Holds a place in the table of descriptors, for a listener that must still hear a caller when the table is full.
-/// Empty if it is full now.
+/// Opens a spare descriptor, which a listener closes to accept a connection when the descriptor table is full. Empty if
+/// the table is already full.
 descriptor reserve_descriptor() noexcept;
 
 }  // namespace comm::detail

@@ -4,17 +4,17 @@
 
 namespace comm::detail {
 
-/// No access before it passes any access after it, the kernel's on this thread's behalf included. A sequentially
-/// consistent exchange is not enough for that on Arm.
+/// Orders all earlier memory accesses before all later ones, including those that the kernel makes for this thread. A
+/// sequentially consistent exchange does not do that on Arm.
 inline void full_fence() noexcept {
 #ifdef __SANITIZE_THREAD__
-  __sync_synchronize();  // ThreadSanitizer refuses the other
+  __sync_synchronize();  // ThreadSanitizer rejects atomic_thread_fence
 #else
   std::atomic_thread_fence(std::memory_order_seq_cst);
 #endif
 }
 
-/// The same, as a device sees it. Arm's fence for threads reaches only the CPUs.
+/// A full fence that devices observe too. On Arm, the thread fence orders accesses only among CPUs.
 inline void device_fence() noexcept {
 #ifdef __aarch64__
   asm volatile("dmb osh" : : : "memory");

@@ -6,7 +6,7 @@
 
 namespace comm::detail {
 
-/// Puts back the handlers that changed during its life. Libraries under libfabric install theirs as they load.
+/// Restores, on destruction, the signal handlers that changed. Libraries that libfabric loads install their own.
 class handler_guard {
 public:
   handler_guard() noexcept {

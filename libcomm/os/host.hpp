@@ -10,16 +10,16 @@ namespace comm::detail {
 
 std::string host_name();
 
-/// Equal for processes that share a kernel and a network namespace, and so can meet on a Unix socket.
+/// Equal for processes that share a kernel and a network namespace, and so can connect over a Unix socket.
 std::uint64_t host_id();
 
-/// Equal for processes of one host in which a pid means the same process.
+/// Equal for processes on one host that share a PID namespace.
 std::uint64_t pid_namespace_id();
 
 /// The CPUs that this process can really use: its affinity, capped by its cgroup's quota.
 int usable_cpus();
 
-/// The CPUs that the cgroup's quota pays for, or the machine's count when there is none.
+/// The cgroup's CPU quota in CPUs, or the machine's CPU count if there is no quota.
 int cpu_quota();
 
 /// The value of one line of /proc/PID/status; empty if there is none.

@@ -37,7 +37,8 @@ std::vector<std::string> plugin_folders() {
 }
 
 void* load(const fs::path& file) {
-  // Handlers belong to the whole process: a second thread must not save those that the first is about to remove.
+  // Load one plug-in at a time. Signal handlers are process-wide, so a second thread could save the ones that the first
+  // is about to remove.
   static std::mutex loading;
   const std::lock_guard lock{loading};
   const handler_guard guard;

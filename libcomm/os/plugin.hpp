@@ -5,10 +5,10 @@
 
 namespace comm::detail {
 
-/// Loads libcomm-PLUGIN.so for good and gives the address of `symbol`, which is never null. The file is taken from
-/// `COMM_PLUGIN_DIR` if that is set; otherwise from libcomm/ in the folder of the running library or program, from
-/// that folder itself, or, in a static build, from the build's lib/. Signal handlers that the load replaces are put
-/// back. Throws `comm::error`, with `errc::not_found` when there is no such file.
+/// Loads libcomm-PLUGIN.so permanently and gives the address of `symbol`, which is never null. It looks in
+/// `COMM_PLUGIN_DIR` if that is set. Otherwise it looks in libcomm/ beside the running library or program, in that
+/// folder itself, and in a static build in the build's lib/. It restores signal handlers that the load replaces. Throws
+/// `comm::error`, with `errc::not_found` if there is no such file.
 void* plugin_symbol(std::string_view plugin, const char* symbol);
 
 }  // namespace comm::detail

@@ -9,11 +9,11 @@ using namespace std::chrono_literals;
 
 constexpr duration least_patience = 5us;
 constexpr duration short_sleep = 2ms;
-/// Some tens of milliseconds.
+/// These take some tens of milliseconds.
 constexpr std::size_t stubborn_yields = 100'000;
 constexpr duration shortest_slice = 1ms;
 constexpr duration longest_slice = 4ms;
-/// What a yield may lose to each other rank on its CPU without that being a sign of a busy process.
+/// The time that a yield may lose to each other rank on its CPU before it counts as slow.
 constexpr duration turn_of_a_rank = 200us;
 constexpr int most_ban_factor = 256;
 
@@ -31,12 +31,14 @@ void idle_governor::ban_yields(time_point from, time_point to) noexcept {
 }
 
 void idle_governor::woke(duration idle_for) noexcept {
-  // Yielding costs a crowd little, and its waits are longer, since each rank has to queue for a CPU.
+  // Wait longer when ranks outnumber CPUs. Yielding is cheap there, and replies are slower as each rank queues for a
+  // CPU.
   const duration most_patience = crowded_ ? 4000us : 500us;
   patience_ = idle_for < most_patience ? std::min(2 * std::max(patience_, idle_for), most_patience)
                                        : std::max(patience_ / 4, least_patience);
-  // A hypervisor may put two virtual CPUs that wake each other on one real one, where each can answer only once the
-  // other sleeps. Staying awake for a while has them parted. It is tried ever more rarely, since it may not help.
+  // After many short sleeps, stay awake for a while. A hypervisor may run two virtual CPUs that wake each other on one
+  // core, where each runs only while the other sleeps. Keeping both busy makes it separate them. This may not help, so
+  // the attempts back off.
   stubborn_turns_ = 0;
   short_sleeps_ = idle_for < short_sleep ? short_sleeps_ + 1 : 0;
   if (!crowded_ && short_sleeps_ >= 16 && (std::has_single_bit(short_sleeps_) || short_sleeps_ % 4096 == 0))

@@ -8,13 +8,13 @@
 
 namespace comm::detail {
 
-/// Decides what a loop without work does. Staying awake pays if work comes sooner than a sleep and a wake-up would
-/// take, so patience grows after a short sleep and shrinks after a long one.
+/// Decides whether an idle loop spins, yields or sleeps. Staying awake pays if work arrives sooner than a sleep and a
+/// wake-up would take, so the time awake grows after a short sleep and shrinks after a long one.
 class idle_governor {
 public:
   enum class step { spin, yield, sleep };
 
-  /// `ranks_per_cpu` is of the host, and rounded up.
+  /// `ranks_per_cpu` is the host's ratio, rounded up.
   idle_governor(idle_policy policy, int ranks_per_cpu) noexcept;
 
   [[nodiscard]] step next(time_point idle_since, time_point now) noexcept {
@@ -33,8 +33,8 @@ public:
     return step::yield;
   }
 
-  /// True if the yield gave a busy process its whole time slice. A sleeper would have been woken in the midst of that,
-  /// so the loop then sleeps in place of yielding: briefly after one such loss, and ever longer if they follow closely.
+  /// True if the yield was slow, which means that another process has the core. A sleeping thread would preempt that
+  /// process on wake-up, so the loop sleeps instead of yielding for a while. That period grows if slow yields recur.
   bool yielded(time_point from, time_point to) noexcept {
     if (to - from < slow_yield_) return false;
     ban_yields(from, to);
@@ -51,7 +51,7 @@ private:
   void ban_yields(time_point from, time_point to) noexcept;
 
   idle_policy policy_;
-  /// Spinning would keep out the very rank that we wait for.
+  /// Ranks outnumber CPUs. The loop never spins then, as that would take the CPU from the rank it waits for.
   bool crowded_;
   duration slow_yield_;
   std::size_t short_sleeps_ = 0;

@@ -7,11 +7,11 @@
 
 namespace comm::detail {
 
-/// Words in memory whose change is the only sign of work. A rank that shares its CPU finds its caches cold after each
-/// yield, so it looks at just these in place of a whole turn.
+/// The memory words that change when work arrives. A rank that shares its CPU has cold caches after each yield, so it
+/// checks only these words instead of running a whole turn.
 class poll_hint {
 public:
-  /// False if there is no room. The word may have changed already; the caller looks for work afterwards.
+  /// False if the hint is full. Poll for work after this call, because the word may have changed before it.
   [[nodiscard]] bool watch(const std::atomic<std::uint64_t>& word) noexcept {
     if (count_ == words_.size()) return false;
     words_[count_++] = {&word, word.load(std::memory_order_acquire)};  // [filled], of the ring that has the word

@@ -46,7 +46,7 @@ void poll_set::silence() noexcept {
 }
 
 void poll_set::set_alarm(time_point when) noexcept {
-  // An alarm that is too early costs one wake-up; moving it before every sleep would cost a system call each time.
+  // Keep an earlier alarm. It costs one spurious wake-up, while resetting it costs a system call before every sleep.
   if (when >= alarm_time_) return;
   alarm_time_ = when;
   const itimerspec due{{}, to_timespec(when.time_since_epoch())};

@@ -16,19 +16,19 @@ protected:
   ~descriptor_listener() = default;
 };
 
-/// The descriptors that a loop sleeps on, with a bell for other threads and an alarm for timers.
+/// The descriptors that a loop sleeps on, with an eventfd for wake-ups from other threads and a timerfd for timers.
 class poll_set {
 public:
   poll_set();
 
-  /// Readable when any of them is.
+  /// Readable when any descriptor in the set is ready.
   [[nodiscard]] int fd() const noexcept { return epoll_.fd(); }
 
   /// Adds `fd` or changes its events. Throws `comm::error`.
   void watch(int fd, std::uint32_t events, descriptor_listener& listener);
   void unwatch(int fd) noexcept;
 
-  /// Any thread may ring.
+  /// Wakes the loop. Any thread may call it. `silence` clears the wake-up.
   void ring() noexcept;
   void silence() noexcept;
   /// Makes the set ready at `when` at the latest, on the system's steady clock.
@@ -39,7 +39,7 @@ public:
   /// The same, after sleeping until something is ready. `asleep` is cleared before any listener runs.
   std::size_t sleep_and_dispatch(std::atomic<bool>& asleep) { return collect(&asleep); }
   [[nodiscard]] bool any_ready() const noexcept;
-  /// Sleeps until something is ready, and leaves it so. False if `limit` passed first.
+  /// Sleeps until a descriptor is ready, without dispatching it. False if `limit` passed first.
   bool sleep(std::chrono::nanoseconds limit) const noexcept;
 
 private:

@@ -11,7 +11,7 @@ namespace comm::detail {
 
 settings with_deadlines_for_hold(settings config) {
   constexpr std::chrono::days year{365};
-  // Silence needs no more time, because the kernel answers for a rank that a debugger has stopped.
+  // The timeout for silent hosts stays, because the kernel answers keepalives for a rank that a debugger has stopped.
   if (config.hold) config.start_timeout = config.stall_timeout = config.shutdown_timeout = year;
   return config;
 }
@@ -25,7 +25,7 @@ bool is_held(const settings& config, const placement& where) {
 }
 
 void wait_for_debugger(int rank) {
-  // Under Yama only an ancestor could attach.
+  // Let any process attach. Yama otherwise allows only ancestors.
   ::prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   const std::string pid = std::to_string(::getpid());
   logger{log_level::error, "rank " + std::to_string(rank)}.error("pid " + pid + " on " + host_name() +

@@ -7,13 +7,13 @@
 
 namespace comm::detail {
 
-/// With a rank to hold, the settings in which no deadline of the job's own passes.
+/// If a rank is to be held, raises the job's timeouts so that none expires.
 settings with_deadlines_for_hold(settings config);
 
 /// Whether this is the rank to hold. Throws `comm::error` if the job has no such rank.
 bool is_held(const settings& config, const placement& where);
 
-/// Prints the pid, and returns once a debugger has attached and lets the process go on.
+/// Prints the pid, and returns once a debugger has attached and resumed the process.
 void wait_for_debugger(int rank);
 
 }  // namespace comm::detail

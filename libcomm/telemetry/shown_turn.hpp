@@ -5,7 +5,7 @@
 
 namespace comm::detail {
 
-/// Shows, for its own life, that the loop runs an actor's handlers or a callback.
+/// Records, while it lives, that the loop is running an actor's handlers or a callback.
 class shown_turn {
 public:
   /// `who` is an actor's id, or `stats_head::in_callback`.

@@ -1,6 +1,5 @@
-// The memory in which a rank shows what it does. The rank's loop only writes it, with plain stores, and never reads it
-// back to decide anything. A reader in another process copies it at any moment, so each word is right but two may
-// disagree.
+// The layout of a rank's stats segment. The rank's loop writes it with plain stores, and never bases a decision on it.
+// A reader in another process can copy it at any time, so each word is valid but two words may be inconsistent.
 //
 // [published] the rank releases `version` last; a reader, which copies with pread, skips a head whose version is 0.
 #pragma once
@@ -14,7 +13,7 @@ namespace comm::detail {
 
 /// The memfd's name, by which readers find it among a process's descriptors.
 inline constexpr const char* stats_label = "libcomm-board";
-/// Raised with every change to this file. It and `pid` keep their places.
+/// Raise it with every change to the layout. The offsets of `version` and `pid` never change.
 inline constexpr std::uint32_t stats_version = 1;
 
 enum class rank_phase : std::uint8_t { starting, held, working, finished, ending };
@@ -39,7 +38,7 @@ struct alignas(64) stats_head {
   static constexpr std::uint64_t in_callback = ~std::uint64_t{0};
 
   std::uint32_t version;
-  /// As the rank sees it. A forked child has the board too, and another pid.
+  /// The pid in the rank's own namespace. Readers use it to skip forked children, which inherit the segment.
   std::int32_t pid;
   std::uint64_t job;
   std::int32_t rank;
@@ -80,9 +79,9 @@ enum class peer_state : std::uint8_t { unused, connecting, connected, lost };
 struct alignas(64) peer_row {
   traffic sent;
   traffic received;
-  /// Of the users' pool and of the collectives'.
+  /// One for the users' credit pool, and one for the collectives'.
   std::array<std::uint64_t, 2> tag_credit_used;
-  /// Of the actor that was last sent mail, or last returned credit.
+  /// The credit in use for the actor that most recently was sent mail or returned credit.
   std::uint64_t mail_credit_used;
   std::uint64_t tag_budget;
   std::uint64_t mail_budget;
@@ -95,7 +94,7 @@ struct alignas(64) peer_row {
   fixed_text<8> memory;
 };
 
-/// The first ones are `op`'s, plus 1.
+/// The first values are those of `op`, plus 1.
 enum class wait_kind : std::uint8_t {
   none,
   recv,
@@ -125,23 +124,23 @@ constexpr bool is_collective(std::uint32_t context) noexcept {
   return context % 2 != 0;
 }
 
-/// Something that the rank waits for.
+/// One pending operation.
 struct alignas(64) wait_slot {
   wait_kind kind;
   std::int32_t peer;
   std::uint32_t context;
-  /// For a reply the actor that waits, and for mail the actor that it is for.
+  /// The tag. For a reply it is the waiting actor, and for mail the receiving actor.
   std::uint64_t tag;
   std::uint64_t mask;
   std::uint64_t size;
-  /// Only of a task.
+  /// Set only for a task.
   fixed_text<88> title;
 };
 
 /// Pages that are never written take no memory.
 struct stats_layout {
   static constexpr std::size_t slot_count = 4096;
-  /// Rows for the first peers from outside the job. Numbers are never reused, so later ones get none.
+  /// Rows for peers from outside the job. Peer numbers are never reused, so peers beyond this count get no row.
   static constexpr std::size_t guest_rows = 4096;
 
   stats_head head;

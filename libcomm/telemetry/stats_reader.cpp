@@ -1,4 +1,4 @@
-// Finds the boards of this host's ranks, and puts what they hold into words.
+// Finds the stats segments of this host's ranks, and decodes them.
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -21,10 +21,10 @@ using detail::is_collective;
 using detail::stats_head;
 using detail::stats_layout;
 
-/// A loop that has not turned for this long is not in the library.
+/// A rank whose loop has not run for this long counts as outside the library.
 constexpr duration longest_turn = 100ms;
 
-/// Entries that vanish or are forbidden are just missing.
+/// Skips entries that vanish or cannot be read.
 std::vector<fs::path> entries_of(const fs::path& folder) {
   std::vector<fs::path> found;
   std::error_code problem;
@@ -44,7 +44,7 @@ std::vector<descriptor> segments_of(const fs::path& process) {
   return segments;
 }
 
-/// As many as are there. Unlike a mapping, reading gives the rank's untouched pages no memory.
+/// Reads up to `count` parts. It uses pread, because a mapping would allocate the rank's untouched pages.
 template <class Part>
 std::vector<Part> read_parts(const descriptor& segment, std::size_t offset, std::size_t count) {
   struct stat facts {};
@@ -55,7 +55,7 @@ std::vector<Part> read_parts(const descriptor& segment, std::size_t offset, std:
   return parts;
 }
 
-/// By the pid in the process's own namespace, which its status names last.
+/// Compares the pid in the process's own namespace, which is the last field of NSpid.
 bool is_writer(const std::string& pid, const stats_head& head) {
   const std::string pids = detail::process_status(pid, "NSpid");
   return (pids.empty() ? pid : pids.substr(pids.find_last_of(" \t") + 1)) == std::to_string(head.pid);

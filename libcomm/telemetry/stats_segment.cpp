@@ -18,7 +18,7 @@ void stats_segment::publish(const placement& where) {
   const std::size_t rows = static_cast<std::size_t>(where.size) + stats_layout::guest_rows;
   file_ =
       std::make_unique<shared_file>(shared_file::create(stats_label, sizeof(stats_layout) + rows * sizeof(peer_row)));
-  // So that opening it through /proc/PID/fd gives no way to write. The kernel keeps other users out of that folder.
+  // Make the file read-only for readers that open it through /proc/PID/fd. Other users cannot access that folder.
   ::fchmod(file_->fd(), S_IRUSR);
 
   auto* layout = reinterpret_cast<stats_layout*>(file_->memory().data());
@@ -26,7 +26,7 @@ void stats_segment::publish(const placement& where) {
   use_slots(layout->slots);
   rows_ = {reinterpret_cast<peer_row*>(layout + 1), rows};
   head_->pid = ::getpid();
-  // Until the ranks have met, a hash of their key is all that they have in common.
+  // The job id is a hash of the job key, which is all that the ranks share before the exchange.
   head_->job = fingerprint_of(bytes_view{where.job_key});
   head_->rank = where.rank;
   head_->size = where.size;

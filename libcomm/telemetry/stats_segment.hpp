@@ -9,7 +9,7 @@ namespace comm::detail {
 
 class shared_file;
 
-/// The writer's side of a board. Until it is published, and past its limits, what is written goes nowhere.
+/// The writer's side of a stats segment. Writes before `publish`, or for peers beyond its rows, go to a dummy.
 class stats_segment {
 public:
   stats_segment();
@@ -17,18 +17,18 @@ public:
   stats_segment& operator=(const stats_segment&) = delete;
   ~stats_segment();
 
-  /// Before any row is handed out. Throws `comm::error`.
+  /// Call it before `row`. Throws `comm::error`.
   void publish(const placement& where);
-  /// Readers no longer find it.
+  /// Hides the segment from readers.
   void withdraw() noexcept;
 
   [[nodiscard]] bool is_published() const noexcept { return !rows_.empty(); }
   [[nodiscard]] stats_head& head() const noexcept { return *head_; }
-  /// Any thread may ask, but only the loop may write.
+  /// Any thread may call this, but only the loop may write to the row.
   [[nodiscard]] peer_row& row(int peer) noexcept {
     return static_cast<std::size_t>(peer) < rows_.size() ? rows_[peer] : unseen_row_;
   }
-  /// Makes readers look as far as this peer's row.
+  /// Extends the rows that readers scan to include this peer's.
   void reveal(int peer) noexcept;
 
   /// Null if there is none left.

@@ -1,4 +1,5 @@
-// What a worker's parts call so that `comm-top` and `COMM_TRACE` see them. Only on the loop, unless a call says so.
+// Records metrics for `comm-top` and events for `COMM_TRACE`. Call it only on the loop, unless a function says
+// otherwise.
 #pragma once
 
 #include "libcomm/telemetry/stats_segment.hpp"
@@ -19,7 +20,7 @@ public:
     row_->sent.add(size);
     if (trace_ != nullptr) trace_sent_tag(context, tag, size);
   }
-  /// Gives its place among the peer's tagged messages, by which a trace ties it to its send; 0 without a trace.
+  /// Gives the message's sequence number, which the trace uses to link it to its send. 0 without a trace.
   [[nodiscard]] std::uint64_t arrived_tag(std::size_t size) const {
     row_->received.add(size);
     return trace_ != nullptr ? trace_arrived_tag() : 0;
@@ -49,19 +50,19 @@ private:
   int peer_;
 };
 
-/// A worker's board, and its timeline if it has one.
+/// A worker's stats segment, and its timeline if tracing is on.
 class telemetry : public stats_segment {
 public:
   telemetry();
   ~telemetry();
 
-  /// Before any meter is made.
+  /// Call it before `meter_for`.
   void use(std::unique_ptr<timeline> trace);
   [[nodiscard]] timeline* trace() const noexcept { return trace_.get(); }
-  /// Any thread.
+  /// Any thread may call this.
   [[nodiscard]] peer_meter meter_for(int peer) noexcept { return {row(peer), trace(), peer}; }
 
-  /// Shows a wait, which `fill(wait_slot&)` describes, until `end_wait`. Null if the board has no room.
+  /// Records a pending operation until `end_wait`. `fill(wait_slot&)` describes it. Null if no slot is free.
   template <class Fill>
   wait_slot* begin_wait(Fill fill) {
     wait_slot* slot = take_slot();
@@ -80,11 +81,11 @@ private:
   [[gnu::cold]] void trace_ended(const wait_slot& slot);
 
   std::unique_ptr<timeline> trace_;
-  /// For a trace without a board.
+  /// The slots for tracing when no stats segment is published.
   std::vector<wait_slot> own_slots_;
 };
 
-/// Shows, for its own life, that an actor waits for a reply or that mail waits for an actor.
+/// Records, while it lives, that an actor waits for a reply or that mail waits for an actor.
 class shown_wait {
 public:
   shown_wait(telemetry& view, wait_kind kind, int peer, std::uint64_t actor);

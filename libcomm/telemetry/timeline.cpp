@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::size_t most_unwritten = std::size_t{1} << 20;
 
-/// The odd factor spreads the connections over all 64 bits, and each counts on from there.
+/// The odd multiplier spreads the connections over all 64 bits. Each connection's ids count up from there.
 std::uint64_t arrow_id(std::uint64_t from, std::uint64_t to, message_kind kind, std::uint64_t number) noexcept {
   return (from << 32 | to << 1 | static_cast<std::uint64_t>(kind)) * 0x9e3779b97f4a7c15 + number;
 }
@@ -76,7 +76,7 @@ void timeline::ran(std::uint64_t who, time_point since) {
   const std::string name = who == stats_head::in_callback ? "callback"
                            : who == root_                 ? "root"
                                                           : "actor #" + std::to_string(who);
-  // Longer by the width of a message's mark, so that it encloses one that was made at the same instant.
+  // Extend the slice by a message's width, so that it encloses a message recorded at the same instant.
   add('X', name, since, trace_event::slice{now() - since + trace_event::message::width});
 }
 

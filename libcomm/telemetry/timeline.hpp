@@ -10,31 +10,31 @@
 
 namespace comm::detail {
 
-/// Each reaches a peer in the order sent, so both sides can number its messages alike, with nothing on the wire.
+/// Messages of one kind arrive in order, so sender and receiver number them alike without sending the number.
 enum class message_kind : std::uint8_t { tags, mail };
 
 /// A message, as the trace shows it.
 struct message_facts {
   message_kind kind;
   std::uint32_t context;
-  /// For mail, the actor that it is for.
+  /// For mail, the receiving actor.
   std::uint64_t tag;
   std::size_t size;
 };
 
-/// One rank's part of a trace, in the Trace Event Format. It gathers events, and writes them when there are many or
-/// when it is told to. If that fails it warns once and records no more.
+/// One rank's part of a trace. It buffers events, and writes them when the buffer is full or on `flush`. After a failed
+/// write it warns once and stops recording.
 class timeline {
 public:
   timeline(const time_source& time, const placement& where, const logger& log)
       : time_{time}, rank_{where.rank}, size_{where.size}, log_{log} {}
 
-  /// Nothing is recorded before. Throws `comm::error`.
+  /// Starts recording. Throws `comm::error`.
   void open(const std::string& path, std::uint64_t job, std::uint64_t root);
-  /// If another rank is writing, it asks for a later call instead.
+  /// Writes the buffered events. If another rank holds the file lock, it calls `on_unwritten` to request a retry.
   void flush() noexcept;
   void close() noexcept;
-  /// Called when there is something to flush, and not again before that has been done.
+  /// Requests a `flush`. It is not called again until that flush has run.
   std::function<void()> on_unwritten;
 
   [[nodiscard]] time_point now() const noexcept { return time_.now(); }

@@ -64,7 +64,7 @@ std::size_t trace_file::end_of_events() const {
   const std::size_t start = size - std::min(size, longest_event);
   const std::string tail = read_at(start, size - start);
   if (tail.ends_with(trace_trailer)) return size - trace_trailer.size();
-  // A rank was killed as it wrote.
+  // A rank was killed during a write. Drop the last event, which may be incomplete.
   const std::size_t last_comma = tail.rfind(trace_separator);
   if (last_comma == std::string::npos) throw error{errc::mismatch, "something else has changed the trace " + path_};
   return start + last_comma;

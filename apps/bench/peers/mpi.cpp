@@ -15,7 +15,7 @@ public:
   exercises(int rank, int ranks, std::size_t bytes)
       : rank_{rank}, ranks_{ranks}, count_{static_cast<int>(bytes)}, out_{bench::payload(bytes)}, in_{bytes} {}
 
-  /// On two ranks it is a ping and its pong.
+  /// Passes a token around the ranks. On two ranks it is a ping-pong.
   void ring() {
     if (rank_ != 0) receive();
     MPI_Send(out_.data(), count_, MPI_BYTE, (rank_ + 1) % ranks_, 0, MPI_COMM_WORLD);
