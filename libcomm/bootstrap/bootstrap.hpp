@@ -37,6 +37,10 @@ public:
   [[nodiscard]] virtual const placement& where() const noexcept = 0;
   /// Gives every rank's record, by rank. Called once.
   virtual std::vector<bytes> exchange(bytes_view record) = 0;
+  /// Tells comm-run that the program has chosen its exit status, and now only waits for the other ranks. If that status
+  /// is not 0, comm-run reports it ahead of later failures. Do not call it once a peer is known to have failed, because
+  /// the status may then be a consequence of that failure.
+  virtual void announce_exit() noexcept {}
   /// Tells the launcher, if it supports that, that this rank left the job cleanly. An exit without it is a failure.
   virtual void goodbye() noexcept = 0;
   /// Asks the launcher, if it supports that, to end the whole job, even with --keep-going.

@@ -38,6 +38,7 @@ enum class channel_topic : std::uint32_t {
   abort,        ///< up: an exit code
   challenge,    ///< down: rendezvous only
   response,     ///< up: rendezvous only
+  exiting,      ///< up: comm-run only, see `bootstrap::announce_exit`
 };
 
 struct start_message {

@@ -15,6 +15,7 @@ public:
   std::vector<bytes> exchange(bytes_view record) override {
     return exchange_through(link_, "comm-run", record, where_.size, limit_);
   }
+  void announce_exit() noexcept override { tell(channel_topic::exiting, {}); }
   void goodbye() noexcept override { tell(channel_topic::goodbye, {}); }
   void abort(int exit_code) noexcept override { tell(channel_topic::abort, bytes_of(std::int32_t{exit_code})); }
 

@@ -14,7 +14,7 @@
 namespace comm::detail {
 
 /// Raise it with every change to the URI, the connect request or the messages that follow.
-inline constexpr std::uint32_t launcher_version = 1;
+inline constexpr std::uint32_t launcher_version = 2;
 
 /// The value of `COMM_LAUNCHER`.
 struct launcher_uri {

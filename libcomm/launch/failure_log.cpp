@@ -33,6 +33,7 @@ void failure_log::add(failure what) {
     blamed_[what.rank] = true;
     departed(what.rank);
     moment = departures_[what.rank];
+    if (what.announced) moment = std::min(moment, exit_notices_[what.rank]);
   }
   const auto precedence = [](const entry& e) { return std::pair{!e.what.spontaneous, e.moment}; };
   entry added{std::move(what), moment};

@@ -16,6 +16,8 @@ struct failure {
   int exit_code = 1;
   /// True for a crash or a kill, which cannot result from another rank's exit.
   bool spontaneous = false;
+  /// True if the rank chose this status when it announced its exit. The failure then dates from that moment.
+  bool announced = false;
 };
 
 /// "exited with status 3" or "was killed by signal 9 (Killed)".
@@ -25,13 +27,16 @@ failure failure_from(int rank, int wait_status);
 
 class failure_log {
 public:
-  explicit failure_log(int size) : departures_(size), blamed_(size) {}
+  explicit failure_log(int size) : departures_(size), exit_notices_(size), blamed_(size) {}
 
   /// Records when a rank left the job, which is often well before its exit status is known.
   void departed(int rank);
   [[nodiscard]] bool has_departed(int rank) const { return departures_[rank] != 0; }
-  /// Clears the departure of a rank that joins another job.
-  void returned(int rank) { departures_[rank] = 0; }
+  /// Records when a rank chose its exit status. It stays in the job until the other ranks end.
+  void announced_exit(int rank) { exit_notices_[rank] = ++clock_; }
+  [[nodiscard]] bool has_announced_exit(int rank) const { return exit_notices_[rank] != 0; }
+  /// Clears both records for a rank that joins another job.
+  void returned(int rank) { departures_[rank] = exit_notices_[rank] = 0; }
 
   /// Keeps one failure for each rank.
   void add(failure what);
@@ -49,6 +54,7 @@ private:
 
   std::uint64_t clock_ = 0;
   std::vector<std::uint64_t> departures_;
+  std::vector<std::uint64_t> exit_notices_;
   std::vector<bool> blamed_;
   /// In the order of the report.
   std::vector<entry> entries_;

@@ -58,12 +58,13 @@ private:
   struct rank_state {
     rank_process processes;
     bool finished = false;
-    /// The rank was still running when the launcher ended the job, so its exit status is ignored.
+    /// The rank was still running when the launcher ended the job, so only a status that it announced counts.
     bool dismissed = false;
   };
 
   launch_server::callbacks server_callbacks() {
     return {.admit = [this](int rank, int pid) { return admit(rank, pid); },
+            .exiting = [this](int rank) { failures_.announced_exit(rank); },
             .left =
                 [this](int rank) {
                   if (!interrupted_) failures_.departed(rank);
@@ -220,6 +221,9 @@ private:
     // A wrapper turns its program's death by a signal into this exit code.
     const int signal = what.exit_code - 128;
     if (interrupted_ == signal) return blame_interruption();
+    what.announced =
+        failures_.has_announced_exit(rank) && WIFEXITED(wait_status) && wait_status != 0 && !sent_.contains(signal);
+    if (what.announced) return blame(std::move(what));
     if (ranks_[rank].dismissed && (sent_.contains(signal) || !what.spontaneous)) return;
     if (sent_.contains(signal)) {
       if (server_.owes_goodbye(rank)) blame({rank, name_ranks({rank}) + " dropped out of the job but did not exit"});
@@ -305,9 +309,18 @@ private:
     if (std::exchange(ending_, true)) return;
     loop_.after(delay, [this] {
       dismiss_ranks();
-      ask_ranks_to_end(SIGTERM);
-      loop_.after(kill_delay, [this] { kill_ranks(); });
+      signal_ranks(SIGCONT);
+      end_working_ranks(SIGTERM);
+      loop_.after(kill_delay, [this] { end_working_ranks(SIGKILL); });
+      loop_.after(kill_delay + grace_period, [this] { kill_ranks(); });
     });
+  }
+
+  /// Spares ranks that only wait for the others. They exit with their own status once the others are gone.
+  void end_working_ranks(int number) {
+    sent_.insert(number);
+    for (int rank = 0; rank < std::ssize(ranks_); ++rank)
+      if (!failures_.has_announced_exit(rank) || failures_.has_departed(rank)) ranks_[rank].processes.signal(number);
   }
 
   void dismiss_ranks() {

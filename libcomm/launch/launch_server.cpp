@@ -98,6 +98,7 @@ bool launch_server::handle(connection& client, start_message message) {
       fail_exchange(missing, {errc::timed_out, late_ranks_text(missing, text_of(message.body))});
       return true;
     }
+    case channel_topic::exiting: callbacks_.exiting(client.rank); return true;
     case channel_topic::goodbye:
       if (!std::exchange(client.said_goodbye, true)) --slots_[client.rank].goodbyes_owed;
       callbacks_.left(client.rank);

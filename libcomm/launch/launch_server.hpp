@@ -15,6 +15,8 @@ public:
   struct callbacks {
     /// Whether that process may act as that rank.
     std::function<bool(int rank, int pid)> admit;
+    /// The rank has chosen its exit status, and waits for the other ranks.
+    std::function<void(int rank)> exiting;
     /// The rank said goodbye or closed its channel.
     std::function<void(int rank)> left;
     std::function<void(int rank, int exit_code)> aborted;

@@ -1,4 +1,6 @@
 // A rank without CAF. Each argument is a step, done in order; "2/STEP" is for rank 2 alone.
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 #ifdef WITH_MPI
 #include <mpi.h>
@@ -11,6 +13,7 @@
 
 #include "libcomm/bootstrap/bootstrap.hpp"
 #include "libcomm/bootstrap/environment.hpp"
+#include "libcomm/os/descriptor.hpp"
 
 namespace {
 
@@ -56,6 +59,7 @@ public:
 #endif
         {"exchange", [&] { exchange(number == 0 ? 3 : number); }},
         {"show", [&] { show(); }},
+        {"announce-exit", [&] { job_->announce_exit(); }},
         {"goodbye", [&] { job_->goodbye(); }},
         {"drop", [&] { job_.reset(); }},
         {"abort", [&] { job_->abort(number); }},
@@ -68,6 +72,7 @@ public:
         {"spin", [&] { spin(); }},
         {"pause", [&] { ::pause(); }},
         {"system", [&] { say("child gave " + std::to_string(std::system(value.c_str()))); }},
+        {"lock", [&] { lock(value); }},
         {"forked-goodbye", [&] { forked_goodbye(); }},
     };
     steps.at(step)();
@@ -104,6 +109,11 @@ private:
     ::sigprocmask(SIG_BLOCK, &signals_, nullptr);
     say("spins as " + std::to_string(::getpid()));
     for (const auto start = std::time(nullptr); std::time(nullptr) < start + 120;) ::sched_yield();
+  }
+
+  /// Holds the lock until the process ends, so another rank's `lock` waits for this rank's death.
+  static void lock(const std::string& path) {
+    if (::flock(::open(path.c_str(), O_RDONLY | O_CREAT, 0600), LOCK_EX) != 0) system_failure("lock " + path).check();
   }
 
   void forked_goodbye() {
