@@ -5,6 +5,8 @@
 
 #include <comm/status.hpp>
 
+#include "bench/json_result.hpp"
+
 namespace bench {
 namespace {
 
@@ -15,12 +17,12 @@ std::byte payload_byte(std::size_t index) {
   return static_cast<std::byte>(1 + index % 251);
 }
 
-struct figure {
+struct metric {
   const char* name;
   double value;
 };
 
-figure figure_of(const std::string& test, double step, double bytes, int ranks) {
+metric metric_of(const std::string& test, double step, double bytes, int ranks) {
   if (test == "latency" || test == "handoff") return {"latency_us", 0.5e6 * step};
   if (test == "ring") return {"latency_us", 1e6 * step / ranks};
   if (test == "pipeline") return {"msgs_per_s", 1 / step};
@@ -60,7 +62,7 @@ void plan::stop() {
     steps_ *= 2;
   else
     warm_ = true;
-  // The machine has become busy since the steps were counted out.
+  // Reduce the steps if the machine has become busy since the warm-up.
   if (took > 10 * shortest_batch)
     steps_ = 1 + static_cast<std::uint64_t>(static_cast<double>(steps_) * shortest_batch / took);
   if (seconds_per_step_.size() < (options_.test == "idle" ? 1 : batches)) return;
@@ -76,11 +78,10 @@ void plan::report() {
   const auto bytes = static_cast<unsigned long long>(options_.sizes[size_index_]);
   const double step = seconds_per_step_[seconds_per_step_.size() / 2];
   const auto [name, value] = options_.test == "idle"
-                                 ? figure{"cpu_percent", 100 * cpu_share_}
-                                 : figure_of(options_.test, step, static_cast<double>(bytes), ranks_);
+                                 ? metric{"cpu_percent", 100 * cpu_share_}
+                                 : metric_of(options_.test, step, static_cast<double>(bytes), ranks_);
   if (options_.json) {
-    std::printf("{\"test\":\"%s\",\"api\":\"%s\",\"ranks\":%d,\"bytes\":%llu,\"%s\":%.4g}\n", options_.test.c_str(),
-                options_.api.c_str(), ranks_, bytes, name, value);
+    std::puts(to_json({options_.test, options_.api, ranks_, bytes, {{name, value}}}, /*digits=*/4).c_str());
   } else {
     if (size_index_ == 0)
       std::printf("%s, %s API, %d ranks\n%12s %14s\n", options_.test.c_str(), options_.api.c_str(), ranks_, "bytes",

@@ -1,4 +1,4 @@
-// Measurements that are no median of batches: the spread of single latencies, and what a rank takes up.
+// Measurements that do not use batches: the distribution of single latencies, and a rank's resource use.
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -7,22 +7,21 @@
 
 #include <comm/job.hpp>
 
+#include "bench/json_result.hpp"
 #include "bench/plan.hpp"
 
 namespace bench {
 namespace {
 
-using figures = std::vector<std::pair<const char*, double>>;
-
-void print(const options& chosen, int ranks, std::uint64_t bytes, const figures& values) {
-  if (chosen.json) std::cout << R"({"test":")" << chosen.test << R"(","ranks":)" << ranks << R"(,"bytes":)" << bytes;
-  for (const auto& [name, value] : values)
-    std::cout << (chosen.json ? ",\"" : "") << name << (chosen.json ? "\":" : " ") << value
-              << (chosen.json ? "" : "\n");
-  if (chosen.json) std::cout << "}\n";
+void print(const options& chosen, int ranks, std::uint64_t bytes, const metrics& values) {
+  if (chosen.json) {
+    std::cout << to_json({.test = chosen.test, .ranks = ranks, .bytes = bytes, .values = values}, /*digits=*/6) << '\n';
+    return;
+  }
+  for (const auto& [name, value] : values) std::cout << name << ' ' << value << '\n';
 }
 
-/// Once round all ranks.
+/// Passes the token once around all ranks.
 void pass_token(const comm::team& team, const comm::buffer& out, std::span<std::byte> in) {
   auto arrival = team.recv(team.prev(), 0, in).start();
   if (team.rank() != 0) arrival.wait();
@@ -30,8 +29,8 @@ void pass_token(const comm::team& team, const comm::buffer& out, std::span<std::
   arrival.wait();
 }
 
-/// Times each ping and its pong by itself, the two readings of the clock included.
-figures spread(const comm::team& team, std::uint64_t bytes, std::chrono::milliseconds pause) {
+/// Times each round trip separately. The times include the two clock reads.
+metrics spread(const comm::team& team, std::uint64_t bytes, std::chrono::milliseconds pause) {
   const comm::buffer out = payload(bytes);
   comm::buffer in{bytes};
   const auto target = in.writable();
@@ -48,7 +47,7 @@ figures spread(const comm::team& team, std::uint64_t bytes, std::chrono::millise
   return {{"median_us", trips[trips.size() / 2] / 2}, {"p99_us", trips[trips.size() * 99 / 100] / 2}};
 }
 
-/// Memory that no other process has, and half of the rings, which each has with one peer.
+/// The process's proportional set size: its private memory, plus half of each ring that it shares with a peer.
 double own_megabytes() {
   std::ifstream totals{"/proc/self/smaps_rollup"};
   double kib = 0;
@@ -58,8 +57,8 @@ double own_megabytes() {
   return kib * 1024 / 1e6;
 }
 
-/// After enough talk with both neighbours to have touched all of the rings.
-figures footprint(const comm::team& team) {
+/// Measures after enough traffic with both neighbours to touch every page of the rings.
+metrics footprint(const comm::team& team) {
   const comm::buffer out = payload(16 << 10);
   comm::buffer in{out.size()};
   for (int round = 0; round < 40; ++round) {
@@ -85,7 +84,7 @@ void run_survey(const comm::team& team, const options& chosen) {
   check_ranks(chosen, team.size());
   for (const auto bytes : chosen.sizes) {
     const std::chrono::milliseconds pause{chosen.test == "wakeup" ? 10 : 0};
-    const figures values = chosen.test == "footprint" ? footprint(team) : spread(team, bytes, pause);
+    const metrics values = chosen.test == "footprint" ? footprint(team) : spread(team, bytes, pause);
     if (team.rank() == 0) print(chosen, team.size(), bytes, values);
   }
 }

@@ -1,14 +1,14 @@
 #include "libcomm/bootstrap/bootstrap.hpp"
 
+#include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/environment.hpp"
-#include "libcomm/bootstrap/lineage.hpp"
-#include "libcomm/bootstrap/ways.hpp"
+#include "libcomm/bootstrap/rank_marker.hpp"
 #include "libcomm/os/host.hpp"
 
 namespace comm::detail {
 namespace {
 
-class lone_bootstrap final : public bootstrap {
+class singleton_bootstrap final : public bootstrap {
 public:
   [[nodiscard]] const placement& where() const noexcept override { return where_; }
   std::vector<bytes> exchange(bytes_view record) override { return {bytes{record.begin(), record.end()}}; }
@@ -19,7 +19,7 @@ private:
   placement where_{.local_cpus = usable_cpus(), .job_key = random_value<secret_key>()};
 };
 
-/// Several tasks that cannot meet must not run as so many jobs of one rank.
+/// Throws if the environment shows several tasks but no way to connect them. Each would run as a job of one rank.
 void refuse_stranded_task() {
   if (variable("COMM_RANK") || variable("COMM_SIZE"))
     number_variable("COMM_RANK", 0, number_variable("COMM_SIZE", 1, max_job_size) - 1);
@@ -39,10 +39,10 @@ void refuse_stranded_task() {
   }
 }
 
-using way = std::unique_ptr<bootstrap> (*)(const settings&);
+using backend = std::unique_ptr<bootstrap> (*)(const settings&);
 
-/// When launchers are nested, the innermost counts. A live socket shows that better than variables do.
-way outside_launcher() {
+/// With nested launchers, picks the innermost. A live PMI socket is better evidence than inherited variables.
+backend outside_launcher() {
   if (variable("COMM_RENDEZVOUS")) return join_rendezvous;
   if (has_pmi_socket()) return join_pmi;
   if (variable("PMIX_NAMESPACE") && variable("PMIX_RANK")) return join_pmix;
@@ -52,8 +52,8 @@ way outside_launcher() {
 
 /// Null for a job of one rank.
 std::unique_ptr<bootstrap> join_others(const settings& config) {
-  // comm-run comes last because it clears the others' variables: any that are set were set inside it.
-  if (const way join = outside_launcher()) {
+  // Try comm-run last. It clears the other launchers' variables, so any that are set come from a launcher inside it.
+  if (const backend join = outside_launcher()) {
     if (!has_pmi_socket() && descends_from_rank()) return nullptr;
     auto joined = join(config);
     mark_as_rank();
@@ -68,7 +68,7 @@ std::unique_ptr<bootstrap> join_others(const settings& config) {
 
 std::unique_ptr<bootstrap> make_bootstrap(const settings& config) {
   if (auto joined = join_others(config)) return joined;
-  return std::make_unique<lone_bootstrap>();
+  return std::make_unique<singleton_bootstrap>();
 }
 
 }  // namespace comm::detail

@@ -1,7 +1,7 @@
 // A rank's side of comm-run.
+#include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/environment.hpp"
-#include "libcomm/bootstrap/invitation.hpp"
-#include "libcomm/bootstrap/ways.hpp"
+#include "libcomm/bootstrap/launcher_uri.hpp"
 
 namespace comm::detail {
 namespace {
@@ -15,12 +15,13 @@ public:
   std::vector<bytes> exchange(bytes_view record) override {
     return exchange_through(link_, "comm-run", record, where_.size, limit_);
   }
+  void announce_exit() noexcept override { tell(channel_topic::exiting, {}); }
   void goodbye() noexcept override { tell(channel_topic::goodbye, {}); }
   void abort(int exit_code) noexcept override { tell(channel_topic::abort, bytes_of(std::int32_t{exit_code})); }
 
 private:
   void tell(channel_topic kind, bytes_view body) {
-    // A forked child has a copy of this object, but does not speak for the rank.
+    // A forked child has a copy of this object, but must not send on the rank's behalf.
     if (::getpid() == owner_) link_.send(kind, body);
   }
 
@@ -32,11 +33,11 @@ private:
 
 }  // namespace
 
-std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_view invitation_text) {
-  const auto invited = invitation::decode(invitation_text);
-  // However short the limit for other ranks, comm-run gets time to start them all and answer.
+std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_view uri_text) {
+  const auto uri = launcher_uri::decode(uri_text);
+  // Even with a short start timeout, give comm-run time to start all ranks and reply.
   const auto end = deadline_in(std::max<duration>(config.start_timeout, explanation_time));
-  channel link{knock(invited, end), max_table_size};
+  channel link{connect_to_launcher(uri, end), max_table_size};
   const auto answer = link.await(end);
   if (!answer && link.closed())
     throw error{errc::refused, "comm-run has ended, or does not accept this process's COMM_LAUNCHER"};
@@ -46,12 +47,12 @@ std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_vie
 
   byte_reader reader{answer->body};
   const auto welcome = reader.get<launcher_welcome>();
-  if (answer->kind != channel_topic::welcome || !reader.ok() || invited.rank < 0 || welcome.size <= invited.rank ||
+  if (answer->kind != channel_topic::welcome || !reader.ok() || uri.rank < 0 || welcome.size <= uri.rank ||
       welcome.size > max_job_size || welcome.cpus < 1)
     throw error{errc::protocol_error, "comm-run sent a malformed welcome"};
-  placement where{.rank = invited.rank,
+  placement where{.rank = uri.rank,
                   .size = welcome.size,
-                  .local_rank = invited.rank,
+                  .local_rank = uri.rank,
                   .local_size = welcome.size,
                   .local_cpus = welcome.cpus,
                   .job_key = welcome.job_key,
