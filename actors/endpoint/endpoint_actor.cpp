@@ -63,7 +63,7 @@ void endpoint_actor::handle(const msg::send_notice& order) {
     byte_writer names;
     for (const auto& each : order.handles) {
       refs_.pin(each.get());
-      names.put(directory_->name_of(each.get()));
+      names.put(directory_->name_of_block(each.get()));
     }
     send({.kind = frame_kind::handles}, names.view());
   }

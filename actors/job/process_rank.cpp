@@ -20,12 +20,14 @@ process_rank::process_rank(const job_options& options, caf::actor_system_config*
   launcher_ = options.start ? make_bootstrap(*options.start) : make_bootstrap(config);
   const bool held = is_held(config, launcher_->where());
   const bool own_thread = options.own_thread || options.system != nullptr;
-  rank_.emplace(worker_options{.runtime = {.config = config,
-                                           .where = launcher_->where(),
-                                           .host = {options.system, caf_config, has_root_},
-                                           .publishes_stats = true},
-                               .turner = own_thread || has_root_ ? turned_by::library : turned_by::application,
-                               .types = options.types});
+  worker_options setup;
+  setup.runtime.config = config;
+  setup.runtime.where = launcher_->where();
+  setup.runtime.host = {options.system, caf_config, has_root_};
+  setup.runtime.publishes_stats = true;
+  setup.turner = own_thread || has_root_ ? turned_by::library : turned_by::application;
+  setup.types = options.types;
+  rank_.emplace(std::move(setup));
   worker_.emplace(rank_->make_worker());
   if (has_root_) rank_->ranks().expect_root();
   const auto records = launcher_->exchange(rank_->ranks().own_record());
@@ -86,6 +88,10 @@ status process_rank::finish() {
   return *outcome_;
 }
 
+void process_rank::announce_exit() {
+  if (!rank_->frontend().worker().peers->has_failed_member()) launcher_->announce_exit();
+}
+
 void prepare_to_run() {
   exit_on_uncaught_exhaustion();
 }
@@ -116,6 +122,7 @@ job::job(const job_options& options)
 
 job::~job() {
   if (std::uncaught_exceptions() != exceptions_at_start_ || rank_->has_finished()) return;
+  rank_->announce_exit();
   // The failure has been logged, but nobody can see the outcome.
   if (!finish().ok()) detail::fail_exit_status();
 }

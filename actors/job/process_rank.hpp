@@ -19,6 +19,8 @@ public:
 
   /// Serves until the job has ended.
   status finish();
+  /// Tells the launcher that the program has chosen its exit status, so that it ranks ahead of what follows from it.
+  void announce_exit();
   [[nodiscard]] bool has_finished() const noexcept { return outcome_.has_value(); }
 
 private:

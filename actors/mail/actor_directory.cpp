@@ -44,7 +44,7 @@ encoder& actor_directory::scratch() {
 
 // Names
 
-actor_name actor_directory::name_of(const caf::actor_control_block* handle) const {
+actor_name actor_directory::name_of_block(const caf::actor_control_block* handle) const {
   if (handle == nullptr) return {};
   if (handle->node() == env().system().node()) return {env().self.id, handle->id()};
   const worker_id worker = compat::worker_of(handle->node());

@@ -26,8 +26,8 @@ public:
   [[nodiscard]] export_table& exports() noexcept { return exports_; }
   [[nodiscard]] import_table& imports() noexcept { return imports_; }
 
-  actor_name name_of(const caf::weak_actor_ptr& handle) override { return name_of(handle.get()); }
-  [[nodiscard]] actor_name name_of(const caf::actor_control_block* handle) const;
+  actor_name name_of(const caf::weak_actor_ptr& handle) override { return name_of_block(handle.get()); }
+  [[nodiscard]] actor_name name_of_block(const caf::actor_control_block* handle) const;
   /// Null only for the name of no actor.
   caf::strong_actor_ptr handle_of(actor_name name) override;
   type_table& types() override;

@@ -61,7 +61,7 @@ mail_sender::mail_cover mail_sender::encode(caf::actor_id to, const caf::mailbox
 }
 
 void mail_sender::identify_sender(mail_cover& cover, const caf::actor_control_block& sender) const {
-  if (const worker_id worker = directory_.name_of(&sender).worker; worker != directory_.env().self.id)
+  if (const worker_id worker = directory_.name_of_block(&sender).worker; worker != directory_.env().self.id)
     cover.third_party = worker;
 }
 

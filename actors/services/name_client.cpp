@@ -47,7 +47,7 @@ async_op name_client::publish(const std::string& name, const caf::strong_actor_p
   if (!actor) throw error{errc::invalid_argument, "a null handle cannot be published as \"" + name + "\""};
   drop_if_ended(name);
   if (published_.contains(name)) throw error{errc::already_exists, "this rank has published \"" + name + "\""};
-  const actor_name where = directory_.name_of(actor.get());
+  const actor_name where = directory_.name_of_block(actor.get());
   byte_writer out;
   out.put_text(name);
   out.put(where);

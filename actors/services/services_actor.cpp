@@ -176,7 +176,7 @@ async_op services_actor::serve(int peer, verb what, bytes_view body, const compl
     case verb::spawn: {
       const auto made = carry_out_spawn_order(*worker_.directory, body);
       rpc_.mention(made);
-      reply({}, bytes_of(worker_.directory->name_of(made.get())));
+      reply({}, bytes_of(worker_.directory->name_of_block(made.get())));
       break;
     }
     case verb::widen: reply({}, connector_.widen()); break;

@@ -69,6 +69,7 @@ void peer_table::mark_lost(int peer, const status& reason) {
   const std::lock_guard lock{mutex_};
   retire_locked(peer);
   entries_.at(peer).loss = reason;
+  if (is_member(peer) && reason.code() != errc::closed) has_failed_member_ = true;
 }
 
 void peer_table::forget(int peer) {

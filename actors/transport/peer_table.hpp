@@ -53,6 +53,8 @@ public:
   [[nodiscard]] address_ptr newest_address_of(int peer) const;
   /// Ok unless the peer is lost.
   [[nodiscard]] status loss_of(int peer) const;
+  /// A rank has gone without a goodbye.
+  [[nodiscard]] bool has_failed_member() const noexcept { return has_failed_member_; }
   [[nodiscard]] std::string name_of(int peer) const;
   /// Puts the peer's name before what a driver has said.
   [[nodiscard]] status describe_loss(int peer, const status& cause) const;
@@ -75,6 +77,7 @@ private:
   std::deque<std::pair<int, status>> recent_losses_;
   int next_number_ = 0;
   std::atomic<int> count_{0};
+  std::atomic<bool> has_failed_member_{false};
   /// Set before any other thread looks.
   std::vector<std::uint64_t> roots_;
 };

@@ -43,7 +43,9 @@ struct expose_memory {
   permission mode;
   std::promise<region> answer;
 
-  void bounce(const status& reason) { answer.set_exception(std::make_exception_ptr(error{reason})); }
+  void bounce(const status& reason) {
+    answer.set_exception(std::make_exception_ptr(error{reason.code(), reason.message()}));
+  }
 };
 
 /// An actor that has posted requests has ended.

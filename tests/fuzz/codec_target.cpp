@@ -3,7 +3,7 @@
 #include <comm/actors.hpp>
 
 #include "actors/mail/mail_frames.hpp"
-#include "actors/node/node.hpp"
+#include "actors/worker/worker_frontend.hpp"
 #include "tests/fuzz/scripted_driver.hpp"
 #include "tests/fuzz/target.hpp"
 
@@ -30,35 +30,35 @@ using assortment = std::tuple<forest, tree, std::map<std::string, std::variant<b
 enum class form : std::uint8_t { message, assortment, count };
 
 /// A worker whose only actor stands for every name.
-class surroundings final : public codec_context {
+class one_actor_context final : public codec_context {
 public:
-  static surroundings& instance() {
-    static auto* only = new surroundings;
+  static one_actor_context& instance() {
+    static auto* only = new one_actor_context;
     return *only;
   }
 
   actor_name name_of(const caf::weak_actor_ptr& handle) override { return {1, handle ? 1U : 0U}; }
   caf::strong_actor_ptr handle_of(actor_name name) override { return name.id != 0 ? someone_ : nullptr; }
-  type_table& types() override { return home_.actors().types(); }
+  type_table& types() override { return worker_.worker().directory->types(); }
 
 private:
-  node home_{{.only_driver = [](const driver_context& context) {
-    return std::make_unique<scripted_driver>(context, memory_mode::none);
-  }}};
+  worker_frontend worker_{{.drivers = {[](const driver_context& context) {
+                             return std::make_unique<scripted_driver>(context, memory_mode::none);
+                           }}}};
   caf::strong_actor_ptr someone_ = caf::actor_cast<caf::strong_actor_ptr>(
-      home_.host().system().spawn([] { return caf::behavior{[](std::int32_t) {}}; }));
+      worker_.env().system().spawn([] { return caf::behavior{[](std::int32_t) {}}; }));
 };
 
 template <class Value>
 bytes encoded(const Value& value) {
-  encoder out{surroundings::instance(), settings::never};
+  encoder out{one_actor_context::instance(), settings::never};
   out.save(value);
   return out.out.take();
 }
 
 template <class Value>
 std::optional<Value> decoded(bytes_view body, std::span<attachment_holder> attachments = {}) try {
-  decoder in{surroundings::instance(), body, attachments};
+  decoder in{one_actor_context::instance(), body, attachments};
   Value value;
   in.load(value);
   in.finish();
@@ -141,7 +141,7 @@ void add_caf_types(std::vector<bytes>& all) {
 }
 
 std::vector<bytes> seeds() {
-  const auto someone = caf::actor_cast<caf::actor>(surroundings::instance().handle_of({1, 1}));
+  const auto someone = caf::actor_cast<caf::actor>(one_actor_context::instance().handle_of({1, 1}));
   const caf::error failure = to_error({errc::closed, "why"});
   const assortment sample{forest{{forest{{forest{}}}, forest{}}},
                           tree{{tree{{}, "leaf"}}, "root"},

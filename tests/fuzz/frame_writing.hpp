@@ -71,13 +71,13 @@ public:
                     const Parts&... parts) {
     return frame(mail_head{.signature = signatures_ - 1, .to = the_director + to}, head.kind, head.edge, head.sender,
                  head.number, head.limit, block(head.text), block(""), actors.size(), std::as_bytes(std::span{actors}),
-                 parts...);
+                 parts..., 0U);
   }
   /// As far as the roster.
   dialogue& meet_for_pipeline() {
     return local(chore::run_pipeline)
         .ask(verb::reply, 2, actor_name{rank_rig::member_id, 79}, 0U)
-        .name_type("comm::detail::parcel");
+        .name_type("comm::detail::pipeline_message");
   }
   dialogue& start_pipeline() {
     const actor_name theirs{rank_rig::member_id, 80};

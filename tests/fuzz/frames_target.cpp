@@ -30,6 +30,7 @@ void add_tag_seeds(std::vector<bytes>& all, const stage& setup) {
                     .offer(3, {0, 100, way::shared, 3, {8}})
                     .control({.kind = kind::forget_segment, .small = 3})
                     .local(act::probe, 0, 3)
+                    .control({.kind = kind::finished})
                     .control({.kind = kind::goodbye}));
   all.push_back(dialogue{setup}
                     .local(act::recv, 40, 2)
@@ -73,6 +74,7 @@ void add_memory_seeds(std::vector<bytes>& all, const stage& setup) {
                     .local(act::put, 16)
                     .local(act::get, 16, 1, deed::times_out)
                     .local(act::flush)
+                    .control({.kind = kind::region_key, .id = 1}, remote_key{1})
                     .chunk(kind::read_chunk, 1, 16)
                     .control({.kind = kind::accessed, .id = 2})
                     .control({.kind = kind::quiesce, .id = 1})
@@ -97,7 +99,11 @@ void add_mail_seeds(std::vector<bytes>& all, const stage& setup) {
                     .chunk(kind::chunk, 1, 24)
                     .chunk(kind::chunk, 2, 8)
                     .control({.kind = kind::unlink, .id = the_root, .offset = 77})
-                    .control({.kind = kind::monitor, .id = the_root})
+                    .control({.kind = kind::holds}, hold_change{the_root, hold::strong}, hold_change{99, hold::weak})
+                    .control({.kind = kind::handles}, actor_name{rank_rig::guest_id, 5}, actor_name{the_rank, 99})
+                    .control({.kind = kind::ref_sync, .id = 1})
+                    .control({.kind = kind::ref_synced, .id = 1})
+                    .control({.kind = kind::holds}, hold_change{the_root, hold::none})
                     .control({.kind = kind::down, .id = 77}, std::uint8_t{0}));
   all.push_back(dialogue{setup}
                     .skip_all()

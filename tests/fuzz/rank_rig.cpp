@@ -4,8 +4,6 @@
 #include <comm/pipeline.hpp>
 
 #include "actors/job/rank_runtime.hpp"
-#include "actors/node/worker_access.hpp"
-#include "actors/node/worker_actor.hpp"
 
 namespace comm::fuzz {
 namespace {
@@ -107,36 +105,38 @@ bytes as_other_rank(const bytes& record) {
 struct rank_rig::parts {
   explicit parts(const rig_shape& shape) : rank{options_for(shape)} {}
 
-  node_options options_for(const rig_shape& shape) {
+  worker_options options_for(const rig_shape& shape) {
     register_types(config);
     config.add_actor_type("mayfly", mayfly);
-    return {.config = settings_for(shape),
-            .where = placement{.rank = shape.rank, .size = 2},
-            .host = {.config = &config},
-            .time = &clock,
-            .only_driver = [this, &shape](const driver_context& context) {
-              return std::unique_ptr<driver>{link = new scripted_driver{context, shape.memory}};
-            }};
+    const driver_factory make = [this, &shape](const driver_context& context) {
+      return std::unique_ptr<driver>{link = new scripted_driver{context, shape.memory}};
+    };
+    return {.runtime = {.config = settings_for(shape),
+                        .where = placement{.rank = shape.rank, .size = 2},
+                        .host = {.config = &config},
+                        .time = &clock},
+            .drivers = {make}};
+  }
+
+  [[nodiscard]] std::vector<caf::strong_actor_ptr> exported() const {
+    return rank.frontend().worker().directory->exports().actors();
   }
 
   stepped_clock clock;
   caf::actor_system_config config;
   scripted_driver* link = nullptr;
-  std::map<int, status> losses;
-  member rank;
-  worker peers = worker_access::make(rank.shared_home());
+  rank_runtime rank;
+  worker peers = rank.make_worker();
   caf::actor root = {};
 };
 
 rank_rig::rank_rig(const rig_shape& shape) : parts_{std::make_unique<parts>(shape)} {
-  member& rank = parts_->rank;
-  rank.expect_root();
-  std::vector records(2, rank.record());
+  rank_runtime& rank = parts_->rank;
+  rank.ranks().expect_root();
+  std::vector records(2, rank.ranks().own_record());
   records[1 - shape.rank] = as_other_rank(records[0]);
   rank.join(records, [](caf::actor_system& system, team members) { return system.spawn(root, members); });
-  parts_->root = rank.root_of(shape.rank);
-  tell<&worker_actor::on_each_loss>(rank.home().worker(),
-                                    [this](int peer, const status& reason) { parts_->losses[peer] = reason; });
+  parts_->root = rank.ranks().root_of(shape.rank);
   COMM_ASSERT(parts_->peers.connect(address_of(0x2222).encode()) == witness);
   link().call(guest_id);
   turn();
@@ -157,7 +157,7 @@ team rank_rig::world() const {
 }
 
 const identity& rank_rig::self() const {
-  return parts_->rank.home().self();
+  return parts_->rank.frontend().env().self;
 }
 
 std::uint64_t rank_rig::root_id() const {
@@ -166,17 +166,17 @@ std::uint64_t rank_rig::root_id() const {
 
 std::vector<std::uint64_t> rank_rig::pipeline_ids() const {
   std::vector<std::uint64_t> ids;
-  for (const auto& each : parts_->rank.home().actors().kept())
+  for (const auto& each : parts_->exported())
     if (compat::name_of(*each->get()).starts_with("comm.")) ids.push_back(each->id());
   std::ranges::sort(ids);
   return ids;
 }
 
 void rank_rig::turn() {
-  loop& turns = parts_->rank.home().turns();
+  loop& turns = parts_->rank.turns();
   for (int count = 0; turns.progress_fully() != 0 || turns.has_ready_actors(); ++count) {
     COMM_ASSERT(count < 100'000);
-    for (const auto& each : parts_->rank.home().actors().kept()) describe_and_drop(*each->get());
+    for (const auto& each : parts_->exported()) describe_and_drop(*each->get());
   }
 }
 
@@ -191,18 +191,18 @@ void rank_rig::tell_root(chore what, std::uint16_t size) {
 
 void rank_rig::close() {
   // As at the end of a job. Actors that hold each other would stay otherwise.
-  tell<&steward::fail>(parts_->rank.keeper(), status{errc::aborted, "the script is over"});
-  auto actors = parts_->rank.home().host().living_actors();
-  std::ranges::copy(parts_->rank.home().actors().kept(), std::back_inserter(actors));
+  tell(parts_->rank.supervisor(), msg::fail_rank{{errc::aborted, "the script is over"}});
+  auto actors = parts_->rank.frontend().env().host->living_actors();
+  std::ranges::copy(parts_->exported(), std::back_inserter(actors));
   for (const auto& each : actors)
     compat::deliver(*each->get(),
                     compat::make_element(nullptr, caf::make_message_id(), caf::exit_msg{{}, caf::exit_reason::kill}));
   turn();
-  parts_->rank.home().close();
+  parts_->rank.frontend().close();
 }
 
 status rank_rig::loss_of(int peer) const {
-  return parts_->losses[peer];
+  return parts_->rank.frontend().worker().peers->loss_of(peer);
 }
 
 bool rank_rig::root_has_ended() const {
@@ -210,7 +210,7 @@ bool rank_rig::root_has_ended() const {
 }
 
 bool rank_rig::is_stopping() const {
-  return parts_->rank.keeper().is_stopping();
+  return parts_->rank.supervisor().is_stopping();
 }
 
 }  // namespace comm::fuzz
