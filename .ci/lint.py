@@ -119,6 +119,34 @@ def choose_units(files: list[Path], units: dict[Path, Unit]) -> list[Unit]:
     return chosen
 
 
+def layers() -> list[str]:
+    """The folders of actors/ from the lowest up, as the build lists them."""
+    listed = re.search(r"set\(layers ([^)]*)\)", (ROOT / "actors/CMakeLists.txt").read_text())
+    assert listed, "actors/CMakeLists.txt lists no layers"
+    return listed[1].split()
+
+
+def keeps_to_its_layer(file: Path) -> bool:
+    """A folder of actors/ includes only those below it, and the folders below actors/ include neither it nor CAF."""
+    top, *rest = file.relative_to(ROOT).parts
+    if top in ("libcomm", "transports"):
+        allowed = []
+    elif top == "actors" and rest[0] in layers():
+        allowed = layers()[: layers().index(rest[0]) + 1]
+    elif top == "actors" and rest[0] != "include":
+        print(f"lint: actors/{rest[0]} is not among the layers in actors/CMakeLists.txt")
+        return False
+    elif top == "actors":
+        allowed = []
+    else:
+        return True
+    wrong = [name for name in includes_of(file) if name.startswith("actors/") and name.split("/")[1] not in allowed]
+    wrong += [name for name in includes_of(file) if name.startswith(("../", "caf/") if top != "actors" else "../")]
+    for name in wrong:
+        print(f"lint: {file.relative_to(ROOT)} includes {name}, which is above its layer")
+    return not wrong
+
+
 def passes(command: list[str | Path], folder: Path = ROOT) -> bool:
     result = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
     if result.returncode != 0:
@@ -151,14 +179,15 @@ def main(build: str, *names: str) -> int:
 
     results = [passes(["clang-format", "--dry-run", "--Werror", *cpp])] if cpp else []
     results += [passes(["mypy", "--check-untyped-defs", "--cache-dir", CACHE / "mypy", file]) for file in scripts]
+    results += map(keeps_to_its_layer, cpp)
     units = choose_units(cpp, units_of(Path(build)))
     changed = [unit for unit in units if not mark_of(unit).exists()]
     with ThreadPoolExecutor(AT_ONCE) as pool:
         results += pool.map(tidy, changed)
 
     print(
-        f"lint: {'passed' if all(results) else 'FAILED'}: the format of {len(cpp)} files, the types of {len(scripts)}"
-        f" scripts, and clang-tidy on {len(changed)} sources ({len(units) - len(changed)} more unchanged)"
+        f"lint: {'passed' if all(results) else 'FAILED'}: the format and layers of {len(cpp)} files, the types of"
+        f" {len(scripts)} scripts, and clang-tidy on {len(changed)} sources ({len(units) - len(changed)} more unchanged)"
     )
     return 0 if all(results) else 1
 

@@ -33,7 +33,7 @@ enum class op : std::uint8_t {
 };
 
 /// Where a request waits, so that cancelling it needs no search. `request_state::key` finds it there.
-enum class stage : std::uint8_t {
+enum class wait_stage : std::uint8_t {
   in_transit,
   // In the worker.
   posted,
@@ -118,7 +118,7 @@ struct request_state final : request_end, recycled<request_state> {
   /// Keeps a team that `dup` or `split` made.
   std::shared_ptr<const communicator> team;
   op kind;
-  stage waits_in = stage::in_transit;
+  wait_stage waits_in = wait_stage::in_transit;
   /// See `request_index`.
   tracking tracked = tracking::none;
   bool synchronous = false;

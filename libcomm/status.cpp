@@ -38,8 +38,8 @@ status::status(errc code, std::string message) {
 }
 
 const std::string& status::message() const noexcept {
-  static const std::string none;
-  return ok() ? none : failure_->message;
+  static const auto* const none = new std::string;  // never destroyed: a job may end after main
+  return ok() ? *none : failure_->message;
 }
 
 void status::raise() const {

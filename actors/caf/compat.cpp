@@ -12,6 +12,21 @@ using host_bytes = caf::node_id::default_data::host_id_type;
 /// The process id of every worker's node: "comm".
 constexpr std::uint32_t node_mark = 0x6d6d6f63;
 
+/// CAF keeps a counted pointer to a logger for each thread, and does not clear it when the thread's variables are
+/// destroyed. A job in a global variable ends after that, and would release the logger twice. This clears it first.
+struct logger_guard {
+  /// Makes CAF's variable before this one, so that it is destroyed later.
+  logger_guard() { clear_thread_logger(); }
+  logger_guard(const logger_guard&) = delete;
+  logger_guard& operator=(const logger_guard&) = delete;
+  ~logger_guard() { clear_thread_logger(); }
+};
+
+/// The thread that loads the library is the one that destroys the globals.
+[[gnu::constructor]] void guard_logger() {
+  thread_local const logger_guard guard;
+}
+
 }  // namespace
 
 caf::message_id expect_response(caf::scheduled_actor& self, caf::behavior handlers) {

@@ -1,6 +1,8 @@
 // The CAF internals that libcomm's own actors use. The parts that differ between versions are in internals.hpp.
 #pragma once
 
+#include <set>
+
 #include "actors/caf/envelopes.hpp"
 #include "actors/caf/internals.hpp"
 
@@ -48,6 +50,10 @@ worker_id worker_of(const caf::node_id& node);
 /// An actor that CAF's own serializer has exported.
 caf::strong_actor_ptr find_registered(caf::actor_system& system, caf::actor_id id);
 std::size_t running_actors(caf::actor_system& system);
+void clear_thread_logger();
+/// The requests whose responses the actor still expects; nothing where CAF answers every request anyway. Call it on
+/// the actor's own thread.
+std::optional<std::set<std::uint64_t>> expected_responses(caf::scheduled_actor& self);
 /// The system can spawn actors by the name of their type.
 bool has_actor_types(const caf::actor_system& system);
 /// Neither a normal end nor a shutdown that was asked for.

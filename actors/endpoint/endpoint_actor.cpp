@@ -29,13 +29,13 @@ void endpoint_actor::handle(msg::interrupt_request order) {
   request_state* request = dispatcher::find(order.which);
   if (request == nullptr) return;
   switch (request->waits_in) {
-    case stage::awaiting_credit: tags_.interrupt(*request, order.why); break;
-    case stage::offered: bulk_out_.interrupt(*request, order.why); break;
-    case stage::fetching: bulk_in_.interrupt(*request, order.why); break;
-    case stage::awaiting_window:
-    case stage::awaiting_flush:
-    case stage::accessing: accesses_.interrupt(*request, order.why); break;
-    case stage::closing:
+    case wait_stage::awaiting_credit: tags_.interrupt(*request, order.why); break;
+    case wait_stage::offered: bulk_out_.interrupt(*request, order.why); break;
+    case wait_stage::fetching: bulk_in_.interrupt(*request, order.why); break;
+    case wait_stage::awaiting_window:
+    case wait_stage::awaiting_flush:
+    case wait_stage::accessing: accesses_.interrupt(*request, order.why); break;
+    case wait_stage::closing:
       if (order.why == errc::timed_out) abort(interruption(*request, order.why, "closing the endpoint of " + name_));
       break;
     default:

@@ -120,7 +120,7 @@ void endpoint_actor::handle(const msg::take_survey& order) {
 
 void endpoint_actor::close(request_state& request) {
   if (is_lost()) return finish(request, msg::submit_request::outcome_after(request, closing_));
-  request.waits_in = stage::closing;
+  request.waits_in = wait_stage::closing;
   closers_.push_back(request);
   closing_ = {errc::closed, "the endpoint of " + name_ + " is closed"};
   peers().retire(peer_);

@@ -113,6 +113,31 @@ void export_table::expect_answer(caf::actor_id requester, caf::message_id respon
   added.response = response.integer_value();
   added.shown.emplace(env_.turns->view(), wait_kind::reply, peer, requester);
   peers_[peer].requests.push_back(added);
+  if (requests.size() >= found->second.next_audit) audit(found->second);
+}
+
+void export_table::audit(entry& known) {
+  known.next_audit = std::numeric_limits<std::size_t>::max();
+  const auto actor = known.actor.lock();
+  // The loop's clock reports timeouts, but that of the application's own system does not.
+  if (env_.host->owns_system() || !actor || compat::is_blocking(*actor->get())) return;
+  std::vector<std::uint64_t> open;
+  for (const auto& [response, each] : known.requests) open.push_back(response);
+  const auto ask = [port = port_, weak = known.actor, open = std::move(open)]() mutable {
+    const auto self = weak.lock();
+    if (!self || compat::has_ended(*self->get())) return;
+    const auto expected = compat::expected_responses(*static_cast<caf::scheduled_actor*>(self->get()));
+    if (!expected) return;
+    std::erase_if(open, [&](std::uint64_t response) { return expected->contains(response); });
+    tell_by_mail(port, msg::requests_expired{self->id(), std::move(open)});
+  };
+  compat::deliver(*actor->get(), compat::make_marker(ask));
+}
+
+void export_table::on_expired(caf::actor_id requester, const std::vector<std::uint64_t>& responses) {
+  for (const std::uint64_t response : responses) forget_request(requester, caf::message_id{response});
+  if (const auto found = entries_.find(requester); found != entries_.end())
+    found->second.next_audit = 2 * found->second.requests.size() + least_audit;
 }
 
 bool export_table::expects(caf::actor_id requester, caf::message_id response) const {

@@ -48,6 +48,7 @@ public:
   [[nodiscard]] bool expects(caf::actor_id requester, caf::message_id response) const;
   /// It has been answered, has timed out, or has come back to this process.
   void forget_request(caf::actor_id requester, caf::message_id response);
+  void on_expired(caf::actor_id requester, const std::vector<std::uint64_t>& responses);
 
   /// Releases all that the peer held, and fails the requests that it had.
   void lose_peer(int peer, const status& reason);
@@ -57,6 +58,8 @@ private:
   using hook = boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
   template <class T>
   using list = boost::intrusive::list<T, boost::intrusive::constant_time_size<false>>;
+
+  static constexpr std::size_t least_audit = 256;
 
   struct holder : hook {
     caf::actor_id id = 0;
@@ -78,6 +81,8 @@ private:
     std::size_t pins = 0;
     std::map<int, holder> holders;
     std::unordered_multimap<std::uint64_t, open_request> requests;
+    /// At this many open requests the actor is asked which of them have timed out.
+    std::size_t next_audit = least_audit;
     std::optional<caf::error> reason;
     exit_watch watch;
   };
@@ -90,6 +95,7 @@ private:
   using entry_map = std::unordered_map<caf::actor_id, entry>;
 
   entry& entry_for(caf::abstract_actor& actor);
+  void audit(entry& known);
   void erase_if_unused(entry_map::iterator at);
 
   const runtime& env_;

@@ -82,11 +82,17 @@ struct export_ended {
   caf::error reason;
 };
 
+/// For the worker itself: the actor no longer expects these responses.
+struct requests_expired {
+  caf::actor_id requester;
+  std::vector<std::uint64_t> responses;
+};
+
 }  // namespace msg
 
 using peer_mail = protocol_of<msg::send_mail, msg::send_link, msg::ask_room, msg::send_control, msg::send_down,
                               msg::imports_changed, msg::confirm_imports, msg::watch_peer, msg::drop_peer>;
-using mail_events = peer_mail::with<msg::export_ended>;
+using mail_events = peer_mail::with<msg::export_ended, msg::requests_expired>;
 using mail_port = recipient<mail_events>;
 
 }  // namespace comm::detail

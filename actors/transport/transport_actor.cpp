@@ -113,7 +113,7 @@ void transport_actor::handle(msg::send_descriptor order) {
 
 void transport_actor::handle(msg::expire_send order) {
   request_state* request = dispatcher::find(order.which);
-  if (request != nullptr && request->waits_in >= stage::queued_frame)
+  if (request != nullptr && request->waits_in >= wait_stage::queued_frame)
     lanes_.find(order.peer)->waiting.expire(*request, peers_->name_of(order.peer));
 }
 

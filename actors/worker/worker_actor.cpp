@@ -47,7 +47,8 @@ void worker_actor::submit_rare(request_state& request) {
 void worker_actor::interrupt(request_state& request, errc why) {
   if (request.kind == op::task) return request.extra->work->interrupt(why);
   if (request.kind == op::withdraw) return why == errc::timed_out ? regions_.expire(request) : void();
-  if (request.waits_in == stage::posted || request.waits_in == stage::indexed) return matcher_.interrupt(request, why);
+  if (request.waits_in == wait_stage::posted || request.waits_in == wait_stage::indexed)
+    return matcher_.interrupt(request, why);
   completions_.pending().add(request);
   if (const child* holder = endpoints_.find(request.peer))
     tell(*holder->actor, msg::interrupt_request{request.make_ticket(), why});
@@ -72,7 +73,8 @@ void worker_actor::handle(msg::abandon_request order) {
 void worker_actor::handle(msg::check_wildcard order) {
   start_timer(wildcard_grace, [this, order] {
     request_state* request = dispatcher::find(order.which);
-    if (request == nullptr || (request->waits_in != stage::posted && request->waits_in != stage::indexed)) return;
+    if (request == nullptr || (request->waits_in != wait_stage::posted && request->waits_in != wait_stage::indexed))
+      return;
     const int unfinished = matcher_.first_unfinished(*request->members);
     // A rank tells only the peers that it is connected to.
     if (unfinished >= 0) return static_cast<void>(watch(unfinished));
@@ -98,7 +100,7 @@ void worker_actor::handle(msg::poster_ended news) {
   for (const std::uint64_t serial : completions_.pending().owned_by(actor)) {
     request_state* request = completions_.pending().find(serial);
     if (request == nullptr || !request->only_waits()) continue;
-    if (request->waits_in == stage::posted || request->waits_in == stage::indexed)
+    if (request->waits_in == wait_stage::posted || request->waits_in == wait_stage::indexed)
       matcher_.fail(*request, {errc::cancelled, "its actor has ended"});
     else
       interrupt(*request, errc::cancelled);

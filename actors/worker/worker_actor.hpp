@@ -15,7 +15,7 @@ namespace comm::detail {
 class worker_actor final : public loop_actor, match_port, region_port {
 public:
   using protocol = all_of<loop_actor::protocol, worker_orders, transport_events, endpoint_events, peer_orders,
-                          common_orders, protocol_of<msg::export_ended>>;
+                          common_orders, protocol_of<msg::export_ended, msg::requests_expired>>;
 
   worker_actor(caf::actor_config& config, runtime_ptr shared, loop_dispatcher* completions,
                std::shared_ptr<actor_directory> directory);
@@ -66,6 +66,7 @@ public:
   // From the transports, the mail and the rank
   void handle(msg::peer_arrived news);
   void handle(const msg::export_ended& news) { directory_->exports().on_ended(news.id, news.reason); }
+  void handle(const msg::requests_expired& news) { directory_->exports().on_expired(news.requester, news.responses); }
   void handle(msg::subscribe order);
   void handle(msg::add_transport order);
   void handle(msg::begin_team news) { matcher_.begin_team(news.call); }

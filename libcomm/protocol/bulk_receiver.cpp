@@ -34,7 +34,7 @@ void bulk_receiver::dismiss(std::uint64_t id, errc code) {
 }
 
 void bulk_receiver::fetch(const bulk_ref& ref, request_state& request) {
-  request.waits_in = stage::fetching;
+  request.waits_in = wait_stage::fetching;
   request.key = ref.id;
   enqueue({.ref = ref, .into = request.memory.first(ref.size), .request = &request});
 }

@@ -27,7 +27,7 @@ public:
   void on_frame(const control_head& head);
   void on_chunk(const chunk_head& head, bytes_view data);
   void on_segment(const control_head& head, descriptor fd);
-  /// For a request that is `stage::fetching`.
+  /// For a request that is `wait_stage::fetching`.
   void interrupt(request_state& request, errc why);
   /// A fetch ends only once the peer cannot write its memory.
   void fail(const status& reason);

@@ -53,7 +53,7 @@ bulk_ref bulk_sender::publish(offered entry) {
     ref.key = *entry.key;
   }
   if (entry.request != nullptr) {
-    entry.request->waits_in = stage::offered;
+    entry.request->waits_in = wait_stage::offered;
     entry.request->key = ref.id;
   }
   offers_.emplace_hint(offers_.end(), ref.id, std::move(entry));
@@ -133,8 +133,7 @@ void bulk_sender::interrupt(request_state& request, errc why) {
   const auto at = offers_.find(request.key);
   // Only the peer knows whether a receive has matched, so cancelling asks it; a timeout cannot wait for that.
   port_.send({.kind = why == errc::cancelled ? frame_kind::recall : frame_kind::revoked, .id = at->first});
-  if (why != errc::cancelled)
-    close(at, interruption(request, why, "waiting for " + port_.peer_name() + " to receive"));
+  if (why != errc::cancelled) close(at, interruption(request, why, "waiting for " + port_.peer_name() + " to receive"));
 }
 
 void bulk_sender::fail(const status& reason) {

@@ -28,7 +28,7 @@ public:
   }
 
   void on_frame(const control_head& head, byte_reader& rest);
-  /// For a request that is `stage::offered`.
+  /// For a request that is `wait_stage::offered`.
   void interrupt(request_state& request, errc why);
   void fail(const status& reason);
   [[nodiscard]] bool idle() const noexcept { return offers_.empty(); }

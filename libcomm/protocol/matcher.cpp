@@ -74,7 +74,7 @@ request_state* matcher::search_posted(source& from, std::uint32_t context, std::
 }
 
 void matcher::unpost(request_state& request) {
-  if (request.waits_in == stage::indexed) return indexed_.remove(request);
+  if (request.waits_in == wait_stage::indexed) return indexed_.remove(request);
   unlink(request.peer == any_source ? any_posted_ : sources_.find(request.peer)->posted, request);
 }
 
@@ -145,7 +145,7 @@ void matcher::deliver(request_state& request, source& from, message& arrival) {
       finish(request);
     } else if (!request.allocates || allocate(request)) {
       request.peer = arrival.peer;
-      request.waits_in = stage::in_transit;
+      request.waits_in = wait_stage::in_transit;
       show_fetching(request);
       return port_.fetch(arrival.peer, arrival.ref, request);
     }

@@ -40,7 +40,7 @@ public:
 
   /// A receive or a probe.
   void post(request_state& request);
-  /// For a request that is `stage::posted` or `stage::indexed`.
+  /// For a request that is `wait_stage::posted` or `wait_stage::indexed`.
   void interrupt(request_state& request, errc why);
   void fail(request_state& request, const status& reason);
 
@@ -182,7 +182,7 @@ private:
 // What a small message and its receive pass through is here, to be inlined into the worker.
 
 inline void matcher::append(request_state& request, request_list& posted, std::size_t& burst) {
-  request.waits_in = stage::posted;
+  request.waits_in = wait_stage::posted;
   request.key = ++last_order_;
   // Showing every receive of a long burst would cost a tenth of the message rate, and most end within microseconds.
   if (posted.empty()) burst = 0;

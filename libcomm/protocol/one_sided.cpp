@@ -28,7 +28,7 @@ void access_initiator::submit(request_state& request) {
   if (waiting_count_ >= limit && request.kind != op::fence)
     return finish(request, {errc::overloaded, std::to_string(limit) + " accesses already wait for " +
                                                   port_.peer_name() + " (wait for them, or raise COMM_BACKLOG_LIMIT)"});
-  request.waits_in = stage::awaiting_window;
+  request.waits_in = wait_stage::awaiting_window;
   waiting_.push_back(request);
   ++waiting_count_;
   advance();
@@ -41,7 +41,7 @@ void access_initiator::advance() {
     waiting_.pop_front();
     --waiting_count_;
     if (next.kind == op::flush) {
-      next.waits_in = stage::awaiting_flush;
+      next.waits_in = wait_stage::awaiting_flush;
       next.key = last_id_;
       flushes_.push_back(next);
     } else if (next.kind == op::fence || next.memory.empty()) {
@@ -74,7 +74,7 @@ void access_initiator::on_key(const control_head& head, byte_reader& rest) {
 
 void access_initiator::start(request_state& request) {
   const std::uint64_t id = request.key = ++last_id_;
-  request.waits_in = stage::accessing;
+  request.waits_in = wait_stage::accessing;
   auto& access = running_.emplace_hint(running_.end(), id, running{&request})->second;
   if (!port_.route().has_memory) return start_by_frames(id, access);
   const remote_key* key = key_for(request);
@@ -149,8 +149,8 @@ void access_initiator::on_quiesce(const control_head& head) {
 
 void access_initiator::interrupt(request_state& request, errc why) {
   const status reason = interruption(request, why, "accessing the memory of " + port_.peer_name());
-  if (request.waits_in != stage::accessing) {
-    const bool is_flush = request.waits_in == stage::awaiting_flush;
+  if (request.waits_in != wait_stage::accessing) {
+    const bool is_flush = request.waits_in == wait_stage::awaiting_flush;
     unlink(is_flush ? flushes_ : waiting_, request);
     waiting_count_ -= is_flush ? 0 : 1;
     finish(request, reason);

@@ -24,7 +24,7 @@ void outbox::queue(bytes_view head, bytes_view body, request_state* request, des
   backlog_.add(head.size() + body.size());
   if (request != nullptr) {
     waiting.lent = body;
-    request->waits_in = stage::queued_frame;
+    request->waits_in = wait_stage::queued_frame;
     request->key = first_frame_ + frames_.size() - 1;
     show(*request);
   } else {
@@ -92,7 +92,7 @@ void outbox::on_drained() {
 }
 
 void outbox::expire(request_state& request, const std::string& peer_name) {
-  if (request.waits_in == stage::held_frame) {
+  if (request.waits_in == wait_stage::held_frame) {
     unlink(held_, request);
   } else {
     frame& waiting = frames_[request.key - first_frame_];

@@ -49,7 +49,7 @@ private:
     holding_ |= result == send_result::held;
     if (request == nullptr) return;
     if (result != send_result::held) return finish(*request);
-    request->waits_in = stage::held_frame;
+    request->waits_in = wait_stage::held_frame;
     held_.push_back(*request);
   }
   void queue(bytes_view head, bytes_view body, request_state* request, descriptor fd = {});

@@ -3,7 +3,7 @@
 namespace comm::detail {
 
 void posted_index::add(request_state& request) {
-  request.waits_in = stage::indexed;
+  request.waits_in = wait_stage::indexed;
   requests_.emplace_hint(requests_.end(), key_of(request), &request);
 }
 

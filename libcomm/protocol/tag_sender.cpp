@@ -42,7 +42,7 @@ void tag_sender::send(request_state& request) {
   if (!credit.backlog.empty() && credit.backlog_bytes + backlog_cost(request) > limit)
     return finish(request, {errc::overloaded, "sends of " + format_size(limit) + " already wait for " +
                                                   port_.peer_name() + " (wait for them, or raise COMM_BACKLOG_LIMIT)"});
-  request.waits_in = stage::awaiting_credit;
+  request.waits_in = wait_stage::awaiting_credit;
   credit.backlog.push_back(request);
   credit.backlog_bytes += backlog_cost(request);
   meter_.row().tag_backlog.add(request.memory.size());
@@ -57,9 +57,9 @@ void tag_sender::drain(std::size_t index) {
     const std::size_t size = next.memory.size();
     // Sending may end the request, so it leaves the list first.
     credit.backlog.pop_front();
-    next.waits_in = stage::in_transit;
+    next.waits_in = wait_stage::in_transit;
     if (!try_transmit(next)) {
-      next.waits_in = stage::awaiting_credit;
+      next.waits_in = wait_stage::awaiting_credit;
       credit.backlog.push_front(next);
       break;
     }

@@ -30,7 +30,7 @@ public:
   }
   void send(request_state& request);
   void on_credit(const control_head& head);
-  /// For a request that is `stage::awaiting_credit`.
+  /// For a request that is `wait_stage::awaiting_credit`.
   void interrupt(request_state& request, errc why);
   void fail(const status& reason);
   [[nodiscard]] bool idle() const noexcept { return pools_[0].backlog.empty() && pools_[1].backlog.empty(); }

@@ -7,6 +7,8 @@
 #include "libcomm/request_state.hpp"
 #include "libcomm/seal.hpp"
 
+#include "libcomm/protocol/peer_port.hpp"
+
 namespace comm::fuzz {
 namespace {
 
@@ -103,7 +105,7 @@ void frame_player::perform(act what, const deed& how) {
   const auto keep = [memory](completion&) {};
   const worker_id owner = peer_ == rank_rig::guest ? rank_rig::guest_id : rank_rig::member_id;
   region theirs = messenger_access::make_region(owner, 1, region_size, permission::writable);
-  messenger_access::keys_of(theirs).fill({how.which});
+  messenger_access::add_key(theirs, driver_tag("scripted"), {1});
   switch (what) {
     case act::recv: return start(peers.recv(other_way ? any_source : peer_, how.which, *memory), how, keep);
     case act::probe:

@@ -122,6 +122,18 @@ void add_mail_seeds(std::vector<bytes>& all, const stage& setup) {
                     .control({.kind = kind::mail_marked, .size = 1}));
 }
 
+/// The roster names a replica as its own successor, whose handles must still be dropped when it ends.
+bytes roster_that_closes_a_cycle() {
+  const actor_name theirs{rank_rig::member_id, 80};
+  const actor_name farm{the_rank, the_director + 1};
+  return dialogue{{.rank = 1}}
+      .meet_for_pipeline()
+      .deliver(0, {pipeline_verb::roster}, {theirs, theirs, farm, farm, theirs})
+      .deliver(1, {pipeline_verb::numbered_items, 0, 0, 1}, {}, block(3))
+      .deliver(1, {pipeline_verb::end}, {})
+      .deliver(0, {pipeline_verb::halt}, {});
+}
+
 void add_notice_seeds(std::vector<bytes>& all, const stage& setup) {
   const bytes record = packed(actor_name{rank_rig::member_id, 78}, 1U, block("line"));
   all.push_back(dialogue{setup}
@@ -176,7 +188,7 @@ bytes pipeline_seed() {
 }
 
 std::vector<bytes> seeds() {
-  std::vector<bytes> all{pipeline_seed()};
+  std::vector<bytes> all{pipeline_seed(), roster_that_closes_a_cycle()};
   for (const stage& setup : {stage{}, stage{1, 1, memory_mode::by_cpu, static_cast<std::uint8_t>(bulk_method::split)},
                              stage{0, 0, memory_mode::by_cpu, static_cast<std::uint8_t>(bulk_method::copy)},
                              stage{1, 0, memory_mode::by_nic}})

@@ -1,6 +1,7 @@
 #include "actors/caf/compat.hpp"
 
 #include <caf/deserializer.hpp>
+#include <caf/logger.hpp>
 #include <caf/serializer.hpp>
 
 namespace comm {
@@ -40,6 +41,21 @@ caf::error inspect(caf::deserializer& in, buffer& data) {
   data = buffer{size};
   return caf::error::eval([&] { return in.apply_raw(size, data.writable().data()); },
                           [&] { return in.end_sequence(); });
+}
+
+void detail::compat::clear_thread_logger() {
+  caf::logger::set_current_actor_system(nullptr);
+}
+
+std::optional<std::set<std::uint64_t>> detail::compat::expected_responses(caf::scheduled_actor& self) {
+  struct opener : caf::scheduled_actor {
+    using scheduled_actor::awaited_responses_;
+    using scheduled_actor::multiplexed_responses_;
+  };
+  std::set<std::uint64_t> expected;
+  for (const auto& each : self.*&opener::awaited_responses_) expected.insert(each.first.integer_value());
+  for (const auto& each : self.*&opener::multiplexed_responses_) expected.insert(each.first.integer_value());
+  return expected;
 }
 
 bool detail::compat::has_actor_types(const caf::actor_system& system) {

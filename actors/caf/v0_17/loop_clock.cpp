@@ -43,7 +43,7 @@ void loop_clock::set_multi_timeout(time_point when, caf::abstract_actor* self, c
 void loop_clock::set_request_timeout(time_point when, caf::abstract_actor* self, caf::message_id id) {
   set(when, self, {self->id(), purpose::request, id.request_id().integer_value(), 0},
       [this, id](caf::abstract_actor& actor) {
-        if (on_request_timeout) on_request_timeout(actor.id(), id.response_id());
+        if (on_request_timeout) on_request_timeout(actor.id(), id);
         deliver(actor, make_element(actor.ctrl(), id, caf::make_error(caf::sec::request_timeout)));
       });
 }

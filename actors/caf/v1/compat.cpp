@@ -1,5 +1,7 @@
 #include "actors/caf/compat.hpp"
 
+#include <caf/logger.hpp>
+
 namespace comm {
 
 caf::error make_error(errc code) {
@@ -20,6 +22,14 @@ status to_status(const caf::error& reason) {
   const auto code = static_cast<errc>(reason.code());
   const bool has_text = reason.context().match_elements<std::string>();
   return {code, has_text ? reason.context().get_as<std::string>(0) : std::string{name_of(code)}};
+}
+
+void detail::compat::clear_thread_logger() {
+  caf::logger::current_logger(nullptr);
+}
+
+std::optional<std::set<std::uint64_t>> detail::compat::expected_responses(caf::scheduled_actor& /*self*/) {
+  return std::nullopt;
 }
 
 /// CAF 1 does not tell, so any system may have some.
