@@ -103,6 +103,7 @@ private:
   [[nodiscard]] bool orphaned(const request_state& request) const override {
     return compat::has_ended(*static_cast<const caf::abstract_actor*>(request.owner));
   }
+  [[nodiscard]] time_point now() const override { return turns().now(); }
   void run_after(duration delay, std::function<void()> action) override { start_timer(delay, std::move(action)); }
   [[nodiscard]] std::string name_of(int peer) const override { return peers().name_of(peer); }
   [[nodiscard]] telemetry& view() const override { return turns().view(); }

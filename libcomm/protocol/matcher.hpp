@@ -20,6 +20,7 @@ public:
   virtual status watch(int peer) = 0;
   /// The actor that posted the request has ended.
   [[nodiscard]] virtual bool orphaned(const request_state& request) const = 0;
+  [[nodiscard]] virtual time_point now() const = 0;
   virtual void run_after(duration delay, std::function<void()> action) = 0;
   [[nodiscard]] virtual std::string name_of(int peer) const = 0;
   [[nodiscard]] virtual telemetry& view() const = 0;
@@ -109,7 +110,8 @@ private:
 
   struct departed_peer {
     int peer;
-    bool is_overdue = false;
+    /// Until then its messages stay, however many there are.
+    time_point due;
   };
 
   // Matching
@@ -176,6 +178,7 @@ private:
   /// Peers outside the job that have gone and left messages, oldest first, and the cost of those.
   std::map<std::uint64_t, departed_peer> departed_;
   std::size_t departed_cost_ = 0;
+  bool is_timing_departed_ = false;
   bool has_dropped_departed_ = false;
 };
 

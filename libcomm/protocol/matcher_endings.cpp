@@ -69,11 +69,7 @@ void matcher::on_peer_lost(int peer, const status& reason, bool is_member) {
   if (gone.unexpected.empty()) return sources_.erase(peer);
   has_endings_ = true;
   departed_cost_ += cost;
-  departed_.emplace(gone.departure = ++last_order_, departed_peer{peer});
-  port_.run_after(config_.stall_timeout, [this, departure = gone.departure] {
-    if (const auto found = departed_.find(departure); found != departed_.end()) found->second.is_overdue = true;
-    trim_departed();
-  });
+  departed_.emplace(gone.departure = ++last_order_, departed_peer{peer, after(port_.now(), config_.stall_timeout)});
   trim_departed();
 }
 
@@ -84,8 +80,15 @@ void matcher::forget_if_done(source& from) {
 }
 
 void matcher::trim_departed() {
-  while (departed_cost_ > config_.tag_budget && departed_.begin()->second.is_overdue) {
-    const int peer = departed_.begin()->second.peer;
+  while (departed_cost_ > config_.tag_budget && !is_timing_departed_) {
+    const auto [peer, due] = departed_.begin()->second;
+    if (const duration left = due - port_.now(); left > duration{}) {
+      is_timing_departed_ = true;
+      return port_.run_after(left, [this] {
+        is_timing_departed_ = false;
+        trim_departed();
+      });
+    }
     if (!std::exchange(has_dropped_departed_, true))
       port_.log().warning("the messages that " + port_.name_of(peer) + " left are dropped: no receive took them in " +
                           format_duration(config_.stall_timeout) + ", and peers that have gone have left over " +

@@ -279,16 +279,6 @@ TEST_CASE("credit bounds what waits for a receive, and what is stuck behind it f
             receive_numbered(s, count);
           });
       s.step(
-          "a receive for the last of too many fails, and nothing is lost",
-          [&] {
-            auto sends = send_numbered(s, count, kilobyte);
-            wait_all(sends);
-          },
-          [&] {
-            check_failure(outcome_of(s.peers.recv(s.other, count - 1)), errc::overloaded, {"COMM_TAG_BUDGET"});
-            receive_numbered(s, count);
-          });
-      s.step(
           "a send that waits for credit can be cancelled, and too many are refused",
           [&] {
             auto sends = send_numbered(s, count, kilobyte);
@@ -307,6 +297,21 @@ TEST_CASE("credit bounds what waits for a receive, and what is stuck behind it f
             receive_numbered(s, count);
             s.exchange();
             CHECK_FALSE(is_there(s, count));
+          });
+    });
+    job_side.with_workers({{"COMM_TAG_BUDGET", "16K"}, {"COMM_STALL_TIMEOUT", "100ms"}}, [](const side& s) {
+      constexpr std::size_t beyond_overdraft = 900;
+      const auto kilobyte = [](std::size_t) { return 1024; };
+      s.step(
+          "a receive behind more than the overdraft holds fails, and nothing is lost",
+          [&] {
+            auto sends = send_numbered(s, beyond_overdraft, kilobyte);
+            wait_all(sends);
+          },
+          [&] {
+            check_failure(outcome_of(s.peers.recv(s.other, beyond_overdraft - 1)), errc::overloaded,
+                          {"COMM_TAG_BUDGET"});
+            receive_numbered(s, beyond_overdraft);
           });
     });
   });

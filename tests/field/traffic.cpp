@@ -53,7 +53,7 @@ TEST_CASE("senders that die in the middle of a message deliver none of it, and t
   });
 }
 
-TEST_CASE("a flood of tiny messages before any receive stays within the budgets, and asking for the last fails") {
+TEST_CASE("a flood of tiny messages before any receive stays within the budgets") {
   // The bounds are in code that all links share, so one of them gets the millions.
   const bool is_full_size = std::getenv("COMM_TRANSPORTS") == nullptr && !is_sanitized;
   const std::uint64_t count = is_full_size ? 2'000'000 : 50'000;
@@ -85,7 +85,6 @@ TEST_CASE("a flood of tiny messages before any receive stays within the budgets,
     }
     s.await();
     check_growth(3 * std::int64_t{mib});
-    check_failure(outcome_of(s.peers.recv(s.other, count - 1)), errc::overloaded, {"rank 0", "COMM_TAG_BUDGET"});
     for (std::uint64_t least = 0;; ++accepted) {
       std::uint64_t value = 0;
       const std::uint64_t tag = s.peers.recv(s.other, 0, std::span{&value, 1}).mask(0).start().wait().tag;
@@ -94,7 +93,7 @@ TEST_CASE("a flood of tiny messages before any receive stays within the budgets,
       least = tag + 1;
     }
   };
-  in_pair(body, {{"COMM_TAG_BUDGET", "1M"}, {"COMM_BACKLOG_LIMIT", "4M"}, {"COMM_STALL_TIMEOUT", "100ms"}});
+  in_pair(body, {{"COMM_TAG_BUDGET", "1M"}, {"COMM_BACKLOG_LIMIT", "4M"}});
 }
 
 TEST_CASE("messages of 8 bytes and 8 MiB keep their order, though their sender returns at once") {

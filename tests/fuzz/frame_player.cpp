@@ -105,7 +105,7 @@ void frame_player::perform(act what, const deed& how) {
   const auto keep = [memory](completion&) {};
   const worker_id owner = peer_ == rank_rig::guest ? rank_rig::guest_id : rank_rig::member_id;
   region theirs = messenger_access::make_region(owner, 1, region_size, permission::writable);
-  messenger_access::add_key(theirs, driver_tag("scripted"), {1});
+  if (how.which != 0) messenger_access::add_key(theirs, driver_tag("scripted"), {how.which});
   switch (what) {
     case act::recv: return start(peers.recv(other_way ? any_source : peer_, how.which, *memory), how, keep);
     case act::probe:

@@ -85,7 +85,7 @@ TEST_CASE("a length or count past its limit closes the connection") {
                           }),
                 "more puts at once");
   check_refused(
-      repeating(dialogue{}, 4097,
+      repeating(dialogue{}.local(act::collective, 0, 3), 4097,
                 [](dialogue& talk, std::uint64_t team) { talk.notice(dialogue::collectives_topic, 2 + 2 * team, 0); }),
       "teams that it is not in");
 }
@@ -153,7 +153,7 @@ TEST_CASE("a question past the limit of open ones fails, and so does one that th
   CHECK(sent(crowded, kind::notice).size() == 1);
   CHECK(last_says(sent(crowded, kind::notice), "65536 of this process's questions are open"));
   frame_player narrow{bytes{dialogue{}.ask(verb::widen, 1)}};
-  CHECK(last_says(sent(narrow, kind::notice), "does not allow tcp"));
+  CHECK(last_says(sent(narrow, kind::notice), "allows no transport that can be opened"));
 }
 
 TEST_CASE("a new team does not take a number that another rank should not have given") {
@@ -169,7 +169,7 @@ TEST_CASE("a new team does not take a number that another rank should not have g
   }
 }
 
-TEST_CASE("a parcel that does not fit the plan fails the pipeline") {
+TEST_CASE("a message that does not fit the plan fails the pipeline") {
   const auto results = [](dialogue& talk, std::uint64_t number) -> dialogue& {
     return talk.deliver(2, {pipeline_verb::numbered_items, 1, 0, number}, {}, block(3));
   };

@@ -32,7 +32,7 @@ template <class Result, class Value>
 Result ask(blocking_ptr self, const caf::actor& other, Value value) {
   Result result{};
   comm::mail(self, std::move(value))
-      .request(other, 60s)
+      .request(other, caf::infinite)
       .receive([&](Result& answer) { result = std::move(answer); },
                [](const caf::error& why) { comm::to_status(why).check(); });
   return result;

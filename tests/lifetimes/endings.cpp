@@ -152,6 +152,10 @@ TEST_CASE("another thread's operations end with closed, during and after finish"
 
 TEST_CASE("an eager message for which there is no memory fails its receive, and later ones arrive") {
   if (!can_limit_memory()) return;
+  if (!settings::from_environment().direct) {
+    MESSAGE("skipped: without the direct path, the mailbox itself would need the memory");
+    return;
+  }
   in_pair(
       [](const side& pair) {
         constexpr std::size_t size = 16 << 10;

@@ -187,14 +187,14 @@ TEST_CASE("a rank that returns early from main fails those that wait for it, and
   const outcome result = run_exits("early", 3);
   INFO(result);
   CHECK(result.status == 3);
-  CHECK_SAYS(result.err, "rank 1 has finished without sending tag 0");
-  CHECK_SAYS(result.err, "rank 1 exited with status 3");
+  CHECK(contains(result.err, "rank 1 has finished without sending tag 0"));
+  CHECK(contains(result.err, "rank 1 exited with status 3"));
 }
 
 TEST_CASE("a finish that fails in the job's destructor makes a status of 0 into 1, and keeps any other") {
   const outcome hidden = run({EXITS_PROGRAM, "unaware"});
   CHECK(hidden.status == 1);
-  CHECK_SAYS(hidden.err, "it went wrong");
+  CHECK(contains(hidden.err, "it went wrong"));
   CHECK(run({EXITS_PROGRAM, "failing"}).status == 5);
 }
 

@@ -122,12 +122,12 @@ TEST_CASE("actors that have ended leave no memory behind") {
       return std::array{value_of(on.ask<std::int64_t>(parents[0], order::heap_v)),
                         value_of(on.ask<std::int64_t>(parents[1], order::heap_v))};
     };
-    // A rank remembers the reasons for its latest 1024 ends.
-    const auto before = live_and_end(22);
-    const auto after = live_and_end(20);
+    const auto before = live_and_end(20);
+    live_and_end(20);
     // An actor or a proxy takes more than 500 bytes.
     if (!can_measure_use()) return;
-    for (const int rank : {0, 1}) CHECK(after[rank] - before[rank] < 1000 * 200);
+    // Handles are released lazily.
+    for (const int rank : {0, 1}) CHECK(eventually([&] { return live_and_end(0)[rank] - before[rank] < 1000 * 100; }));
   });
 }
 

@@ -1,4 +1,5 @@
 // Tagged sends, receives and probes. A tag holds the message's number, so every completion says what it has matched.
+#include "libcomm/protocol/matcher.hpp"
 #include "tests/simulation/sim_fixture.hpp"
 
 namespace comm::test {
@@ -119,8 +120,10 @@ private:
         stage_.expect(std::ranges::any_of(receives_, [&](auto& each) { return each.matches(item); }), call.name,
                       "ended before any receive could match");
       const bool may_overload = end.outcome.code() == errc::overloaded && config(item.from).backlog_limit < 1 << 24;
-      stage_.expect(end.outcome.ok() || may_overload || stage_.explains(call, end.outcome, {item.to}), call.name,
-                    "failed: " + end.outcome.message());
+      const bool was_unwanted =
+          end.outcome.code() == errc::mismatch && stage_.has_finished(item.to) && item.taker == nullptr;
+      stage_.expect(end.outcome.ok() || may_overload || was_unwanted || stage_.explains(call, end.outcome, {item.to}),
+                    call.name, "failed: " + end.outcome.message());
     });
   }
 
@@ -210,7 +213,17 @@ private:
         (stage_.is_interrupted(*item->send) || stage_.is_lost(item->from)))
       return;
     if (outcome.code() == errc::overloaded && item == nullptr && config(wish.rank).stall_timeout < 1s) return;
+    if (outcome.code() == errc::mismatch && item == nullptr && wish.source != any_source &&
+        stage_.has_finished(wish.source))
+      return check_nothing_was_left(wish, call);
     stage_.expect(stage_.explains(call, outcome, relied_on_by(wish)), call.name, "failed: " + outcome.message());
+  }
+
+  /// The receive has failed because its source has finished. It may not have passed over a message.
+  void check_nothing_was_left(const receive& wish, const attempt& call) {
+    for (const message* each : sent_)
+      if (wish.matches(*each) && each->send->succeeded())
+        stage_.expect(each->taker != nullptr, call.name, "failed, but there was " + each->send->name);
   }
 
   [[nodiscard]] std::vector<int> relied_on_by(const receive& wish) const {
@@ -250,7 +263,8 @@ private:
                             item->size + cost_of_any_message < budget;
       most_used[item->from] += cost_of_any_message + (is_eager ? item->size : 0);
       if (item->send->succeeded()) least_used[item->from] += cost_of_any_message + item->size;
-      stage_.expect(least_used[item->from] <= budget, item->send->name, "has left more than the budget with its peer");
+      stage_.expect(least_used[item->from] <= (1 + detail::matcher::overdraft_budgets) * budget, item->send->name,
+                    "has left more than the budget and the overdraft with its peer");
       const bool is_offered = !item->send->end && !stage_.is_lost(item->from) && most_used[item->from] <= budget;
       if (!item->send->succeeded() && !is_offered) continue;
       for (const auto& wish : receives_)
