@@ -97,8 +97,8 @@ void endpoint_actor::handle(msg::flush_mail order) {
   frame.insert(frame.end(), body.begin(), body.end());
 }
 
-void endpoint_actor::send_request(const tag_head& head, request_state& request) {
-  tell(*link_, msg::send_eager{peer_, head, &request});
+void endpoint_actor::send_eager(request_state& request) {
+  tell(*link_, msg::send_eager{peer_, &request});
 }
 
 void endpoint_actor::send_stream(stream data) {

@@ -28,6 +28,7 @@ public:
   using protocol = all_of<loop_actor::protocol, link_events, peer_orders, common_orders,
                           protocol_of<msg::submit_request, msg::interrupt_request, msg::fetch_offer, msg::offer_revoked,
                                       msg::peer_arrived>>;
+  static constexpr bool is_loop_local = true;
 
   endpoint_actor(caf::actor_config& config, runtime_ptr shared, endpoint_setup setup);
 
@@ -46,7 +47,7 @@ public:
   void handle(msg::announce_finished order);
 
   // Mail
-  void handle(msg::send_mail order) { mail_out_.send(*order.to, std::move(order.element)); }
+  void handle(msg::send_mail&& order) { mail_out_.send(*order.to, std::move(order.element)); }
   void handle(const msg::send_link& order);
   void handle(msg::ask_room order) { mail_out_.ask_for_room(order.receiver, std::move(order.asker)); }
   void handle(const msg::send_down& order);
@@ -63,7 +64,7 @@ public:
   void handle(msg::describe_route order);
 
   // From the transports
-  void handle(msg::frame_arrived arrival);
+  void handle(const msg::frame_arrived& arrival);
   void handle(msg::descriptor_arrived arrival);
   void handle(const msg::transfer_ended& news);
   void handle(const msg::link_closed& news);
@@ -81,7 +82,7 @@ private:
   // For the protocols
   void send(bytes_view head, bytes_view body) override;
   using peer_port::send;
-  void send_request(const tag_head& head, request_state& request) override;
+  void send_eager(request_state& request) override;
   void send_stream(stream data) override;
   void send_descriptor(const control_head& head, int fd) override;
   [[nodiscard]] const route_traits& route() const noexcept override { return traits_; }
@@ -209,7 +210,7 @@ inline void endpoint_actor::handle(msg::submit_request order) {
   request_state& request = *order.request;
   if (request.kind != op::send || !closing_.ok()) return submit_rare(request);
   if (tags_.admits_at_once(request))
-    tell(*link_, msg::send_eager{peer_, eager_head(request.context, request.result.tag), &request});
+    tell(*link_, msg::send_eager{peer_, &request});
   else
     tags_.send(request);
 }

@@ -17,7 +17,7 @@ recipient<link_events> endpoint_actor::for_transports() {
   return recipient<link_events>{*this};
 }
 
-void endpoint_actor::handle(msg::frame_arrived arrival) {
+void endpoint_actor::handle(const msg::frame_arrived& arrival) {
   if (phase_ != phase::connected && !accepts_early(arrival.frame, nullptr)) return;
   checking([&] { dispatch(arrival.frame); });
   check_idle();
@@ -27,9 +27,8 @@ void endpoint_actor::dispatch(bytes_view frame) {
   const auto kind = static_cast<frame_kind>(frame[0]);
   if (kind == frame_kind::mail) return mail_in_.on_mail(frame);
   if (kind != frame_kind::eager) return dispatch_rare(frame);
-  byte_reader in{frame};
-  const auto head = read_head<tag_head>(in);
-  tell(worker_, msg::eager_arrived{peer_, head, in.rest()});
+  if (frame.size() < sizeof(tag_head)) malformed("a frame that is cut short");
+  tell(worker_, msg::eager_arrived{peer_, frame.size(), frame.data()});
 }
 
 // All other frames

@@ -109,12 +109,17 @@ using common_orders =
 
 namespace msg {
 
+/// A `tag_head` and its payload. No span, which the compiler would copy as one just after it was written as two.
 struct eager_arrived {
   int peer;
-  tag_head head;
-  bytes_view payload;
+  std::size_t size;
+  const std::byte* frame;
 
-  void own(message_storage& storage) { storage.copy(payload); }
+  void own(message_storage& storage) {
+    bytes_view whole{frame, size};
+    storage.copy(whole);
+    frame = whole.data();
+  }
 };
 
 struct offer_arrived {

@@ -4,7 +4,6 @@ namespace comm::detail {
 namespace {
 
 constexpr std::uint64_t logged_losses = 3;
-constexpr std::size_t largest_kept_scratch = std::size_t{1} << 20;
 
 }  // namespace
 
@@ -35,11 +34,8 @@ type_table& actor_directory::types() {
   return *types_;
 }
 
-encoder& actor_directory::scratch() {
-  if (!scratch_ || scratch_->out.view().size() > largest_kept_scratch)
-    scratch_.emplace(*this, std::clamp<std::size_t>(env().config.zero_copy_threshold, 256, longest_inline_body));
-  scratch_->clear();
-  return *scratch_;
+void actor_directory::renew_scratch() {
+  scratch_.emplace(*this, std::clamp<std::size_t>(env().config.zero_copy_threshold, 256, longest_inline_body));
 }
 
 // Names

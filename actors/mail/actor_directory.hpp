@@ -32,7 +32,11 @@ public:
   caf::strong_actor_ptr handle_of(actor_name name) override;
   type_table& types() override;
   /// Emptied, for one message at a time.
-  encoder& scratch();
+  encoder& scratch() {
+    if (!scratch_ || scratch_->out.view().size() > largest_kept_scratch) renew_scratch();
+    scratch_->clear();
+    return *scratch_;
+  }
 
   /// The peers whose actors `handle_of` has given since they were last taken.
   [[nodiscard]] bool has_resolved() const noexcept { return !resolved_.empty(); }
@@ -51,6 +55,10 @@ public:
   std::uint64_t mail_count = 0;
 
 private:
+  static constexpr std::size_t largest_kept_scratch = std::size_t{1} << 20;
+
+  void renew_scratch();
+
   runtime_ptr runtime_;
   std::shared_ptr<peer_table> peers_;
   mail_port port_;

@@ -112,9 +112,8 @@ mail_receiver::inbox* mail_receiver::look_up_inbox(caf::actor_id id) {
 caf::strong_actor_ptr mail_receiver::sender_of(const mail_cover& cover) {
   if (cover.head.from == 0) return nullptr;
   if (cover.third_party != 0) return directory_.handle_of({cover.third_party, cover.head.from});
-  if (!last_sender_ || last_sender_->id() != cover.head.from)
-    last_sender_ = directory_.imports().proxy_for(peer_, cover.head.from);
-  return last_sender_;
+  if (!last_sender_.holds(cover.head.from)) last_sender_.reset(directory_.imports().proxy_for(peer_, cover.head.from));
+  return last_sender_.take();
 }
 
 caf::mailbox_element_ptr mail_receiver::decode(const mail_cover& cover, bytes_view body,
@@ -235,7 +234,7 @@ void mail_receiver::on_down(caf::actor_id id, bytes_view encoded_reason) {
         to_error({errc::aborted, std::string{"an actor ended for a reason that cannot be read: "} + problem.what()});
   }
   refs_.note_decoded();
-  last_sender_ = nullptr;
+  last_sender_.reset();
   outgoing_.forget(id);
   directory_.imports().end_proxy(peer_, id, reason);
 }
@@ -248,7 +247,7 @@ void mail_receiver::forget(caf::actor_id id) {
 void mail_receiver::fail() {
   held_.clear();
   fetched_ = fetched_bytes_ = 0;
-  last_sender_ = nullptr;
+  last_sender_.reset();
   last_inbox_ = {};
   inboxes_.clear();
 }

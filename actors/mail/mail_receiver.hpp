@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/mail/handle_stock.hpp"
 #include "actors/mail/ref_tracker.hpp"
 #include "libcomm/protocol/bulk_receiver.hpp"
 
@@ -26,7 +27,7 @@ public:
   void on_control(const control_head& head, bytes_view body);
   /// The local actor has ended, or the peer has dropped its handle.
   void forget(caf::actor_id id);
-  void drop_cached_proxy() noexcept { last_sender_ = nullptr; }
+  void drop_cached_proxy() noexcept { last_sender_.reset(); }
   /// Drops what had not arrived whole, and all behind it.
   void fail();
 
@@ -94,7 +95,7 @@ private:
   std::size_t signature_bytes_ = 0;
   std::unordered_map<caf::actor_id, inbox> inboxes_;
   std::pair<caf::actor_id, inbox*> last_inbox_{};
-  caf::strong_actor_ptr last_sender_;
+  handle_stock last_sender_;
   std::deque<std::shared_ptr<held_frame>> held_;
   /// How many of the first have their memory, and how much that is. An offer costs its sender nothing, so this stays
   /// within `max_mail`.

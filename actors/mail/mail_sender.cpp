@@ -44,11 +44,11 @@ std::uint32_t mail_sender::add_signature(const compat::content& values) {
   return last_signature_;
 }
 
-mail_sender::mail_cover mail_sender::encode(caf::actor_id to, const caf::mailbox_element& element, encoder& out) {
+void mail_sender::encode(mail_cover& cover, const caf::mailbox_element& element, encoder& out) {
   if (compat::has_forwarding_stages(element))
     throw error{errc::invalid_argument, "composed actors and streams do not cross between ranks"};
   const auto& values = compat::content_of(element);
-  mail_cover cover{{.signature = signature_for(values), .to = to}, element.mid};
+  cover.head.signature = signature_for(values);
   type_table::save(out, values, signatures_[cover.head.signature]);
   if (auto* sender = element.sender.get()) {
     cover.head.from = sender->id();
@@ -57,7 +57,6 @@ mail_sender::mail_cover mail_sender::encode(caf::actor_id to, const caf::mailbox
   const std::size_t size = out.out.view().size();
   cover.cost = mail_cost(size);
   if (!out.attachments.empty() || size > std::min(longest_inline_body, config_.max_mail)) wrap_large(cover, out);
-  return cover;
 }
 
 void mail_sender::identify_sender(mail_cover& cover, const caf::actor_control_block& sender) const {
@@ -129,14 +128,14 @@ status mail_sender::check_overload(destination& target, const mail_cover& cover,
           "its receiver is " + format_size(limit) + " behind (use comm::ask_for_room, or raise COMM_BACKLOG_LIMIT)"};
 }
 
-[[gnu::flatten]] void mail_sender::send(proxy& to, caf::mailbox_element_ptr element) {
+[[gnu::flatten]] void mail_sender::send(proxy& to, caf::mailbox_element_ptr&& element) {
   destination* target = find_destination(to);
   if (target == nullptr)
     return bounce_mail(element->sender, element->mid, failure_.ok() ? caf::error{} : to_error(failure_));
   encoder& out = directory_.scratch();
-  mail_cover cover;
+  mail_cover cover{{.to = to.ctrl()->id()}, element->mid};
   try {
-    cover = encode(to.ctrl()->id(), *element, out);
+    encode(cover, *element, out);
     if (!target->backlog.empty() || !target->overloaded.empty()) check_overload(*target, cover, *element).check();
   } catch (const error& problem) {
     out.clear();
@@ -155,13 +154,14 @@ status mail_sender::check_overload(destination& target, const mail_cover& cover,
 
 void mail_sender::send_or_keep(destination& target, const mail_cover& cover, encoder& out,
                                caf::mailbox_element_ptr element) {
-  caf::strong_actor_ptr sender = element->sender;
   auto handles = std::exchange(out.handles, {});
+  const bool goes_now = may_go_now(target, cover);
+  if (goes_now) pin(element->sender, handles);
+  caf::strong_actor_ptr sender = goes_now ? nullptr : element->sender;
   std::shared_ptr<const void> keeper;
   if (std::ranges::any_of(out.attachments, [](const attachment& each) { return each.owner.empty(); }))
     keeper = std::move(element);
-  if (may_go_now(target, cover)) {
-    pin(sender, handles);
+  if (goes_now) {
     transmit(target, cover, out.out.view(), out.attachments, keeper);
     return out.attachments.clear();
   }

@@ -23,7 +23,7 @@ public:
 
   /// Mail waits until the peer's budget is known.
   void open(std::size_t budget);
-  void send(proxy& to, caf::mailbox_element_ptr element);
+  void send(proxy& to, caf::mailbox_element_ptr&& element);
   /// Behind all the mail of that actor, which goes on overdraft.
   void send_down(caf::actor_id ended, const caf::error& reason);
   void ask_for_room(const caf::actor& receiver, caf::strong_actor_ptr asker);
@@ -87,7 +87,7 @@ private:
   }
   destination* find_destination(const proxy& to);
   [[gnu::noinline]] destination* look_up_destination(const proxy& to);
-  mail_cover encode(caf::actor_id to, const caf::mailbox_element& element, encoder& out);
+  void encode(mail_cover& cover, const caf::mailbox_element& element, encoder& out);
   [[gnu::noinline]] void wrap_large(mail_cover& cover, encoder& out);
   [[gnu::noinline]] void identify_sender(mail_cover& cover, const caf::actor_control_block& sender) const;
   std::uint32_t signature_for(const compat::content& values);

@@ -28,7 +28,7 @@ void msg::send_mail::own(message_storage& storage) const {
   storage.hold(*to);
 }
 
-void proxy::forward(caf::mailbox_element_ptr element) {
+[[gnu::flatten]] void proxy::forward(caf::mailbox_element_ptr element) {
   if (compat::has_ended(*this)) {
     if (element->mid.is_request()) bounce_mail(element->sender, element->mid, fail_state());
   } else if (!element->sender && compat::as_exit_message(*element) != nullptr) {

@@ -13,15 +13,17 @@ namespace {
 constexpr int is_placed_flag = 0x00020000;
 constexpr int is_pooled_flag = 0x00040000;
 
-enum class woken_on { loop, pool };
+/// The context with which a job was woken.
+enum class woken_on { pinned, loop, pool };
 
-/// A context that hands what is woken on it to `route`, and runs jobs on itself.
+class host;
+
+/// A context that has its host route what is woken on it, and runs jobs on itself.
 class unit final : public compat::context_base, public job_runner {
 public:
-  explicit unit(std::function<void(caf::resumable*)> route, telemetry* view = nullptr)
-      : route_{std::move(route)}, view_{view} {}
+  unit(host& owner, woken_on place, telemetry* view = nullptr) : owner_{owner}, place_{place}, view_{view} {}
 
-  void wake(caf::resumable* job) override { route_(job); }
+  void wake(caf::resumable* job) override;
 
   bool resume(caf::resumable* job, time_slice& slice) override {
     if (view_ == nullptr || job->subtype() != caf::resumable::scheduled_actor) return run(job, slice);
@@ -37,7 +39,8 @@ private:
     return false;
   }
 
-  std::function<void(caf::resumable*)> route_;
+  host& owner_;
+  woken_on place_;
   telemetry* view_;
 };
 
@@ -72,21 +75,24 @@ public:
   }
   void shut_down() override { end(); }
 
-private:
   /// CAF runs a woken actor on its waker's thread; here it goes to the place where it first ran.
   void route(caf::resumable* job, woken_on place) {
+    if (place == woken_on::pinned) return loop_->schedule(job);
     if (!owns_system_) return compat::schedule(*system_, job);
     if (job->subtype() != caf::resumable::scheduled_actor) return loop_->schedule(job);
     auto& actor = *static_cast<caf::scheduled_actor*>(job);
-    if (!actor.getf(is_placed_flag)) {
-      const bool is_users = compat::is_users(actor);
-      actor.setf(is_placed_flag | (place == woken_on::pool && is_users ? is_pooled_flag : 0));
-      if (is_users) users_.add(actor);
-    }
+    if (!actor.getf(is_placed_flag)) settle(actor, place);
     if (actor.getf(is_pooled_flag))
       pool_.schedule(job);
     else
       loop_->schedule(job);
+  }
+
+private:
+  [[gnu::noinline]] void settle(caf::scheduled_actor& actor, woken_on place) {
+    const bool is_users = compat::is_users(actor);
+    actor.setf(is_placed_flag | (place == woken_on::pool && is_users ? is_pooled_flag : 0));
+    if (is_users) users_.add(actor);
   }
 
   void end() {
@@ -99,14 +105,18 @@ private:
   std::shared_ptr<loop> loop_;
   caf::actor_system* system_ = nullptr;
   bool owns_system_;
-  unit pinned_{[this](caf::resumable* job) { loop_->schedule(job); }};
-  unit on_loop_{[this](caf::resumable* job) { route(job, woken_on::loop); }, &loop_->view()};
-  unit on_pool_{[this](caf::resumable* job) { route(job, woken_on::pool); }};
+  unit pinned_{*this, woken_on::pinned};
+  unit on_loop_{*this, woken_on::loop, &loop_->view()};
+  unit on_pool_{*this, woken_on::pool};
   pool pool_;
   actor_tracker users_;
   std::optional<caf::actor_system_config> own_config_;
   std::unique_ptr<own_system> own_system_;
 };
+
+void unit::wake(caf::resumable* job) {
+  owner_.route(job, place_);
+}
 
 }  // namespace
 

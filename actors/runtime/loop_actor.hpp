@@ -67,9 +67,12 @@ public:
   void handle(msg::timeout fired);
 
   // For `tell`
-  /// True if the caller may now run a handler, after which it calls `leave`.
+  /// A class sets this if only the actors of its own loop send to it, which saves `tell` a check.
+  static constexpr bool is_loop_local = false;
+  [[nodiscard]] bool is_on_loop() const noexcept { return loop_.is_current(); }
+  /// On the loop. True if the caller may now run a handler, after which it calls `leave`.
   bool try_enter() noexcept {
-    if (!loop_.is_current() || gate_ != 0 || in_mailbox_.load(std::memory_order_relaxed) != 0) return false;
+    if (gate_ != 0 || in_mailbox_.load(std::memory_order_relaxed) != 0) return false;
     gate_ = running;
     return true;
   }
@@ -198,22 +201,32 @@ private:
 };
 
 template <class Actor, class Message>
-concept takes = Actor::protocol::template has<Message>;
+concept takes = Actor::protocol::template has<std::remove_cvref_t<Message>>;
 
 template <class Actor, class Message>
 [[gnu::noinline]] void tell_later(Actor& target, Message&& message) noexcept {
   target.queue(std::make_shared<typed_letter<Actor, Message>>(target, std::forward<Message>(message)));
 }
 
-/// Sends `target` a message. Any thread.
+/// On the loop only.
 template <class Actor, class Message>
 requires takes<Actor, Message>
-void tell(Actor& target, Message message) noexcept {
+void tell_here(Actor& target, Message&& message) noexcept {
   // A copy, because a message whose address went to the slow path would have to be in memory on the fast one too.
   if (!target.try_enter()) [[unlikely]]
-    return tell_later(target, Message{std::move(message)});
-  target.handle(std::move(message));
+    return tell_later(target, std::remove_cvref_t<Message>{std::forward<Message>(message)});
+  target.handle(std::forward<Message>(message));
   target.leave();
+}
+
+/// Sends `target` a message. Any thread. The message is not copied on the way, because a CPU stalls when it reads as
+/// one what it has just written in parts.
+template <class Actor, class Message>
+requires takes<Actor, Message>
+void tell(Actor& target, Message&& message) noexcept {
+  if (Actor::is_loop_local || target.is_on_loop()) [[likely]]
+    return tell_here(target, std::forward<Message>(message));
+  tell_later(target, std::remove_cvref_t<Message>{std::forward<Message>(message)});
 }
 
 /// As `tell`, for code that runs under a lock, or that wants a later turn.
@@ -237,8 +250,11 @@ public:
   explicit operator bool() const noexcept { return static_cast<bool>(handle_); }
 
   template <class Message>
-  friend void tell(const recipient& to, Message message) noexcept {
-    std::get<entry<Message>>(*to.table_).tell(*to.actor_, message);
+  friend void tell(const recipient& to, Message&& message) noexcept {
+    if constexpr (std::is_reference_v<Message>)
+      tell(to, std::remove_cvref_t<Message>{message});
+    else
+      std::get<entry<Message>>(*to.table_).tell(*to.actor_, message);
   }
   template <class Message>
   friend void tell_by_mail(const recipient& to, Message message) {

@@ -37,6 +37,8 @@ public:
                                  msg::attach_memory, msg::start_transfer, msg::give_up_transfer, msg::detach_memory,
                                  msg::forget_peer, msg::shut_down>;
 
+  static constexpr bool is_loop_local = true;
+
   /// On the loop. Throws `comm::error`.
   static opened_transport open(const runtime_ptr& shared, const std::shared_ptr<peer_table>& peers,
                                const recipient<transport_events>& owner, const driver_factory& make);
@@ -48,7 +50,7 @@ public:
   using loop_actor::handle;
   void handle(msg::open_link order);
   void handle(msg::bind_link order);
-  void handle(msg::send_frame order);
+  void handle(const msg::send_frame& order);
   void handle(msg::send_eager order);
   void handle(msg::send_stream order);
   void handle(msg::send_descriptor order);
@@ -125,14 +127,15 @@ private:
 
 // A small message's way down is here, to be inlined into its endpoint.
 
-inline void transport_actor::handle(msg::send_frame order) {
+inline void transport_actor::handle(const msg::send_frame& order) {
   if (lane* to = open_lane(order.peer)) to->waiting.send(order.head, order.body, nullptr);
 }
 
 inline void transport_actor::handle(msg::send_eager order) {
   lane* to = open_lane(order.peer);
   if (to == nullptr) return refuse(order.peer, *order.request);
-  to->waiting.send(bytes_of(order.head), order.request->memory, order.request);
+  request_state& request = *order.request;
+  to->waiting.send(bytes_of(eager_head(request.context, request.result.tag)), request.memory, &request);
 }
 
 }  // namespace comm::detail

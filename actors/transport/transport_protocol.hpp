@@ -97,10 +97,9 @@ struct send_frame {
   }
 };
 
-/// Sends the request's memory after `head`, and finishes the request once that has left.
+/// Sends the request's memory as an eager message, and finishes the request once that has left.
 struct send_eager {
   int peer;
-  tag_head head;
   request_state* request;
 
   void bounce(const status& reason) const { finish(*request, reason); }

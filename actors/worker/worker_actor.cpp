@@ -137,8 +137,10 @@ mail_port worker_actor::as_mail_port() {
   return mail_port{*this};
 }
 
-void worker_actor::handle(msg::eager_arrived arrival) {
-  if (!matcher_.on_eager(arrival.peer, arrival.head, arrival.payload)) overdrawn(arrival.peer);
+void worker_actor::handle(const msg::eager_arrived& arrival) {
+  byte_reader in{{arrival.frame, arrival.size}};
+  const auto head = in.get<tag_head>();
+  if (!matcher_.on_eager(arrival.peer, head, in.rest())) overdrawn(arrival.peer);
 }
 
 void worker_actor::handle(msg::offer_arrived arrival) {

@@ -46,7 +46,7 @@ public:
   void handle(msg::poster_ended news);
 
   // From the endpoints
-  void handle(msg::eager_arrived arrival);
+  void handle(const msg::eager_arrived& arrival);
   void handle(msg::offer_arrived arrival);
   void handle(const msg::control_arrived& arrival);
   void handle(const msg::chunk_arrived& arrival);
@@ -56,8 +56,8 @@ public:
 
   // For one endpoint, or for all
   template <class Message>
-  requires peer_orders::has<Message>
-  void handle(Message order) { route(order.peer, std::move(order)); }
+  requires peer_orders::has<std::remove_cvref_t<Message>>
+  void handle(Message&& order) { route(order.peer, std::forward<Message>(order)); }
   template <class Message>
   requires common_orders::has<Message>
   void handle(Message order) { tell_all(order); }
@@ -122,11 +122,11 @@ private:
   // Children
   [[nodiscard]] peer_table& peers() const noexcept { return directory_->peers(); }
   template <class Message>
-  void route(int peer, Message message) {
+  void route(int peer, Message&& message) {
     child* to = endpoints_.find(peer);
     if (to == nullptr) [[unlikely]]
-      return route_slowly(peer, Message{std::move(message)});
-    tell(*to->actor, std::move(message));
+      return route_slowly(peer, std::remove_cvref_t<Message>{std::forward<Message>(message)});
+    tell(*to->actor, std::forward<Message>(message));
   }
   template <class Message>
   [[gnu::noinline]] void route_slowly(int peer, Message&& message) {

@@ -64,9 +64,9 @@ void worker_frontend::send(Message message) {
 
 // Calls between files would take more time than all the work for a small message, so its way down is one function.
 [[gnu::flatten]] request_state* worker_frontend::submit(request_state& request) {
-  enter();
+  if (!turns().is_current()) enter();
   if (turns().is_current()) [[likely]] {
-    tell(*worker_.actor, msg::submit_request{&request});
+    tell_here(*worker_.actor, msg::submit_request{&request});
     turns().wake_if_armed();
   } else {
     submit_from_afar(request);

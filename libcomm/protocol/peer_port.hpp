@@ -46,8 +46,8 @@ public:
 
   virtual void send(bytes_view head, bytes_view body) = 0;
   void send(const control_head& head, bytes_view body = {}) { send(bytes_of(head), body); }
-  /// Sends the request's memory after `head`, and finishes the request once that has left.
-  virtual void send_request(const tag_head& head, request_state& request) = 0;
+  /// Sends the request's memory as an eager message, and finishes the request once that has left.
+  virtual void send_eager(request_state& request) = 0;
   virtual void send_stream(stream data) = 0;
   virtual void send_descriptor(const control_head& head, int fd) = 0;
 

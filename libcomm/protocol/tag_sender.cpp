@@ -24,7 +24,7 @@ bool tag_sender::try_transmit(request_state& request) {
   const bool eager = is_eager(request);
   if (!charge(request, eager ? request.memory.size() : 0)) return false;
   if (eager) {
-    port_.send_request(eager_head(request.context, request.result.tag), request);
+    port_.send_eager(request);
   } else {
     const tag_head head{frame_kind::offer, {}, request.context, request.result.tag};
     port_.send(bytes_of(head), bytes_of(bulk_.offer(request)));

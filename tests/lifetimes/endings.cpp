@@ -1,4 +1,5 @@
 // Ranks, teams and workers that end while others still count on them.
+#include <cstring>
 #include <thread>
 
 #include "tests/conformance/pair.hpp"
@@ -80,6 +81,7 @@ TEST_CASE("an operation keeps its team after the last handle has gone") {
 TEST_CASE("a worker that is destroyed during a split transfer completes the receive, and nobody writes afterwards") {
   in_pair([](const side& pair) {
     const data sent = pattern(16 * mib);
+    const data blank(sent.size());
     for (int turns = 0; turns < 24; ++turns) {
       std::optional<worker> own{std::in_place, settings_with({{"COMM_BULK", "split"}, {"COMM_LOG", "off"}})};
       const int other = own->connect(pair.trade_addresses(*own));
@@ -88,16 +90,16 @@ TEST_CASE("a worker that is destroyed during a split transfer completes the rece
         pair.meet();
         continue;
       }
-      data into(sent.size());
+      data into = blank;
       int completions = 0;
       own->probe(other, 0).wait();
       own->recv(other, 0, into).start([&](completion&) { ++completions; });
       for (int turn = 0; turn < turns; ++turn) own->progress();
       own.reset();
       CHECK(completions == 1);
-      std::ranges::fill(into, std::byte{1});
+      std::memset(into.data(), 0, into.size());
       pair.meet();
-      CHECK(std::ranges::count(into, std::byte{1}) == std::ssize(into));
+      CHECK(std::memcmp(into.data(), blank.data(), into.size()) == 0);
     }
   });
 }
@@ -105,6 +107,7 @@ TEST_CASE("a worker that is destroyed during a split transfer completes the rece
 TEST_CASE("a worker that is destroyed waits for a put that is landing in its region") {
   in_pair([](const side& pair) {
     const data sent = pattern(4 * mib);
+    const data blank(sent.size());
     for (int round = 0; round < 12; ++round) {
       std::optional<worker> own{std::in_place, settings_with({{"COMM_LOG", "off"}})};
       const int other = own->connect(pair.trade_addresses(*own));
@@ -117,13 +120,13 @@ TEST_CASE("a worker that is destroyed waits for a put that is landing in its reg
         pair.meet();
         continue;
       }
-      data memory(sent.size());
+      data memory = blank;
       own->send(other, 0, own->expose(memory, permission::writable)).wait();
       own->recv(other, 1).wait();
       own.reset();
-      std::fill(memory.rbegin(), memory.rend(), std::byte{1});
+      std::memset(memory.data(), 0, memory.size());
       pair.meet();
-      CHECK(std::ranges::count(memory, std::byte{1}) == std::ssize(memory));
+      CHECK(std::memcmp(memory.data(), blank.data(), memory.size()) == 0);
     }
   });
 }
@@ -158,7 +161,7 @@ TEST_CASE("an eager message for which there is no memory fails its receive, and 
   }
   in_pair(
       [](const side& pair) {
-        constexpr std::size_t size = 16 << 10;
+        constexpr std::size_t size = 8 << 10;
         const data message = pattern(size);
         pair.step("warm up", [&] {
           auto own = pair.peers.send(pair.other, 0, message).start();

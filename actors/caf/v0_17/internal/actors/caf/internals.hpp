@@ -7,6 +7,7 @@
 #include <comm/detail/type_table.hpp>
 
 #include "libcomm/address.hpp"
+#include "libcomm/recycled.hpp"
 
 namespace comm::detail::compat {
 
@@ -70,6 +71,30 @@ inline bool is_users(const caf::abstract_actor& actor) noexcept {
 inline std::string name_of(const caf::abstract_actor& actor) {
   const auto* named = dynamic_cast<const caf::monitorable_actor*>(&actor);
   return named != nullptr ? named->name() : "actor";
+}
+
+/// As CAF's own element for one value, but from a free list: malloc would cost a tenth of a completion's time.
+template <class Value>
+class recycled_element final : public caf::mailbox_element,
+                               public caf::detail::tuple_vals_impl<caf::type_erased_tuple, Value>,
+                               public recycled<recycled_element<Value>> {
+public:
+  recycled_element(caf::strong_actor_ptr from, caf::message_id id, Value value)
+      : mailbox_element{std::move(from), id, {}},
+        caf::detail::tuple_vals_impl<caf::type_erased_tuple, Value>{std::move(value)} {}
+
+  caf::type_erased_tuple& content() override { return *this; }
+  [[nodiscard]] const caf::type_erased_tuple& content() const override { return *this; }
+  caf::message move_content_to_message() override { return caf::make_message(std::move(std::get<0>(this->data()))); }
+  [[nodiscard]] caf::message copy_content_to_message() const override {
+    return caf::make_message(std::get<0>(this->data()));
+  }
+};
+
+template <class Value>
+caf::mailbox_element_ptr make_element(caf::strong_actor_ptr sender, caf::message_id id, Value&& value) {
+  return caf::mailbox_element_ptr{
+      new recycled_element<std::decay_t<Value>>{std::move(sender), id, std::forward<Value>(value)}};
 }
 
 template <class... Values>
