@@ -178,7 +178,7 @@ void mail_receiver::return_credit(inbox& target) {
   // A blocking actor would keep a marker for ever, so its credit returns on delivery.
   if (compat::is_blocking(*target.actor->get())) return port_.send(credit);
   compat::deliver(*target.actor->get(), compat::make_marker([port = directory_.port(), peer = peer_, credit] {
-    tell_by_mail(port, msg::send_control{peer, credit});
+    tell(port, msg::send_control{peer, credit});
   }));
 }
 
