@@ -1,5 +1,5 @@
 comm_link_test(lifetimes SOURCES endings.cpp matching.cpp references.cpp LIBRARIES test_pair)
-comm_test(leftovers SOURCES leftovers.cpp turns.cpp LIBRARIES test_pair comm_internals Boost::headers)
+comm_test(leftovers SOURCES drivers.cpp leftovers.cpp turns.cpp LIBRARIES test_pair comm_internals comm_cma comm_shm Boost::headers)
 target_compile_definitions(test-leftovers PRIVATE EXITS_PROGRAM="$<TARGET_FILE:lifetimes-exits>")
 add_executable(lifetimes-exits exits.cpp)
 target_link_libraries(lifetimes-exits PRIVATE comm)

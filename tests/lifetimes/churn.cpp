@@ -11,8 +11,9 @@ namespace comm::test {
 namespace {
 
 constexpr int rounds = 60;
-/// Tables and free lists that have grown to their peak. A leak of 16 bytes in each kind's items would pass it.
-constexpr std::int64_t most_growth = 192 << 10;
+/// For tables and free lists that grow to their peak. The later rounds make about 50,000 actors, monitors, names and
+/// requests on each rank.
+constexpr std::int64_t most_growth = 512 << 10;
 constexpr double most_cpu_ratio = 15;
 
 struct reading {

@@ -43,6 +43,8 @@ void enqueue_in_library(const char* symbol, caf::abstract_actor* receiver, caf::
 namespace caf {
 
 void scheduled_actor::enqueue(mailbox_element_ptr ptr, execution_unit* eu) {
+  // libcomm's own `resume` takes mail by the atomic that the mailbox begins with, and that half is seen.
+  __tsan_release(&mailbox());
   enqueue_in_library(
       "_ZN3caf15scheduled_actor7enqueueESt10unique_ptrINS_15mailbox_elementENS_6detail8disposerEEPNS_14execution_unitE",
       this, std::move(ptr), eu);
