@@ -129,6 +129,8 @@ struct request_state final : request_end, recycled<request_state> {
   bool detached = false;
   /// Set by the holder of its `request`. The message that cancels it is a second holder, and the last one frees it.
   bool was_cancelled = false;
+  /// Its `request` has been dropped, of which the worker may not have heard yet.
+  std::atomic<bool> is_dropped{false};
   std::atomic<std::uint32_t> holders{1};
   std::uint32_t context;
   /// The worker's number for the peer.

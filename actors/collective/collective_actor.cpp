@@ -231,6 +231,9 @@ void collective_actor::handle(const msg::notice_arrived& notice) {
       break;
     case news::awaited:
       state.expected = std::max(state.expected, sequence + 1);
+      state.awaited_by[peer] = std::max(state.awaited_by[peer], sequence);
+      // The ranks that would have passed the revocation on may have dropped the team.
+      if (state.members != nullptr && sequence >= state.revoked_from) notify_revoked(peer, state);
       refuse_expected();
       break;
     case news::dropped:
@@ -335,9 +338,14 @@ void collective_actor::announce(team_state& state, std::vector<int> ranks) {
   const communicator& members = *state.members;
   for (int distance = 1; distance < members.size; distance *= 2)
     for (const int step : {distance, members.size - distance}) ranks.push_back((members.rank + step) % members.size);
-  for (const int rank : std::set(ranks.begin(), ranks.end()))
-    notify(members.peer_of(rank), news::revoked, members.context,
-           {.code = state.reason.code(), .offset = state.revoked_from}, state.reason.message());
+  for (const auto& [peer, sequence] : state.awaited_by)
+    if (sequence >= state.revoked_from && members.rank_of(peer) >= 0) ranks.push_back(members.rank_of(peer));
+  for (const int rank : std::set(ranks.begin(), ranks.end())) notify_revoked(members.peer_of(rank), state);
+}
+
+void collective_actor::notify_revoked(int peer, const team_state& state) {
+  notify(peer, news::revoked, state.members->context, {.code = state.reason.code(), .offset = state.revoked_from},
+         state.reason.message());
 }
 
 }  // namespace comm::detail

@@ -103,6 +103,8 @@ private:
     std::multimap<std::uint64_t, shown_call> shown;
     /// How many calls another rank has waited for this one to make.
     std::uint64_t expected = 0;
+    /// The latest call for which each peer has waited.
+    std::map<int, std::uint64_t> awaited_by;
     /// It is in `busy_`.
     bool is_busy = false;
     /// How many calls run at a time.
@@ -148,6 +150,7 @@ private:
   void refuse_expected();
   void on_member_failed(team_state& state, const status& reason);
   void revoke(team_state& state, std::uint64_t from, const status& reason);
+  void notify_revoked(int peer, const team_state& state);
   void announce(team_state& state, std::vector<int> ranks);
 
   worker_ref worker_;

@@ -40,9 +40,9 @@ void collective_actor::end_order(const collective_task& call, std::uint32_t made
   for (const std::uint32_t context : contexts_.end_call(call.order->number, made)) {
     const auto early = teams_.find(context);
     if (early == teams_.end()) continue;
-    const int peer = *early->second.early_notice_from;
-    if (early->second.expected != 0) notify(peer, news::dropped, context, {.offset = early->second.expected - 1});
-    --early_notices_[peer];
+    for (const auto& [peer, sequence] : early->second.awaited_by)
+      notify(peer, news::dropped, context, {.offset = sequence});
+    --early_notices_[*early->second.early_notice_from];
     teams_.erase(early);
   }
 }

@@ -181,6 +181,8 @@ private:
   status early_close_;
 
   bool owes_finished_ = false;
+  /// A close has nothing left to wait for but references.
+  bool has_sent_all_ = false;
   bool said_goodbye_ = false;
   /// Why new requests fail.
   status closing_;

@@ -146,10 +146,10 @@ void endpoint_actor::on_control(const control_head& head, byte_reader& rest) {
     case region_key: return accesses_.on_key(head, rest);
     case mail_credit:
     case mail_marked: return mail_out_.on_control(head);
-    case ref_synced: return refs_.on_control(head, {});
     case frame_kind::signature:
     case holds:
     case ref_sync:
+    case ref_synced:
     case down:
     case frame_kind::link:
     case frame_kind::unlink:

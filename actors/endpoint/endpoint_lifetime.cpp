@@ -154,8 +154,8 @@ void endpoint_actor::on_idle() {
       !accesses_.idle() || !mail_out_.idle())
     return;
   // The peer must have its own references to the handles that it was sent, since its loss drops our pins.
-  refs_.sync();
-  if (!refs_.has_pins()) say_goodbye();
+  has_sent_all_ = true;
+  if (refs_.is_ready_to_close()) say_goodbye();
 }
 
 // The loss
@@ -198,7 +198,9 @@ void endpoint_actor::lose(const status& reason) {
   bulk_out_.fail(reason);
   bulk_in_.fail(reason);
   for (const auto& each : *transports_) tell(*each.actor, msg::detach_memory{peer_});
-  fail_all(closers_, said_goodbye_ && reason.code() != errc::timed_out ? status{} : reason);
+  const bool is_orderly =
+      said_goodbye_ ? reason.code() != errc::timed_out : has_sent_all_ && reason.code() == errc::closed;
+  fail_all(closers_, is_orderly ? status{} : reason);
   for (auto& query : std::exchange(route_queries_, {})) handle(std::move(query));
   notice_handles_.clear();
   refs_.fail(reason);

@@ -111,6 +111,8 @@ namespace msg {
 
 /// A `tag_head` and its payload. No span, which the compiler would copy as one just after it was written as two.
 struct eager_arrived {
+  static constexpr bool is_hot = true;
+
   int peer;
   std::size_t size;
   const std::byte* frame;

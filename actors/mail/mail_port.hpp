@@ -15,6 +15,8 @@ void send_room(const caf::actor& receiver, const caf::strong_actor_ptr& asker, s
 namespace msg {
 
 struct send_mail {
+  static constexpr bool is_hot = true;
+
   int peer;
   proxy* to;
   caf::mailbox_element_ptr element;

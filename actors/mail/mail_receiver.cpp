@@ -204,7 +204,8 @@ void mail_receiver::learn_signature(std::uint32_t number, bytes_view names) {
 
 void mail_receiver::apply(const control_head& head, bytes_view body) {
   if (head.kind == frame_kind::down) return on_down(head.id, body);
-  if (head.kind == frame_kind::holds || head.kind == frame_kind::ref_sync) return refs_.on_control(head, body);
+  if (head.kind == frame_kind::holds || head.kind == frame_kind::ref_sync || head.kind == frame_kind::ref_synced)
+    return refs_.on_control(head, body);
   if (head.kind == frame_kind::delegated)
     return directory_.follow_request(head.id, caf::message_id{head.offset}, head.size);
   if (head.kind == frame_kind::mail_mark) {

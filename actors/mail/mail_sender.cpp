@@ -120,10 +120,12 @@ status mail_sender::check_overload(destination& target, const mail_cover& cover,
   const bool is_full = !target.backlog.empty() && target.backlog_bytes + cover.cost > limit;
   if (!is_full && !(can_ask && target.overloaded.contains(cover.head.from))) return {};
   if (cover.id.is_response() || compat::as_exit_message(element) != nullptr) return {};
-  if (can_ask) {
-    target.overloaded.insert(cover.head.from);
-    overloads_.emplace(cover.head.from, cover.head.to);
-  }
+  if (can_ask && target.overloaded.insert(cover.head.from).second)
+    overloads_[{cover.head.from, cover.head.to}] = {
+        *element.sender->get(),
+        [port = directory_.port(), peer = peer_, id = cover.head.from](const caf::error& reason) {
+          tell_by_mail(port, msg::send_down{peer, id, reason});
+        }};
   return {errc::overloaded,
           "its receiver is " + format_size(limit) + " behind (use comm::ask_for_room, or raise COMM_BACKLOG_LIMIT)"};
 }
@@ -241,9 +243,9 @@ void mail_sender::refuse(proxy& to, const caf::mailbox_element& element, const s
 
 void mail_sender::send_down(caf::actor_id ended, const caf::error& reason) {
   if (!failure_.ok()) return;
-  for (auto at = overloads_.lower_bound({ended, 0}); at != overloads_.end() && at->first == ended;
+  for (auto at = overloads_.lower_bound({ended, 0}); at != overloads_.end() && at->first.first == ended;
        at = overloads_.erase(at))
-    destinations_.at(at->second).overloaded.erase(ended);
+    destinations_.at(at->first.second).overloaded.erase(ended);
   release_from({0, ended}, 0);
   encoder out{directory_, settings::never};
   try {

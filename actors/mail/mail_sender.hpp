@@ -126,8 +126,9 @@ private:
   std::unordered_map<caf::actor_id, destination> destinations_;
   std::pair<caf::actor_id, destination*> last_destination_{};
   std::map<backlog_key, std::list<waiting_mail>::iterator> backlog_by_sender_;
-  /// Each sender with each destination that has it among its `overloaded`.
-  std::set<std::pair<caf::actor_id, caf::actor_id>> overloads_;
+  /// Each sender with each destination that has it among its `overloaded`. The peer may not hold the sender, so its
+  /// end is watched here.
+  std::map<std::pair<caf::actor_id, caf::actor_id>, exit_watch> overloads_;
   std::vector<signature> signatures_;
   std::size_t signature_bytes_ = 0;
   std::size_t last_signature_ = 0;

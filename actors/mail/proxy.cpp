@@ -5,10 +5,11 @@
 namespace comm::detail {
 namespace {
 
-bool is_exit_by_link(const caf::mailbox_element& element) {
-  if (!element.sender || !compat::has_ended(*element.sender->get())) return false;
-  const auto* exit = compat::as_exit_message(element);
-  return exit != nullptr && exit->source == element.sender;
+/// The exit that a link sends has no sender if its actor has ended by losing its last handle.
+bool is_by_link(const caf::exit_msg& exit, const caf::strong_actor_ptr& sender) {
+  if (sender) return exit.source == sender && compat::has_ended(*sender->get());
+  const auto* source = caf::actor_cast<caf::actor_control_block*>(exit.source);
+  return source != nullptr && source->strong_refs.load() == 0;
 }
 
 }  // namespace
@@ -31,12 +32,14 @@ void msg::send_mail::own(message_storage& storage) const {
 [[gnu::flatten]] void proxy::forward(caf::mailbox_element_ptr element) {
   if (compat::has_ended(*this)) {
     if (element->mid.is_request()) bounce_mail(element->sender, element->mid, fail_state());
-  } else if (!element->sender && compat::as_exit_message(*element) != nullptr) {
-    // Linking to an actor that has ended sends this under both actors' locks.
-    tell_by_mail(port_, msg::send_mail{peer_, this, std::move(element)});
-  } else if (!is_exit_by_link(*element)) {
-    tell(port_, msg::send_mail{peer_, this, std::move(element)});
+    return;
   }
+  const bool may_be_exit = !element->sender || compat::has_ended(*element->sender->get());
+  const caf::exit_msg* exit = may_be_exit ? compat::as_exit_message(*element) : nullptr;
+  if (exit != nullptr && is_by_link(*exit, element->sender)) return forget_link(exit->source);
+  // Linking to an actor that has ended sends this under both actors' locks.
+  if (exit != nullptr && !element->sender) return tell_by_mail(port_, msg::send_mail{peer_, this, std::move(element)});
+  tell(port_, msg::send_mail{peer_, this, std::move(element)});
 }
 
 void proxy::on_link(link_change change, caf::abstract_actor& local) {

@@ -15,7 +15,8 @@ void ref_tracker::set_timer(duration delay, time_point& due, void (ref_tracker::
   // On a grid, so that one wake-up serves all endpoints.
   const time_point now = port_.now();
   const duration grid = delay > std::chrono::milliseconds{500} ? std::chrono::seconds{1} : import_table::short_interval;
-  const time_point when = now + delay + grid / 2 - (now + delay + grid / 2).time_since_epoch() % grid;
+  time_point when = now + delay + grid / 2 - (now + delay + grid / 2).time_since_epoch() % grid;
+  if (when <= now) when += grid;
   if (when >= due) return;
   due = when;
   port_.run_after(when - now, [this, when, &due, action] {
@@ -37,6 +38,7 @@ void ref_tracker::pin_slowly(caf::actor_control_block* handle) {
   const bool is_root = owner >= 0 && handle->id() == directory_.peers().root_of(owner);
   if (is_root || !pinned_.insert(handle).second) return;
   pins_.emplace_back(is_local ? &directory_.exports() : nullptr, handle);
+  if (!is_local) has_proxy_pin_ = true;
   // Never at once: the frame that names the actor has yet to go.
   if (pins_.size() == 1) set_timer(import_table::short_interval, sync_due_, &ref_tracker::sync);
   if (pins_.size() == pins_per_sync) port_.run_after({}, [this] { sync(); });
@@ -47,7 +49,16 @@ void ref_tracker::sync() {
   last_local_ = nullptr;
   pinned_.clear();
   unanswered_[++last_sync_].pins = std::exchange(pins_, {});
+  if (std::exchange(has_proxy_pin_, false)) proxy_sync_ = last_sync_;
   port_.send({.kind = frame_kind::ref_sync, .id = last_sync_});
+}
+
+bool ref_tracker::is_ready_to_close() {
+  if (!closing_sync_) {
+    if (has_proxy_pin_) sync();
+    closing_sync_ = proxy_sync_;
+  }
+  return unanswered_.empty() || unanswered_.begin()->first > *closing_sync_;
 }
 
 // As their receiver

@@ -47,12 +47,11 @@ public:
   void announce_imports();
   /// Lets go of `token` once the peer knows of them.
   void confirm_imports(std::shared_ptr<void> token);
-  /// Asks at once to drop the pins.
-  void sync();
   /// Throws `comm::error`.
   void on_control(const control_head& head, bytes_view body);
 
-  [[nodiscard]] bool has_pins() const noexcept { return !pins_.empty() || !unanswered_.empty(); }
+  /// Whether the peer has its own holds on the third parties' actors that it had been sent by the first call.
+  [[nodiscard]] bool is_ready_to_close();
   /// The peer is lost, which releases all on both sides.
   void fail(const status& reason);
 
@@ -63,6 +62,7 @@ private:
   };
 
   [[gnu::noinline]] void pin_slowly(caf::actor_control_block* handle);
+  void sync();
   void answer_sync(const control_head& question);
   void apply(const import_table::sweep_result& result);
   void sweep();
@@ -80,6 +80,10 @@ private:
   std::unordered_set<const caf::actor_control_block*> pinned_;
   std::map<std::uint64_t, sync_state> unanswered_;
   std::uint64_t last_sync_ = 0;
+  bool has_proxy_pin_ = false;
+  /// The latest sync that has covered the pin of a proxy, and the one that a close waits for.
+  std::uint64_t proxy_sync_ = 0;
+  std::optional<std::uint64_t> closing_sync_;
   /// The owners of the handles that the peer has sent since its last `ref_sync`.
   std::set<int> owners_;
 

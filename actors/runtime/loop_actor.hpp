@@ -4,6 +4,7 @@
 // A message may also have:
 //   void own(message_storage&)     if it borrows, to take what it needs to wait in a mailbox
 //   void bounce(const status&)     if someone waits for its effect, to tell them that the actor has exited
+//   static constexpr bool is_hot   if every small message passes through it, to have its handlers inlined
 #pragma once
 
 #include <caf/actor_system.hpp>
@@ -268,18 +269,28 @@ private:
     void (*tell_by_mail)(loop_actor&, Message&);
   };
 
-  /// Flattened, so that the handlers which are visible where the recipient is made cost no further call.
   template <class Actor, class Message>
-  [[gnu::flatten]] static void tell_now(loop_actor& actor, Message& message) noexcept {
+  static void tell_now(loop_actor& actor, Message& message) noexcept {
+    comm::detail::tell(static_cast<Actor&>(actor), std::move(message));
+  }
+  /// The handlers that are visible where the recipient is made then cost no further call.
+  template <class Actor, class Message>
+  [[gnu::flatten]] static void tell_flattened(loop_actor& actor, Message& message) noexcept {
     comm::detail::tell(static_cast<Actor&>(actor), std::move(message));
   }
   template <class Actor, class Message>
   static void tell_later(loop_actor& actor, Message& message) {
     comm::detail::tell_by_mail(static_cast<Actor&>(actor), std::move(message));
   }
+  template <class Actor, class Message>
+  static constexpr entry<Message> entry_for() noexcept {
+    if constexpr (requires { requires Message::is_hot; })
+      return {tell_flattened<Actor, Message>, tell_later<Actor, Message>};
+    else
+      return {tell_now<Actor, Message>, tell_later<Actor, Message>};
+  }
   template <class Actor>
-  static constexpr std::tuple<entry<Messages>...> table_for{
-      entry<Messages>{tell_now<Actor, Messages>, tell_later<Actor, Messages>}...};
+  static constexpr std::tuple<entry<Messages>...> table_for{entry_for<Actor, Messages>()...};
 
   caf::strong_actor_ptr handle_;
   loop_actor* actor_ = nullptr;

@@ -199,7 +199,7 @@ void services_actor::handle(const msg::peer_lost& news) {
     names_.on_rank_lost(peer);
     if (was_lowest && stop_requested_) rpc_.say(lowest_living_rank(), verb::stop);
     for (const auto& [id, each] : subscribers_)
-      for (const auto& [context, members] : each.teams) report_death(each, *members, peer, reason);
+      for (const auto& members : each.teams) report_death(each, members, peer, reason);
   }
   rpc_.hang_up(peer, reason);
 }
@@ -223,16 +223,19 @@ void services_actor::handle(const msg::subscribe_to_stop& order) {
 void services_actor::handle(const msg::subscribe_to_deaths& order) {
   if (is_closed_) return;
   subscriber& entry = subscriber_for(order.actor);
-  const communicator& members = *order.members;
-  if (!entry.teams.emplace(members.context, order.members).second) return;
+  std::vector<int> members(order.members->size);
+  for (int rank = 0; rank < order.members->size; ++rank) members[rank] = order.members->peer_of(rank);
+  if (!entry.teams.insert(members).second) return;
   for (const auto& [peer, reason] : rpc_.lost()) report_death(entry, members, peer, reason);
-  for (int rank = 0; rank < members.size; ++rank)
-    if (rank != members.rank) tell(*worker_.actor, msg::watch_peer{members.peer_of(rank)});
+  for (const int peer : members)
+    if (peer != env().where.rank) tell(*worker_.actor, msg::watch_peer{peer});
 }
 
-void services_actor::report_death(const subscriber& to, const communicator& members, int peer, const status& reason) {
-  const int rank = members.rank_of(peer);
-  if (rank >= 0 && reason.code() != errc::closed) send_news(to.actor, rank_down{rank, to_error(reason)});
+void services_actor::report_death(const subscriber& to, const std::vector<int>& members, int peer,
+                                  const status& reason) {
+  const auto rank = static_cast<int>(std::ranges::find(members, peer) - members.begin());
+  if (rank < std::ssize(members) && reason.code() != errc::closed)
+    send_news(to.actor, rank_down{rank, to_error(reason)});
 }
 
 // Stopping and aborting

@@ -62,8 +62,8 @@ private:
   struct subscriber {
     caf::strong_actor_ptr actor;
     bool wants_stop = false;
-    /// By context.
-    std::map<std::uint32_t, std::shared_ptr<const communicator>> teams;
+    /// The peer of each rank, for each of its teams. It does not keep a team, and equal teams count once.
+    std::set<std::vector<int>> teams;
     exit_watch watch;
   };
 
@@ -79,7 +79,7 @@ private:
   async_op serve(int peer, verb what, bytes_view body, const completion_handler& reply);
 
   subscriber& subscriber_for(const caf::strong_actor_ptr& actor);
-  static void report_death(const subscriber& to, const communicator& members, int peer, const status& reason);
+  static void report_death(const subscriber& to, const std::vector<int>& members, int peer, const status& reason);
   [[nodiscard]] int lowest_living_rank() const;
   void say_to_others(verb what, bytes_view body = {});
   void on_stop();

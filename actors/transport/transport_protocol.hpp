@@ -27,6 +27,8 @@ struct memory_answer {
 };
 
 struct frame_arrived {
+  static constexpr bool is_hot = true;
+
   bytes_view frame;
 
   void own(message_storage& storage) { storage.copy(frame); }

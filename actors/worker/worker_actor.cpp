@@ -78,7 +78,8 @@ void worker_actor::handle(msg::check_wildcard order) {
     const int unfinished = matcher_.first_unfinished(*request->members);
     // A rank tells only the peers that it is connected to.
     if (unfinished >= 0) return static_cast<void>(watch(unfinished));
-    if (!completions_.has_callers()) matcher_.fail_unsent(*request);
+    if (completions_.has_callers()) return handle(order);
+    matcher_.fail_unsent(*request);
   });
 }
 

@@ -92,6 +92,7 @@ void worker_frontend::cancel(request_state& request) {
 }
 
 void worker_frontend::abandon(request_state& request) {
+  request.is_dropped.store(true, std::memory_order_relaxed);
   send(msg::abandon_request{&request});
 }
 
@@ -121,7 +122,8 @@ void worker_frontend::wait_for_any_source(request_state& request) {
   std::size_t finished = 0;
   turns().run_until([&] {
     if (request.ended.load(std::memory_order_relaxed)) return true;
-    if (std::exchange(finished, worker_.actor->finished_ranks()) == finished || request.members->size < 2) return false;
+    if (finished == worker_.actor->finished_ranks() || request.members->size < 2) return false;
+    finished = worker_.actor->finished_ranks();
     pending_.add(request);
     tell(*worker_.actor, msg::check_wildcard{request.make_ticket()});
     return false;

@@ -67,8 +67,7 @@ request_state* matcher::search_posted(source& from, std::uint32_t context, std::
       request = older(request, older(indexed_.find(from.peer, context, tag), indexed_.find(any_source, context, tag)));
     if (request == nullptr) return nullptr;
     unpost(*request);
-    // The news of an actor's exit comes by mail, and its memory may be gone before that.
-    if (request->owner == nullptr || !port_.orphaned(*request)) return request;
+    if (!is_unwanted(*request)) return request;
     finish(*request, {errc::cancelled, "its actor has ended"});
   }
 }
@@ -208,6 +207,7 @@ void matcher::post_slowly(request_state& request) {
       return satisfy(request, *claimed);
     return finish(request, {errc::invalid_argument, "no matched probe has set this message aside"});
   }
+  if (is_unwanted(request)) return finish(request, {errc::cancelled, "its actor has ended"});
   source* from = nullptr;
   if (request.peer != any_source && (from = sources_.find(request.peer)) == nullptr) {
     if (status loss = port_.watch(request.peer); !loss.ok()) return finish(request, std::move(loss));

@@ -126,6 +126,10 @@ private:
   request_state* take_posted(source& from, std::uint32_t context, std::uint64_t tag);
   request_state* search_posted(source& from, std::uint32_t context, std::uint64_t tag);
   request_state* search(request_list& posted, std::uint32_t context, std::uint64_t tag);
+  /// The news of a drop or of an actor's exit may come by mail, and the memory may be gone before that.
+  [[nodiscard]] bool is_unwanted(const request_state& request) const {
+    return request.is_dropped.load(std::memory_order_relaxed) || (request.owner != nullptr && port_.orphaned(request));
+  }
   void unpost(request_state& request);
   static void describe(request_state& request, int peer, std::uint64_t tag, std::size_t size);
   bool accept(request_state& request, int peer, std::uint64_t tag, std::size_t size);
@@ -194,7 +198,8 @@ inline void matcher::append(request_state& request, request_list& posted, std::s
 }
 
 inline void matcher::post(request_state& request) {
-  if (!unexpected_.empty() || has_endings_ || request.kind == op::recv_claimed) return post_slowly(request);
+  if (!unexpected_.empty() || has_endings_ || !starved_.empty() || request.kind == op::recv_claimed)
+    return post_slowly(request);
   if (request.peer == any_source) return append(request, any_posted_, any_burst_);
   source* from = sources_.find(request.peer);
   if (from == nullptr) return post_slowly(request);
@@ -216,7 +221,7 @@ inline request_state* matcher::take_posted(source& from, std::uint32_t context, 
   if (indexed_.empty() && (any_posted_.empty() || from.posted.empty())) {
     if (only.empty()) return nullptr;
     request_state& first = only.front();
-    if (matches(first, context, tag) && (first.owner == nullptr || !port_.orphaned(first))) {
+    if (matches(first, context, tag) && !is_unwanted(first)) {
       only.pop_front();
       return &first;
     }

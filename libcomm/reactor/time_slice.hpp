@@ -33,7 +33,8 @@ public:
   [[nodiscard]] bool has_ticked() noexcept {
     timespec coarse{};
     ::clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
-    return std::exchange(last_tick_, coarse.tv_nsec ^ coarse.tv_sec) != last_tick_;
+    const long tick = coarse.tv_nsec ^ coarse.tv_sec;
+    return std::exchange(last_tick_, tick) != tick;
   }
 
 private:

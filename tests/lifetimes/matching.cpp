@@ -75,6 +75,19 @@ TEST_CASE("100,000 receives, and as many sends that wait for credit, are cancell
       {{"COMM_TAG_BUDGET", "64K"}});
 }
 
+TEST_CASE("a dropped receive takes no message, even before the worker has heard of the drop") {
+  in_job({.ranks = 1, .environment = {{"COMM_DIRECT", "off"}}}, [](const team& world) {
+    world.send(0, 1, 7).wait();
+    world.probe(0, 1).wait();
+    int untouched = 0;
+    world.recv(0, 1, untouched).start();
+    int value = 0;
+    world.recv(0, 1, value).timeout(10s).wait();
+    CHECK(value == 7);
+    CHECK(untouched == 0);
+  });
+}
+
 struct wish {
   bool any;
   std::uint64_t tag;

@@ -175,6 +175,41 @@ TEST_CASE("the address of a living remote actor can be made a handle again, whic
   });
 }
 
+TEST_CASE("a handle holds its actor though large mail is on its way in the other direction") {
+  in_roots({.environment = {{"COMM_BULK", "copy"}}}, [](blocking_ptr self, team world) {
+    if (world.rank() == 1) {
+      comm::mail(self, 0).send(world[0]);
+      comm::mail(self, buffer{256 * mib}).send(world[0]);
+      const caf::actor held = receive_handle(self);
+      world.barrier().wait();
+      CHECK(answers(self, held));
+    } else {
+      self->receive([](int) {});
+      comm::mail(self, spawn_session(self)).send(world[1]);
+      self->receive([](const buffer&) {});
+      world.barrier().wait();
+    }
+    world.barrier().wait();
+  });
+}
+
+TEST_CASE("a link fires once when its actor ends for want of a handle") {
+  in_roots({}, [](blocking_ptr self, team world) {
+    if (world.rank() == 0) {
+      self->spawn([=](self_ptr linked) -> caf::behavior {
+        linked->link_to(world[1]);
+        return {[](int) {}};
+      });
+      world.barrier().wait();
+      comm::mail(self, 1).send(world[1]);
+      return;
+    }
+    self->receive([](const caf::exit_msg& exit) { CHECK(exit.reason == caf::exit_reason::unreachable); });
+    world.barrier().wait();
+    self->receive([](int) {}, [](const caf::exit_msg&) { FAIL("a second exit"); });
+  });
+}
+
 TEST_CASE("a rank that dies releases all that it held") {
   in_roots({.keep_going = true, .survivors = 1}, [](blocking_ptr self, team world) {
     if (world.rank() == 1) {

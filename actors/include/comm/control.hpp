@@ -44,7 +44,7 @@ void subscribe_to_deaths(const team& members, caf::abstract_actor* subscriber);
 }  // namespace detail
 
 /// Until it ends, `self` gets the `comm::stop_requested`, or a `comm::rank_down` for each of the team's ranks that
-/// dies; also for what has happened already.
+/// dies; also for what has happened already. Teams of the same ranks in the same order count as one.
 template <class News, class Self>
 requires std::is_same_v<News, stop_requested> || std::is_same_v<News, rank_down>
 void subscribe(const team& members, const Self& self) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <caf/actor_proxy.hpp>
+#include <caf/default_attachable.hpp>
 #include <caf/mailbox_element.hpp>
 
 #include <comm/detail/type_table.hpp>
@@ -55,6 +56,10 @@ public:
   /// What the peer has done on its side, which must not be told back to it.
   void mirror_link(caf::abstract_actor& local) { add_link(&local); }
   void mirror_unlink(caf::abstract_actor& local) { remove_link(&local); }
+  /// Drops the link to a local actor that has ended.
+  void forget_link(const caf::actor_addr& ended) {
+    detach(caf::default_attachable::observe_token{ended, caf::default_attachable::link});
+  }
 
 protected:
   /// CAF 1 tells an actor only of the links that others make to it, through `add_backlink`.
