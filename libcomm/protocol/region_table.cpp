@@ -7,13 +7,14 @@ namespace comm::detail {
 
 void region_table::add_driver(std::uint16_t tag, std::unique_ptr<memory_registrar> registrar) {
   const bool is_new = registrars_.emplace(tag, std::move(registrar)).second;
+  // A new driver whose name has the tag of another must be given another name.
   COMM_ASSERT(is_new);
   drivers_.push_back(tag);
 }
 
 region region_table::expose(std::uint64_t number, bytes_view memory, permission mode) {
-  exposed& made = regions_[number] = {for_reading(memory),
-                                      messenger_access::make_region(self_, number, memory.size(), mode)};
+  exposed& made =
+      regions_[number] = {for_reading(memory), messenger_access::make_region(self_, number, memory.size(), mode)};
   if (memory.empty()) return made.handle;
   const access allowed = mode == permission::writable ? access::writable : access::read_only;
   for (const std::uint16_t driver : drivers_)
@@ -72,7 +73,8 @@ void region_table::expire(request_state& request) {
   exposed& region = regions_.at(messenger_access::number_of(request.extra->remote));
   region.withdrawal = nullptr;
   const std::string writer = region.awaited.empty() ? "peers" : port_.name_of(*region.awaited.begin());
-  finish(request, interruption(request, errc::timed_out, "waiting for " + writer + ", which may still write the region"));
+  finish(request,
+         interruption(request, errc::timed_out, "waiting for " + writer + ", which may still write the region"));
 }
 
 // Peers
@@ -88,7 +90,9 @@ void region_table::on_control(int peer, const control_head& head, bytes_view bod
 }
 
 void region_table::serve(int peer, const control_head& head, byte_reader rest) {
-  const auto answer = [&](errc code) { port_.send(peer, {.kind = frame_kind::accessed, .code = code, .id = head.id}, {}); };
+  const auto answer = [&](errc code) {
+    port_.send(peer, {.kind = frame_kind::accessed, .code = code, .id = head.id}, {});
+  };
   const auto found = regions_.find(read_head<std::uint64_t>(rest));
   if (found == regions_.end() || !*found->second.open) return answer(errc::withdrawn);
   const exposed& region = found->second;

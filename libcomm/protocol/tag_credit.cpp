@@ -78,26 +78,28 @@ void matcher::grant_overdraft(source& from) {
 void matcher::time_stall(source& from, std::size_t index) {
   auto& credit = from.pools[index];
   if (!credit.starved || std::exchange(credit.timing_stall, true)) return;
-  port_.run_after(config_.stall_timeout, [this, peer = from.peer, index, returns = credit.returns, newest = last_order_] {
-    source* same = sources_.find(peer);
-    if (same == nullptr) return;
-    pool& now = same->pools[index];
-    now.timing_stall = false;
-    // Others may have repaid their overdrafts meanwhile.
-    if (now.starved && now.returns == returns && index == 0) grant_overdraft(*same);
-    if (now.starved && now.returns == returns) {
-      const status stalled{errc::overloaded,
-                           port_.name_of(peer) + " can send no more: " + format_size(now.owed + now.overdraft) +
-                               " of its earlier messages have no receive (receive those first, or raise COMM_TAG_BUDGET)"};
-      const auto if_stuck = [&](const request_state& request) {
-        const bool could_match = pool_of(request.context) == index && request.members->rank_of(peer) >= 0;
-        return could_match && request.key <= newest ? stalled : status{};
-      };
-      fail_posted(any_source, if_stuck);
-      fail_posted(peer, if_stuck);
-    }
-    time_stall(*same, index);
-  });
+  port_.run_after(
+      config_.stall_timeout, [this, peer = from.peer, index, returns = credit.returns, newest = last_order_] {
+        source* same = sources_.find(peer);
+        if (same == nullptr) return;
+        pool& now = same->pools[index];
+        now.timing_stall = false;
+        // Others may have repaid their overdrafts meanwhile.
+        if (now.starved && now.returns == returns && index == 0) grant_overdraft(*same);
+        if (now.starved && now.returns == returns) {
+          const status stalled{
+              errc::overloaded,
+              port_.name_of(peer) + " can send no more: " + format_size(now.owed + now.overdraft) +
+                  " of its earlier messages have no receive (receive those first, or raise COMM_TAG_BUDGET)"};
+          const auto if_stuck = [&](const request_state& request) {
+            const bool could_match = pool_of(request.context) == index && request.members->rank_of(peer) >= 0;
+            return could_match && request.key <= newest ? stalled : status{};
+          };
+          fail_posted(any_source, if_stuck);
+          fail_posted(peer, if_stuck);
+        }
+        time_stall(*same, index);
+      });
 }
 
 }  // namespace comm::detail

@@ -51,7 +51,7 @@ TEST_CASE("a transport without peers leaves the run queue, and its timer ends wi
 TEST_CASE("a peer gets the key of a third driver from a region's owner, and then needs the owner no more") {
   const auto make = [] {
     worker_options options;
-    options.drivers = {idle_driver::named("first"), idle_driver::named("second"), make_shm_driver, make_cma_driver};
+    options.drivers = {idle_driver::named("one"), idle_driver::named("two"), make_shm_driver, make_cma_driver};
     return worker_access::make(std::make_shared<worker_frontend>(options));
   };
   worker owner = make();
