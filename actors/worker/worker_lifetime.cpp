@@ -50,7 +50,7 @@ status worker_actor::add_endpoint(int peer) {
   if (!closed_.ok()) return closed_;
   const auto made = actor_ref<endpoint_actor>::spawn(
       shared_env(), endpoint_setup{peer, for_endpoints(), transports_, address_, directory_});
-  endpoints_.try_emplace(peer, made);
+  endpoints_.try_emplace(peer, child{made});
   // In a later turn, so that no handshake begins while the application is not turning the loop.
   tell_by_mail(*made, msg::find_route{peer});
   if (has_finished_) tell(*made, msg::announce_finished{});

@@ -42,7 +42,8 @@ void call_while_starved(int starved, std::size_t spared = 0) {
       if (world.rank() == starved) hoard = take_descriptors(spared);
       world.send(0, 0).start().wait();
       if (world.rank() == 1) CHECK_FALSE(outcome_of(world.send(2, 1).synchronous()).ok());
-      if (world.rank() == 2) CHECK_FALSE(outcome_of(world.recv(any_source, 1)).ok());
+      // A descriptor that is freed late may give the caller a ring, so that its message arrives before its death.
+      if (world.rank() == 2) CHECK_FALSE(outcome_of(world.recv(any_source, spared == 0 ? 1 : 2)).ok());
     }
     if (world.rank() == starved) check_failure(rank.finish(), errc::exhausted, {"256 open descriptors", "ulimit -n"});
   });

@@ -126,8 +126,12 @@ TEST_CASE("actors that have ended leave no memory behind") {
     live_and_end(20);
     // An actor or a proxy takes more than 500 bytes.
     if (!can_measure_use()) return;
-    // Handles are released lazily.
-    for (const int rank : {0, 1}) CHECK(eventually([&] { return live_and_end(0)[rank] - before[rank] < 1000 * 100; }));
+    for (const int rank : {0, 1})
+      CHECK(eventually([&] {
+        // Handles are released lazily, and each question leaves its timer.
+        std::this_thread::sleep_for(std::chrono::milliseconds{250});
+        return live_and_end(0)[rank] - before[rank] < 1000 * 100;
+      }));
   });
 }
 
