@@ -173,7 +173,8 @@ TEST_CASE("requests that time out leave nothing in the application's own actor s
 }
 
 outcome run_exits(const std::string& way, int ranks) {
-  return run({COMM_BIN_DIR "/comm-run", "-n", std::to_string(ranks), EXITS_PROGRAM, way});
+  const std::string launcher = COMM_BIN_DIR "/comm-run";
+  return run({launcher, "-n", std::to_string(ranks), EXITS_PROGRAM, way});
 }
 
 TEST_CASE("a job in a global variable ends in good order after main") {
