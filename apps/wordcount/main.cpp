@@ -8,7 +8,7 @@
 #include "wordcount/tally.hpp"
 
 CAF_BEGIN_TYPE_ID_BLOCK(wordcount, first_custom_type_id)
-CAF_ADD_TYPE_ID(wordcount, (wordcount::entries))
+CAF_ADD_TYPE_ID(wordcount, (wordcount::word_list))
 CAF_END_TYPE_ID_BLOCK(wordcount)
 
 namespace wordcount {
@@ -19,12 +19,20 @@ struct task {
   std::size_t top = std::numeric_limits<std::size_t>::max();
 };
 
-/// Blocks that a rank has asked for at any time, so that it counts one while the next is on its way.
-constexpr int blocks_ahead = 2;
+/// Blocks that a rank has asked for at any time. A question and its answer each wait while rank 0 counts a block of
+/// its own, so two would leave the other ranks idle.
+constexpr int blocks_ahead = 6;
+constexpr std::size_t output_block_size = std::size_t{64} << 10;
 
-void print(entries words, std::size_t top) {
-  rank_entries(words, top);
-  for (const auto& [word, count] : words) std::cout << count << ' ' << word << '\n';
+void print(const std::vector<word_list>& lists, std::size_t top) {
+  std::string lines;
+  merge(lists, top, [&](const entry& item) {
+    lines.append(std::to_string(item.count)).append(1, ' ').append(item.word).push_back('\n');
+    if (lines.size() < output_block_size) return;
+    std::cout << lines;
+    lines.clear();
+  });
+  std::cout << lines;
   if (!std::cout.flush())
     throw comm::error{comm::errc::system, "cannot write the result: " + std::generic_category().message(errno)};
 }
@@ -34,16 +42,16 @@ caf::behavior reader(caf::event_based_actor* self, int ranks, const task& work) 
   struct state {
     block_reader input;
     int ranks_left;
-    entries best;
+    std::vector<word_list> best;
   };
   const auto my = std::make_shared<state>(state{block_reader{work.files}, ranks});
   self->set_exception_handler([](std::exception_ptr& thrown) { return comm::to_error(app::failure_of(thrown)); });
   return {
       [=](caf::get_atom, const caf::actor& counter) { comm::mail(self, my->input.next()).send(counter); },
-      [=, top = work.top](entries& words) {
-        std::ranges::move(words, std::back_inserter(my->best));
+      [=, top = work.top](word_list& words) {
+        my->best.push_back(std::move(words));
         if (--my->ranks_left != 0) return;
-        print(std::move(my->best), top);
+        print(my->best, top);
         self->quit();
       },
   };
@@ -55,7 +63,6 @@ caf::behavior counter(caf::event_based_actor* self, comm::team team, const task&
     int ends_left = blocks_ahead;
     caf::actor source;
     tally counted;
-    tally owned;
   };
   const auto my = std::make_shared<state>(state{team.size()});
   const auto ask = [=] { comm::mail(self, caf::get_atom_v, team[team.rank()]).send(my->source); };
@@ -79,16 +86,13 @@ caf::behavior counter(caf::event_based_actor* self, comm::team team, const task&
           ask();
           my->counted.count(block);
         } else if (--my->ends_left == 0) {
-          auto shares = my->counted.split(team.size());
+          auto shares = my->counted.give_away(team.size(), team.rank());
           for (int rank = 0; rank < team.size(); ++rank) comm::mail(self, std::move(shares[rank])).send(team[rank]);
         }
       },
-      [=, top = work.top](entries& share) {
-        my->owned.add(std::move(share));
-        if (--my->shares_left != 0) return;
-        entries best = std::move(my->owned.split(1).front());
-        rank_entries(best, top);
-        comm::mail(self, std::move(best)).send(my->source);
+      [=, top = work.top](const word_list& share) {
+        my->counted.add(share);
+        if (--my->shares_left == 0) comm::mail(self, my->counted.best(top)).send(my->source);
       },
   };
 }

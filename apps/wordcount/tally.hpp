@@ -1,26 +1,10 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
-#include <string>
-#include <unordered_map>
-#include <vector>
+#include "wordcount/word_list.hpp"
 
 namespace wordcount {
 
-using entries = std::vector<std::pair<std::string, std::uint64_t>>;
-
-/// Keeps the first `top` by falling count, then by bytes.
-inline void rank_entries(entries& words, std::size_t top) {
-  const auto before = [](const auto& a, const auto& b) {
-    return a.second != b.second ? a.second > b.second : a.first < b.first;
-  };
-  const auto end = words.begin() + static_cast<std::ptrdiff_t>(std::min(top, words.size()));
-  std::nth_element(words.begin(), end, words.end(), before);
-  words.erase(end, words.end());
-  std::sort(words.begin(), words.end(), before);
-}
-
+/// Counts words in a table with open addressing. A node for each word would take most of the program's time.
 class tally {
 public:
   void count(std::string_view text) {
@@ -28,33 +12,78 @@ public:
     for (const auto* at = text.begin(); (at = std::find_if_not(at, text.end(), is_space)) != text.end();) {
       const std::string_view word{at, std::find_if(at, text.end(), is_space)};
       at = word.end();
-      if (const auto known = counts_.find(word); known != counts_.end())
-        ++known->second;
-      else
-        counts_.emplace(word, 1);
+      add({word, 1});
     }
   }
 
-  void add(entries words) {
-    for (auto& [word, count] : words) counts_[std::move(word)] += count;
+  void add(const word_list& words) {
+    for (word_cursor cursor{words}; !cursor.at_end();) add(cursor.next());
   }
 
-  /// Empties the tally. A word is in the same part on every rank.
-  std::vector<entries> split(std::size_t parts) {
-    std::vector<entries> result(parts);
-    while (!counts_.empty()) {
-      auto entry = counts_.extract(counts_.begin());
-      result[hash{}(entry.key()) % parts].emplace_back(std::move(entry.key()), entry.mapped());
+  /// Takes out the words that belong to other ranks than `own`, as a list for each rank.
+  std::vector<word_list> give_away(std::size_t ranks, std::size_t own) {
+    std::vector<word_list> shares(ranks);
+    for (auto& each : words_) {
+      // The table uses the hash's low bits.
+      const std::size_t owner = (each.hash >> 32) % ranks;
+      if (owner != own) shares[owner].add({text_of(each), std::exchange(each.count, 0)});
     }
-    return result;
+    return shares;
+  }
+
+  /// The first `top` words, sorted.
+  [[nodiscard]] word_list best(std::size_t top) const {
+    std::vector<entry> entries;
+    for (const auto& each : words_)
+      if (each.count != 0) entries.push_back({text_of(each), each.count});
+    const auto end = entries.begin() + static_cast<std::ptrdiff_t>(std::min(top, entries.size()));
+    std::nth_element(entries.begin(), end, entries.end());
+    std::sort(entries.begin(), end);
+    word_list sorted;
+    std::for_each(entries.begin(), end, [&](const entry& each) { sorted.add(each); });
+    return sorted;
   }
 
 private:
-  struct hash : std::hash<std::string_view> {
-    using is_transparent = void;
+  struct word {
+    std::uint64_t hash;
+    std::size_t offset;
+    std::size_t size;
+    std::uint64_t count;
   };
 
-  std::unordered_map<std::string, std::uint64_t, hash, std::equal_to<>> counts_;
+  [[nodiscard]] std::string_view text_of(const word& known) const { return {&letters_[known.offset], known.size}; }
+
+  void add(entry item) {
+    const std::uint64_t hash = std::hash<std::string_view>{}(item.word);
+    const std::size_t mask = slots_.size() - 1;
+    std::size_t at = hash & mask;
+    for (; slots_[at] != 0; at = (at + 1) & mask) {
+      word& known = words_[slots_[at] - 1];
+      if (known.hash != hash || text_of(known) != item.word) continue;
+      known.count += item.count;
+      return;
+    }
+    words_.push_back({hash, letters_.size(), item.word.size(), item.count});
+    letters_.append(item.word);
+    slots_[at] = words_.size();
+    if (2 * words_.size() > slots_.size()) grow();
+  }
+
+  void grow() {
+    slots_.assign(2 * slots_.size(), 0);
+    const std::size_t mask = slots_.size() - 1;
+    for (std::size_t number = 1; const word& each : words_) {
+      std::size_t at = each.hash & mask;
+      while (slots_[at] != 0) at = (at + 1) & mask;
+      slots_[at] = number++;
+    }
+  }
+
+  std::string letters_;
+  std::vector<word> words_;
+  /// Places in `words_`, counted from 1; 0 is free.
+  std::vector<std::size_t> slots_ = std::vector<std::size_t>(1024);
 };
 
 }  // namespace wordcount
