@@ -11,6 +11,7 @@ comm_public_library(comm_core core
   os/exhaustion.cpp
   os/host.cpp
   os/plugin.cpp
+  os/threads.cpp
   protocol/bulk_receiver.cpp
   protocol/bulk_sender.cpp
   protocol/matcher.cpp

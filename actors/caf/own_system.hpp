@@ -5,11 +5,15 @@
 
 namespace comm::detail {
 
-/// The loop, as CAF's clock sees it. The first three are for any thread.
+inline constexpr std::string_view blocked_loop =
+    "a blocking request cannot be answered while it holds up the rank's loop (in a handler, use request and then)";
+
+/// The loop, as CAF's clock sees it. The first four are for any thread.
 class clock_host {
 public:
   [[nodiscard]] virtual time_point now() const noexcept = 0;
   [[nodiscard]] virtual bool is_current() const noexcept = 0;
+  [[nodiscard]] virtual bool has_real_time() const noexcept = 0;
   virtual void post(std::function<void()> action) = 0;
   virtual timer_id run_at(time_point when, std::function<void()> action) = 0;
   virtual void cancel(timer_id& timer) = 0;

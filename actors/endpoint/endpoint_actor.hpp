@@ -53,6 +53,8 @@ public:
   void handle(const msg::send_down& order);
   void handle(msg::imports_changed /*news*/) { refs_.announce_imports(); }
   void handle(msg::confirm_imports order) { refs_.confirm_imports(std::move(order.token)); }
+  void handle(const msg::pass_probe& order) { mail_out_.pass_probe_on(order.probe); }
+  void handle(msg::introduce_peer order) { addresses_.introduce(order.subject); }
   void handle(msg::flush_mail order);
 
   // The route

@@ -145,6 +145,7 @@ void endpoint_actor::on_control(const control_head& head, byte_reader& rest) {
     case quiesce: return accesses_.on_quiesce(head);
     case region_key: return accesses_.on_key(head, rest);
     case mail_credit:
+    case frame_kind::mail_state:
     case mail_marked: return mail_out_.on_control(head);
     case frame_kind::signature:
     case holds:
@@ -154,6 +155,7 @@ void endpoint_actor::on_control(const control_head& head, byte_reader& rest) {
     case frame_kind::link:
     case frame_kind::unlink:
     case delegated:
+    case mail_probe:
     case mail_mark: return mail_in_.on_control(head, rest.rest());
     default: malformed("a frame of the unknown kind " + std::to_string(static_cast<int>(head.kind)));
   }

@@ -115,7 +115,8 @@ route_info endpoint_actor::describe() const {
 // Closing in good order
 
 void endpoint_actor::handle(const msg::take_survey& order) {
-  order.reports->push_back({peer_, is_lost(), is_transferring(), mail_out_.unconfirmed(), mail_out_.awaited()});
+  order.reports->push_back(
+      {peer_, is_lost(), is_transferring(), mail_out_.unconfirmed(), mail_out_.awaited(), mail_out_.waiting()});
 }
 
 void endpoint_actor::close(request_state& request) {

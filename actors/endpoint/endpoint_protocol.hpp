@@ -23,6 +23,8 @@ struct endpoint_report {
   std::size_t unconfirmed;
   /// Mail in the backlog that a flush waits for.
   std::size_t awaited;
+  /// All the mail in the backlog.
+  std::size_t waiting;
 };
 
 // To an endpoint

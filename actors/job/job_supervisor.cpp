@@ -7,8 +7,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Actors that never fall silent get this many rounds at least, and half of the deadline, to finish their talk.
+/// Actors that never fall silent get this many rounds at least to finish their talk.
 constexpr std::uint64_t least_rounds = 8;
+constexpr duration longest_pause = 50ms;
 constexpr std::size_t most_actors_named = 8;
 
 }  // namespace
@@ -57,9 +58,9 @@ void job_supervisor::notify(int rank, news what, std::uint64_t number, std::uint
     tell(*worker_.actor, msg::send_notice{rank, head});
 }
 
-void job_supervisor::notify_all(news what, std::uint64_t number) {
+void job_supervisor::notify_all(news what, std::uint64_t number, std::uint64_t value) {
   for (int rank = 0; rank < env().where.size; ++rank)
-    if (!gone_[rank]) notify(rank, what, number);
+    if (!gone_[rank]) notify(rank, what, number, value);
 }
 
 void job_supervisor::follow_coordinator() {
@@ -84,13 +85,11 @@ void job_supervisor::on_notice(int peer, const control_head& head) {
       return;
     case news::round: return take_part(peer, head.offset);
     case news::report:
-      if (head.offset == round_ && unreported_.erase(peer) != 0 && head.size != 0) round_was_quiet_ = false;
+      if (head.offset == round_ && unreported_.erase(peer) != 0)
+        round_activity_ = std::max(round_activity_, activity{head.size});
       break;
-    case news::progress:
-      deadline_ = after(turns().now(), env().config.shutdown_timeout);
-      if (coordinates() && head.offset == 0) notify_all(news::progress, 1);
-      return;
-    case news::stop: return exit_actors();
+    case news::progress: return on_progress(head);
+    case news::stop: return on_stop(activity{head.size});
   }
   coordinate();
 }
@@ -170,22 +169,21 @@ void job_supervisor::coordinate() {
   if (round_ == 0) {
     for (std::size_t rank = 0; rank < gone_.size(); ++rank)
       if (!gone_[rank] && !finished_[rank]) return;
-    first_round_ = turns().now();
+    last_progress_ = turns().now();
     return call_round();
   }
   if (!unreported_.empty() || !std::exchange(round_open_, false)) return;
-  const bool had_their_time =
-      round_ >= least_rounds && turns().now() - first_round_ > env().config.shutdown_timeout / 2;
-  if (had_their_time && !round_was_quiet_)
-    env().log.warning("actors are still at work " + format_duration(env().config.shutdown_timeout / 2) +
-                      " after the last root ended, and are told to exit (see COMM_SHUTDOWN_TIMEOUT)");
-  if (round_was_quiet_ || had_their_time) return notify_all(news::stop);
-  start_timer(round_ < least_rounds ? duration{} : duration{2ms}, [this] { call_round(); });
+  const bool had_their_time = round_ >= least_rounds && turns().now() - last_progress_ > env().config.shutdown_timeout;
+  if (round_activity_ == activity::none || had_their_time)
+    return notify_all(news::stop, 0, static_cast<std::uint64_t>(round_activity_));
+  const duration pause = std::min<duration>(round_ / least_rounds * 1ms, longest_pause);
+  start_timer(pause, [this] { call_round(); });
 }
 
 void job_supervisor::call_round() {
   if (is_stopping()) return;
-  round_open_ = round_was_quiet_ = true;
+  round_open_ = true;
+  round_activity_ = activity::none;
   for (int rank = 0; rank < env().where.size; ++rank)
     if (!gone_[rank]) unreported_.insert(rank);
   notify_all(news::round, ++round_);
@@ -202,9 +200,40 @@ void job_supervisor::take_part(int coordinator, std::uint64_t round) {
 void job_supervisor::handle(msg::round_flushed flushed) {
   survey([this, flushed](const reports& endpoints) {
     if (is_stopping()) return;
-    const bool active = worker_.directory->mail_count != flushed.mail_before || env().host->pool_busy() ||
-                        turns().has_ready_actors() || std::ranges::any_of(endpoints, &endpoint_report::is_transferring);
-    notify(flushed.coordinator, news::report, flushed.round, active ? 1 : 0);
+    // The actors first: what one has sent before it fell idle is then on its way to the loop.
+    const auto [mail, is_busy] = drain_.look(watched_actors());
+    const bool has_mail = mail != 0 || worker_.directory->mail_count != flushed.mail_before ||
+                          std::ranges::any_of(endpoints, &endpoint_report::is_transferring);
+    const bool is_active = is_busy || env().host->pool_busy() || turns().has_ready_actors();
+    const activity found = has_mail ? activity::mail : is_active ? activity::busy : activity::none;
+    notify(flushed.coordinator, news::report, flushed.round, static_cast<std::uint64_t>(found));
+  });
+}
+
+void job_supervisor::on_progress(const control_head& head) {
+  deadline_ = after(turns().now(), env().config.shutdown_timeout);
+  const drain_watch::progress made{head.size};
+  if (made != drain_watch::progress::none) last_progress_ = turns().now();
+  if (made == drain_watch::progress::new_low) drain_.on_new_low();
+  if (coordinates() && head.offset == 0) notify_all(news::progress, 1, head.size);
+}
+
+void job_supervisor::on_stop(activity cut_off) {
+  if (cut_off == activity::none) return exit_actors();
+  const std::string what = "actors are still at work " + format_duration(env().config.shutdown_timeout) +
+                           " after their mail last got less, and are told to exit";
+  if (cut_off == activity::busy) {
+    if (coordinates()) env().log.warning(what + " (see COMM_SHUTDOWN_TIMEOUT)");
+    mail_at_cut_ = worker_.directory->mail_count + worker_.directory->throttle().dropped();
+    return exit_actors();
+  }
+  survey([this, what](const reports& endpoints) {
+    std::size_t waiting = drain_.look(watched_actors()).mail;
+    for (const auto& each : endpoints) waiting += each.is_lost ? 0 : each.unconfirmed;
+    const status failure{errc::timed_out, "the job did not end: " + what + "; " + std::to_string(waiting) +
+                                              " messages wait here, and may be discarded (see COMM_SHUTDOWN_TIMEOUT)"};
+    if (coordinates() || waiting != 0) env().log.error(failure.message());
+    fail(failure);
   });
 }
 
@@ -223,12 +252,18 @@ void job_supervisor::keep_deadline() {
 
 void job_supervisor::check_deadline(const reports& endpoints) {
   if (is_over()) return;
-  // A slow receiver is not stuck: while a backlog shrinks, all ranks keep waiting.
+  // A slow receiver is not stuck: while a queue gets shorter, all ranks keep waiting.
   std::size_t awaited = 0;
-  for (const auto& each : endpoints) awaited += each.awaited;
-  if (std::exchange(awaited_at_last_check_, awaited) != awaited && phase_ == phase::draining) {
+  std::size_t backlog = 0;
+  for (const auto& each : endpoints) {
+    awaited += each.awaited;
+    backlog += each.waiting;
+  }
+  const auto made = drain_.measure(watched_actors(), backlog);
+  const bool has_flushed = std::exchange(awaited_at_last_check_, awaited) != awaited && phase_ == phase::draining;
+  if (has_flushed || made != drain_watch::progress::none) {
     deadline_ = after(turns().now(), env().config.shutdown_timeout);
-    notify(coordinator_, news::progress);
+    if (phase_ == phase::draining) notify(coordinator_, news::progress, 0, static_cast<std::uint64_t>(made));
   }
   if (turns().now() >= deadline_) give_up(endpoints);
   keep_deadline();
@@ -290,8 +325,16 @@ std::vector<caf::strong_actor_ptr> job_supervisor::remaining_actors() const {
   return actors;
 }
 
+std::vector<caf::strong_actor_ptr> job_supervisor::watched_actors() const {
+  if (env().host->owns_system()) return remaining_actors();
+  auto actors = worker_.directory->exports().actors();
+  std::erase_if(actors, [](const auto& each) { return !compat::is_users(*each->get()); });
+  return actors;
+}
+
 void job_supervisor::exit_actors() {
   enter(phase::exiting);
+  worker_.directory->throttle().close();
   tell(*collectives_, msg::rank_stopping{});
   tell(*services_, msg::close_services{});
   unreported_.clear();
@@ -343,10 +386,23 @@ void job_supervisor::check_goodbyes() {
       return each.is_lost ? each.is_transferring : worker_.peers->is_member(each.peer);
     };
     if (std::ranges::none_of(endpoints, holds_up))
-      phase_ = phase::over;
+      end();
     else if (losses != losses_)
       check_goodbyes();
   });
+}
+
+void job_supervisor::end() {
+  if (std::exchange(phase_, phase::over) == phase::over || !outcome_.ok()) return;
+  actor_directory& mail = *worker_.directory;
+  const std::uint64_t late = mail_at_cut_ ? mail.mail_count + mail.throttle().dropped() - *mail_at_cut_ : 0;
+  if (late != 0)
+    note_failure({errc::timed_out, std::to_string(late) + " messages came after actors were told to exit, and may "
+                                                          "have been discarded (see COMM_SHUTDOWN_TIMEOUT)"});
+  else if (mail.own_losses() != 0)
+    note_failure({errc::unknown_type, std::to_string(mail.own_losses()) +
+                                          " messages were discarded, because they could not be sent or read"});
+  if (!outcome_.ok()) env().log.error(outcome_.message());
 }
 
 }  // namespace comm::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/collective/collective_actor.hpp"
+#include "actors/job/drain_watch.hpp"
 #include "actors/services/services_actor.hpp"
 
 namespace comm::detail {
@@ -38,8 +39,8 @@ struct survey_taken {
 ///
 /// The lowest living rank coordinates. It watches all the others and tells everyone of each death. When every root
 /// has ended or died it calls rounds, in which each rank has its mail so far delivered and says whether anything has
-/// happened since the round before. A quiet round ends the job: each rank tells its remaining actors to exit, and
-/// says goodbye to its peers.
+/// happened since the round before, or is left to do. A quiet round ends the job: each rank tells its remaining actors
+/// to exit, and says goodbye to its peers. While any rank's queues fall, no rank's deadline passes.
 class job_supervisor final : public loop_actor {
 public:
   using protocol = all_of<
@@ -76,11 +77,13 @@ public:
 private:
   enum class phase { serving, draining, exiting, leaving, over };
   enum class news : std::uint64_t { finished, died, round, report, progress, stop };
+  /// What a rank reports of a round, and what the coordinator has cut off by ending the job.
+  enum class activity : std::uint64_t { none, busy, mail };
   using reports = std::vector<endpoint_report>;
 
   void on_notice(int peer, const control_head& head);
   void notify(int rank, news what, std::uint64_t number = 0, std::uint64_t value = 0);
-  void notify_all(news what, std::uint64_t number = 0);
+  void notify_all(news what, std::uint64_t number = 0, std::uint64_t value = 0);
   [[nodiscard]] bool coordinates() const noexcept { return coordinator_ == env().where.rank; }
   void follow_coordinator();
   void watch(int rank) { tell(*worker_.actor, msg::watch_peer{rank}); }
@@ -91,6 +94,8 @@ private:
   void coordinate();
   void call_round();
   void take_part(int coordinator, std::uint64_t round);
+  void on_progress(const control_head& head);
+  void on_stop(activity cut_off);
   void enter(phase next);
   void keep_deadline();
   void check_deadline(const reports& endpoints);
@@ -100,10 +105,13 @@ private:
 
   void exit_actors();
   [[nodiscard]] std::vector<caf::strong_actor_ptr> remaining_actors() const;
+  /// Those and, in the application's own system, the actors that other processes know.
+  [[nodiscard]] std::vector<caf::strong_actor_ptr> watched_actors() const;
   void check_exits();
   void drop_links();
   void say_goodbyes();
   void check_goodbyes();
+  void end();
 
   worker_ref worker_;
   actor_ref<collective_actor> collectives_;
@@ -123,12 +131,15 @@ private:
   std::uint64_t round_ = 0;
   std::set<int> unreported_;
   bool round_open_ = false;
-  bool round_was_quiet_ = true;
-  time_point first_round_;
+  activity round_activity_ = activity::none;
+  time_point last_progress_;
 
   // Every rank's
   std::uint64_t mail_at_last_round_ = 0;
   time_point deadline_;
+  drain_watch drain_{env()};
+  /// If the job was ended while an actor was busy: the mail that had been counted by then.
+  std::optional<std::uint64_t> mail_at_cut_;
   std::size_t awaited_at_last_check_ = 0;
   /// Mail to lost ranks that they may not have delivered.
   std::size_t lost_mail_ = 0;

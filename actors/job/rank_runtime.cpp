@@ -37,6 +37,9 @@ rank_runtime::rank_runtime(worker_options options)
       services_{actor_ref<services_actor>::spawn(frontend_->shared_env(), frontend_->worker(), world())},
       supervisor_{
           actor_ref<job_supervisor>::spawn(frontend_->shared_env(), frontend_->worker(), collectives_, services_)} {
+  frontend_->worker().directory->on_failure = [supervisor = supervisor_](const status& reason) {
+    tell_by_mail(*supervisor, msg::fail_rank{reason});
+  };
   frontend_->rank = {&*collectives_, &*services_, &ranks_};
   frontend_->env().system().registry().put(services_actor::registry_key, caf::strong_actor_ptr{services_->ctrl()});
 }

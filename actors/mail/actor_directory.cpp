@@ -19,6 +19,8 @@ void actor_directory::open(mail_port port) {
 void actor_directory::close(const status& reason) {
   if (losses_ > logged_losses) env().log.error(std::to_string(losses_) + " messages in all were lost in such ways");
   env().host->on_request_timeout({});
+  on_failure = {};
+  throttle_.close();
   imports_.close(reason);
   exports_.close();
   scratch_.reset();
@@ -36,6 +38,11 @@ type_table& actor_directory::types() {
 
 void actor_directory::renew_scratch() {
   scratch_.emplace(*this, std::clamp<std::size_t>(env().config.zero_copy_threshold, 256, longest_inline_body));
+}
+
+std::size_t actor_directory::sharers_of_budget(int peer) const {
+  // Nobody knows how many others there are beside a peer from outside.
+  return peers_->is_member(peer) ? std::max(env().where.size - 1, 1) : 2;
 }
 
 // Names
@@ -87,8 +94,14 @@ void actor_directory::on_answered(caf::abstract_actor& requester, caf::message_i
 
 // Failures
 
-void actor_directory::report_loss(const status& reason) {
+void actor_directory::report_loss(const status& reason, bool is_own) {
+  own_losses_ += is_own ? 1 : 0;
   if (++losses_ <= logged_losses) env().log.error(reason.message());
+}
+
+void actor_directory::fail_rank(const status& reason) {
+  env().log.error(reason.message());
+  if (on_failure) on_failure(reason);
 }
 
 void actor_directory::warn_of_type(const status& reason) {

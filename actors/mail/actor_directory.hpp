@@ -25,6 +25,10 @@ public:
   [[nodiscard]] const mail_port& port() const noexcept { return port_; }
   [[nodiscard]] export_table& exports() noexcept { return exports_; }
   [[nodiscard]] import_table& imports() noexcept { return imports_; }
+  [[nodiscard]] send_throttle& throttle() noexcept { return throttle_; }
+  /// How many peers share what this worker and that peer may send each other. Both come to the same number.
+  [[nodiscard]] std::size_t sharers_of_budget(int peer) const;
+  std::uint64_t next_serial() noexcept { return ++last_serial_; }
 
   actor_name name_of(const caf::weak_actor_ptr& handle) override { return name_of_block(handle.get()); }
   [[nodiscard]] actor_name name_of_block(const caf::actor_control_block* handle) const;
@@ -46,8 +50,12 @@ public:
   void follow_request(caf::actor_id requester, caf::message_id request, worker_id holder);
   void on_answered(caf::abstract_actor& requester, caf::message_id response);
 
-  /// Logs and counts mail that failed with nobody to tell.
-  void report_loss(const status& reason);
+  /// Logs and counts mail that failed with nobody to tell. Mail of this job's own fails the rank as it ends.
+  void report_loss(const status& reason, bool is_own);
+  [[nodiscard]] std::uint64_t own_losses() const noexcept { return own_losses_; }
+  /// Logs the reason, and calls `on_failure`, which lasts until `close`.
+  void fail_rank(const status& reason);
+  std::function<void(const status&)> on_failure;
   /// Once for each of the first few types that cannot be sent.
   void warn_of_type(const status& reason);
 
@@ -61,13 +69,16 @@ private:
 
   runtime_ptr runtime_;
   std::shared_ptr<peer_table> peers_;
+  type_list user_types_;
   mail_port port_;
+  send_throttle throttle_{*runtime_, port_, user_types_};
   export_table exports_{*runtime_, port_};
-  import_table imports_{*runtime_, *peers_, port_};
+  import_table imports_{*runtime_, *peers_, port_, throttle_};
   std::set<int> resolved_;
   std::uint64_t losses_ = 0;
+  std::uint64_t own_losses_ = 0;
+  std::uint64_t last_serial_ = 0;
   std::set<std::string> type_warnings_;
-  type_list user_types_;
   std::optional<type_table> types_;
   std::optional<encoder> scratch_;
 };

@@ -111,6 +111,7 @@ void export_table::expect_answer(caf::actor_id requester, caf::message_id respon
       requests.emplace(std::piecewise_construct, std::tuple{response.integer_value()}, std::tuple{})->second;
   added.requester = requester;
   added.response = response.integer_value();
+  added.peer = peer;
   added.shown.emplace(env_.turns->view(), wait_kind::reply, peer, requester);
   peers_[peer].requests.push_back(added);
   if (requests.size() >= found->second.next_audit) audit(found->second);
@@ -143,6 +144,14 @@ void export_table::on_expired(caf::actor_id requester, const std::vector<std::ui
 bool export_table::expects(caf::actor_id requester, caf::message_id response) const {
   const auto found = entries_.find(requester);
   return found != entries_.end() && found->second.requests.contains(response.integer_value());
+}
+
+bool export_table::awaits(caf::actor_id requester, int peer) const {
+  const auto found = entries_.find(requester);
+  if (found == entries_.end()) return false;
+  const auto& requests = found->second.requests;
+  const auto end = std::next(requests.begin(), static_cast<std::ptrdiff_t>(std::min(requests.size(), least_audit)));
+  return std::any_of(requests.begin(), end, [&](const auto& each) { return each.second.peer == peer; });
 }
 
 void export_table::forget_request(caf::actor_id requester, caf::message_id response) {

@@ -46,6 +46,8 @@ public:
   // A request fails if a peer that has had it is lost: it may die while it passes the request on.
   void expect_answer(caf::actor_id requester, caf::message_id response, int peer);
   [[nodiscard]] bool expects(caf::actor_id requester, caf::message_id response) const;
+  /// That peer has one of the actor's open requests. Only the first few are looked at.
+  [[nodiscard]] bool awaits(caf::actor_id requester, int peer) const;
   /// It has been answered, has timed out, or has come back to this process.
   void forget_request(caf::actor_id requester, caf::message_id response);
   void on_expired(caf::actor_id requester, const std::vector<std::uint64_t>& responses);
@@ -70,6 +72,7 @@ private:
   struct open_request : hook {
     caf::actor_id requester = 0;
     std::uint64_t response = 0;
+    int peer = -1;
     /// Only for the latest peer to have it.
     std::optional<shown_wait> shown;
   };

@@ -24,7 +24,7 @@ hold hold_needed(const caf::strong_actor_ptr& handle) {
 caf::strong_actor_ptr import_table::make_proxy(const caf::node_id& node, int peer, caf::actor_id id) const {
   caf::actor_config config;
   return caf::make_actor<proxy, caf::strong_actor_ptr>(id, node, &env_.system(), config, peer,
-                                                       peer >= 0 ? port_ : mail_port{});
+                                                       peer >= 0 ? port_ : mail_port{}, &throttle_);
 }
 
 caf::strong_actor_ptr import_table::ended_proxy(const caf::node_id& node, caf::actor_id id,

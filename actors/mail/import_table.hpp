@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "actors/mail/mail_frames.hpp"
-#include "actors/mail/mail_port.hpp"
+#include "actors/mail/send_throttle.hpp"
 #include "actors/transport/peer_table.hpp"
 
 namespace comm::detail {
@@ -25,8 +25,8 @@ public:
 
   static constexpr duration short_interval = std::chrono::milliseconds{20};
 
-  import_table(const runtime& env, const peer_table& peers, const mail_port& port)
-      : env_{env}, peers_{peers}, port_{port} {}
+  import_table(const runtime& env, const peer_table& peers, const mail_port& port, send_throttle& throttle)
+      : env_{env}, peers_{peers}, port_{port}, throttle_{throttle} {}
 
   /// The proxy has ended already if the peer is lost.
   caf::strong_actor_ptr proxy_for(int peer, caf::actor_id id);
@@ -71,6 +71,7 @@ private:
   const runtime& env_;
   const peer_table& peers_;
   const mail_port& port_;
+  send_throttle& throttle_;
   std::mutex mutex_;
   std::map<int, peer_imports> imports_;
   status closed_;

@@ -9,6 +9,9 @@
 //   link(id, offset), unlink(...)      between the receiver's actor `id` and the sender's actor `offset`
 //   delegated(id, offset, size)        the request `offset` of the actor `id` has gone on to the worker `size`
 //   mail_mark(size), mail_marked       asks, and answers, whether all of `size` messages have been delivered
+//   mail_probe(id, offset, size)       asks what the actor `id` does, for the backlog `size` of the worker `offset`;
+//                                      `small` counts the backlogs that it has been passed along
+//   mail_state(id, offset, size)       answers for the backlog `offset`: `size` messages are queued; `small` has flags
 #pragma once
 
 #include <comm/detail/type_table.hpp>
@@ -66,6 +69,20 @@ constexpr std::size_t mail_cost(std::size_t bytes_in_all) noexcept {
 constexpr std::size_t credit_lump(std::size_t budget) noexcept {
   return budget / 4;
 }
+
+/// What one peer may have in flight to all of a worker's actors. It falls as more peers share the worker.
+constexpr std::size_t total_mail_budget(std::size_t budget, std::size_t peers) noexcept {
+  return budget * std::max<std::size_t>(16 / peers, 4);
+}
+
+/// The flags of a `mail_state`.
+struct receiver_state {
+  static constexpr std::uint32_t idle = 1;
+  static constexpr std::uint32_t has_skipped = 2;
+  static constexpr std::uint32_t blocking = 4;
+  /// It has an open request to an actor of the prober.
+  static constexpr std::uint32_t awaits_prober = 8;
+};
 
 void put_signature(byte_writer& out, const signature& types);
 /// Throws `comm::error` that names a type that is not known.

@@ -12,16 +12,32 @@ class proxy;
 void bounce_mail(const caf::strong_actor_ptr& sender, caf::message_id id, const caf::error& reason);
 void send_room(const caf::actor& receiver, const caf::strong_actor_ptr& asker, std::size_t amount);
 
+/// Holds a message's proxy while it waits in the mailbox of the worker or the endpoint, and counts it for the throttle.
+class mail_in_transit {
+public:
+  mail_in_transit() = default;
+  mail_in_transit(const mail_in_transit&) = delete;
+  mail_in_transit& operator=(const mail_in_transit&) = delete;
+  ~mail_in_transit();
+
+  void begin(proxy& to, const caf::mailbox_element& element);
+
+private:
+  caf::strong_actor_ptr proxy_;
+  std::size_t cost_ = 0;
+};
+
 namespace msg {
 
 struct send_mail {
+  using storage = mail_in_transit;
   static constexpr bool is_hot = true;
 
   int peer;
   proxy* to;
   caf::mailbox_element_ptr element;
 
-  void own(message_storage& storage) const;
+  void own(mail_in_transit& transit) const { transit.begin(*to, *element); }
   void bounce(const status& reason) const { bounce_mail(element->sender, element->mid, to_error(reason)); }
 };
 
@@ -67,6 +83,18 @@ struct confirm_imports {
   std::shared_ptr<void> token;
 };
 
+/// A probe has found its receiver held by the backlog for this peer's actor `probe.id`.
+struct pass_probe {
+  int peer;
+  control_head probe;
+};
+
+/// Tells the peer how to reach another, unless it knows.
+struct introduce_peer {
+  int peer;
+  int subject;
+};
+
 /// Connects, so that the peer's death would be noticed.
 struct watch_peer {
   int peer;
@@ -92,8 +120,9 @@ struct requests_expired {
 
 }  // namespace msg
 
-using peer_mail = protocol_of<msg::send_mail, msg::send_link, msg::ask_room, msg::send_control, msg::send_down,
-                              msg::imports_changed, msg::confirm_imports, msg::watch_peer, msg::drop_peer>;
+using peer_mail =
+    protocol_of<msg::send_mail, msg::send_link, msg::ask_room, msg::send_control, msg::send_down, msg::imports_changed,
+                msg::confirm_imports, msg::pass_probe, msg::introduce_peer, msg::watch_peer, msg::drop_peer>;
 using mail_events = peer_mail::with<msg::export_ended, msg::requests_expired>;
 using mail_port = recipient<mail_events>;
 

@@ -104,6 +104,8 @@ mail_receiver::inbox* mail_receiver::look_up_inbox(caf::actor_id id) {
     auto actor = directory_.exports().find(id);
     if (!actor) return nullptr;
     found = inboxes_.emplace(id, inbox{std::move(actor)}).first;
+    if (compat::is_blocking(*found->second.actor->get()))
+      found->second.watch = std::make_unique<blocking_credit>(directory_.port(), peer_, id, config_.mail_budget);
   }
   last_inbox_ = {id, &found->second};
   return &found->second;
@@ -145,41 +147,87 @@ void mail_receiver::deliver(const mail_cover& cover, bytes_view body, std::span<
   if (cover.id.is_response()) directory_.on_answered(receiver, cover.id);
   try {
     failure.check();
-    compat::deliver(receiver, decode(cover, body, attachments));
+    auto element = decode(cover, body, attachments);
+    if (target->watch)
+      deliver_to_blocking(*target, std::move(element), mail_cost(cover.size));
+    else
+      compat::deliver(receiver, std::move(element));
   } catch (const error& problem) {
-    reject(cover, receiver, problem.status());
+    reject(cover, *target, problem.status());
   } catch (const std::exception& problem) {
-    reject(cover, receiver, status_of(problem, errc::unknown_type));
+    reject(cover, *target, status_of(problem, errc::unknown_type));
   }
   refs_.note_decoded();
   charge(*target, mail_cost(cover.size));
 }
 
-void mail_receiver::reject(const mail_cover& cover, caf::abstract_actor& receiver, const status& reason) {
+void mail_receiver::deliver_to_blocking(inbox& target, caf::mailbox_element_ptr element, std::size_t cost) {
+  // It never takes a response that comes too late.
+  if (element->mid.is_response())
+    target.watch->skip(cost);
+  else
+    element = target.watch->add(std::move(element), cost);
+  compat::deliver(*target.actor->get(), std::move(element));
+}
+
+void mail_receiver::reject(const mail_cover& cover, inbox& target, const status& reason) {
+  caf::abstract_actor& receiver = *target.actor->get();
+  if (target.watch) target.watch->skip(mail_cost(cover.size));
   const std::string here =
       directory_.env().in_job ? "rank " + std::to_string(directory_.env().where.rank) : "its receiver";
   const status told{reason.code(),
                     "mail from " + port_.peer_name() + " could not be read by " + here + ": " + reason.message()};
   if (cover.id.is_response()) return compat::deliver(receiver, compat::make_element(nullptr, cover.id, to_error(told)));
   // The sender may be gone before the error reaches it, so only an answer to a request is enough alone.
-  if (!cover.id.is_request()) directory_.report_loss(told);
+  if (!cover.id.is_request()) directory_.report_loss(told, directory_.peers().is_member(peer_));
   if (const auto sender = sender_of(cover))
     compat::deliver(*sender->get(), compat::make_element(nullptr, cover.id.response_id(), to_error(told)));
 }
 
+// Credit
+
 void mail_receiver::charge(inbox& target, std::size_t cost) {
+  if (target.unreturned == 0) note_owing(target);
   target.unreturned += cost;
+  unreturned_ += cost;
   if (target.unreturned >= credit_lump(config_.mail_budget)) return_credit(target);
+  if (unreturned_ >= most_unreturned_) return_all_credit();
 }
 
 void mail_receiver::return_credit(inbox& target) {
   const control_head credit{
       .kind = frame_kind::mail_credit, .id = target.actor->id(), .size = std::exchange(target.unreturned, 0)};
-  // A blocking actor would keep a marker for ever, so its credit returns on delivery.
-  if (compat::is_blocking(*target.actor->get())) return port_.send(credit);
+  unreturned_ -= credit.size;
+  owing_.erase(credit.id);
+  if (target.watch) return target.watch->return_rest();
+  if (credit.size == 0) return;
   compat::deliver(*target.actor->get(), compat::make_marker([port = directory_.port(), peer = peer_, credit] {
     tell(port, msg::send_control{peer, credit});
   }));
+}
+
+void mail_receiver::return_all_credit() {
+  for (const caf::actor_id id : std::exchange(owing_, {})) return_credit(inboxes_.at(id));
+}
+
+void mail_receiver::on_probe(const control_head& probe) {
+  inbox* target = find_inbox(probe.id);
+  if (target == nullptr) return;
+  caf::abstract_actor& actor = *target->actor->get();
+  const compat::mailbox_state mailbox = compat::mailbox_of(actor);
+  if (const auto holder = mailbox.is_idle ? std::nullopt : directory_.throttle().holder_of(actor)) {
+    control_head onward = probe;
+    onward.id = holder->id;
+    tell(directory_.port(), msg::pass_probe{holder->peer, onward});
+  }
+  if (probe.small != 0) return;
+  return_credit(*target);
+  const std::uint32_t flags =
+      (mailbox.is_idle ? receiver_state::idle : 0) | (mailbox.skipped != 0 ? receiver_state::has_skipped : 0) |
+      (target->watch ? receiver_state::blocking : 0) |
+      (mailbox.is_idle && directory_.exports().awaits(probe.id, peer_) ? receiver_state::awaits_prober : 0);
+  port_.send(
+      {.kind = frame_kind::mail_state, .small = flags, .id = probe.id, .offset = probe.size, .size = mailbox.queued});
 }
 
 // Control
@@ -206,6 +254,7 @@ void mail_receiver::apply(const control_head& head, bytes_view body) {
   if (head.kind == frame_kind::down) return on_down(head.id, body);
   if (head.kind == frame_kind::holds || head.kind == frame_kind::ref_sync || head.kind == frame_kind::ref_synced)
     return refs_.on_control(head, body);
+  if (head.kind == frame_kind::mail_probe) return on_probe(head);
   if (head.kind == frame_kind::delegated)
     return directory_.follow_request(head.id, caf::message_id{head.offset}, head.size);
   if (head.kind == frame_kind::mail_mark) {
@@ -242,7 +291,10 @@ void mail_receiver::on_down(caf::actor_id id, bytes_view encoded_reason) {
 
 void mail_receiver::forget(caf::actor_id id) {
   last_inbox_ = {};
-  inboxes_.erase(id);
+  const auto gone = inboxes_.extract(id);
+  if (gone.empty()) return;
+  unreturned_ -= gone.mapped().unreturned;
+  owing_.erase(id);
 }
 
 void mail_receiver::fail() {
@@ -250,6 +302,8 @@ void mail_receiver::fail() {
   fetched_ = fetched_bytes_ = 0;
   last_sender_.reset();
   last_inbox_ = {};
+  unreturned_ = 0;
+  owing_.clear();
   inboxes_.clear();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/mail/blocking_credit.hpp"
 #include "actors/mail/handle_stock.hpp"
 #include "actors/mail/ref_tracker.hpp"
 #include "libcomm/protocol/bulk_receiver.hpp"
@@ -61,6 +62,8 @@ private:
   struct inbox {
     caf::strong_actor_ptr actor;
     std::size_t unreturned = 0;
+    /// Only for a blocking actor.
+    std::unique_ptr<blocking_credit> watch{};
   };
 
   // `on_mail` is flattened; what is rare is kept out of it.
@@ -72,12 +75,17 @@ private:
   void deliver(const mail_cover& cover, bytes_view body, std::span<attachment_holder> attachments,
                const status& failure);
   caf::mailbox_element_ptr decode(const mail_cover& cover, bytes_view body, std::span<attachment_holder> attachments);
-  [[gnu::noinline]] void reject(const mail_cover& cover, caf::abstract_actor& receiver, const status& reason);
+  [[gnu::noinline]] void reject(const mail_cover& cover, inbox& target, const status& reason);
   inbox* find_inbox(caf::actor_id id);
   [[gnu::noinline]] inbox* look_up_inbox(caf::actor_id id);
   caf::strong_actor_ptr sender_of(const mail_cover& cover);
   void charge(inbox& target, std::size_t cost);
+  [[gnu::noinline]] void note_owing(const inbox& target) { owing_.insert(target.actor->id()); }
+  [[gnu::noinline]] void deliver_to_blocking(inbox& target, caf::mailbox_element_ptr element, std::size_t cost);
+  /// The credit goes back when the actor has handled the mail that it has now.
   [[gnu::noinline]] void return_credit(inbox& target);
+  [[gnu::noinline]] void return_all_credit();
+  void on_probe(const control_head& probe);
   void apply(const control_head& head, bytes_view body);
   void learn_signature(std::uint32_t number, bytes_view names);
   void on_down(caf::actor_id id, bytes_view encoded_reason);
@@ -95,6 +103,10 @@ private:
   std::size_t signature_bytes_ = 0;
   std::unordered_map<caf::actor_id, inbox> inboxes_;
   std::pair<caf::actor_id, inbox*> last_inbox_{};
+  /// Credit below a lump, which must come back before it adds up to the sender's total budget.
+  std::size_t unreturned_ = 0;
+  std::size_t most_unreturned_ = total_mail_budget(config_.mail_budget, directory_.sharers_of_budget(peer_)) / 4;
+  std::unordered_set<caf::actor_id> owing_;
   handle_stock last_sender_;
   std::deque<std::shared_ptr<held_frame>> held_;
   /// How many of the first have their memory, and how much that is. An offer costs its sender nothing, so this stays

@@ -2,6 +2,8 @@
 
 #include <comm/actors.hpp>
 
+#include "actors/caf/mailbox.hpp"
+
 namespace comm::detail {
 namespace {
 
@@ -25,15 +27,35 @@ void send_room(const caf::actor& receiver, const caf::strong_actor_ptr& asker, s
   compat::deliver(*asker->get(), compat::make_element(nullptr, caf::make_message_id(), room{receiver, amount}));
 }
 
-void msg::send_mail::own(message_storage& storage) const {
-  storage.hold(*to);
+void mail_in_transit::begin(proxy& to, const caf::mailbox_element& element) {
+  proxy_ = to.ctrl();
+  cost_ = to.throttle().begin_transit(element);
 }
 
-[[gnu::flatten]] void proxy::forward(caf::mailbox_element_ptr element) {
-  if (compat::has_ended(*this)) {
-    if (element->mid.is_request()) bounce_mail(element->sender, element->mid, fail_state());
-    return;
+mail_in_transit::~mail_in_transit() {
+  if (proxy_) proxy::behind(proxy_).throttle().end_transit(cost_);
+}
+
+void proxy::drop(const caf::mailbox_element& element) {
+  if (port_ && compat::as_exit_message(element) == nullptr) throttle_->count_dropped();
+  if (element.mid.is_request()) bounce_mail(element.sender, element.mid, fail_state());
+}
+
+bool proxy::admit(const caf::mailbox_element& element, const compat::context* waker) {
+  caf::abstract_actor* sender = element.sender ? element.sender->get() : nullptr;
+  if (element.mid.is_request() && sender != nullptr && compat::is_blocking(*sender) && throttle_->is_within_turn() &&
+      compat::is_sending(*sender, waker)) {
+    bounce_mail(element.sender, element.mid, to_error({errc::would_deadlock, std::string{blocked_loop}}));
+    return false;
   }
+  if (throttle_->is_active()) throttle_->admit({peer_, id()}, element, waker);
+  return true;
+}
+
+[[gnu::flatten]] void proxy::forward(caf::mailbox_element_ptr element, const compat::context* waker) {
+  if (compat::has_ended(*this)) return drop(*element);
+  const bool is_plain = !throttle_->is_active() && !(element->sender && compat::is_blocking(*element->sender->get()));
+  if (!is_plain && !admit(*element, waker)) return;
   const bool may_be_exit = !element->sender || compat::has_ended(*element->sender->get());
   const caf::exit_msg* exit = may_be_exit ? compat::as_exit_message(*element) : nullptr;
   if (exit != nullptr && is_by_link(*exit, element->sender)) return forget_link(exit->source);

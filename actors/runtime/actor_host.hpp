@@ -40,6 +40,17 @@ public:
   [[nodiscard]] virtual bool pool_busy() const = 0;
   /// The users' scheduled actors that have not ended, in a system of its own.
   [[nodiscard]] virtual std::vector<caf::strong_actor_ptr> living_actors() = 0;
+
+  // Muting, on the loop
+  /// The application's actor whose handler the loop is in, or 0.
+  [[nodiscard]] virtual caf::actor_id running_actor() const noexcept = 0;
+  /// It gets no further turn until `unmute`.
+  virtual void mute_running_actor() = 0;
+  virtual void unmute(caf::actor_id actor) = 0;
+  /// Others wait for that muted actor.
+  [[nodiscard]] virtual bool has_pressing_mail(caf::actor_id muted) = 0;
+  [[nodiscard]] virtual bool lives_on_loop(const caf::abstract_actor& actor) const noexcept = 0;
+
   /// The answer has come, so the request's timeout need not be kept.
   virtual void forget_timeout(caf::abstract_actor& requester, caf::message_id response) = 0;
   /// See `own_system::on_request_timeout`. The application's system reports none.

@@ -12,17 +12,6 @@ constexpr int turns_per_clock_read = 32;
 /// A yield counts as several turns, since others may run for long in it.
 constexpr int turns_per_yield = 2;
 
-class flag_guard {
-public:
-  explicit flag_guard(bool& flag) noexcept : flag_{flag} { flag_ = true; }
-  flag_guard(const flag_guard&) = delete;
-  flag_guard& operator=(const flag_guard&) = delete;
-  ~flag_guard() { flag_ = false; }
-
-private:
-  bool& flag_;
-};
-
 }  // namespace
 
 loop::loop(const settings& config, int ranks_per_cpu, const time_source& time)
@@ -130,7 +119,7 @@ inline void loop::poll(pollable& actor) {
 void loop::run_callback(request_state* due) {
   const std::unique_ptr<request_state> request{due};
   const shown_turn shown{view_, stats_head::in_callback};
-  request->callback(request->result);
+  call_application([&] { request->callback(request->result); });
 }
 
 void loop::run_handlers() {
@@ -194,6 +183,61 @@ std::size_t loop::progress_fully() {
   must_check_ = true;
   turns_to_timers_ = 0;
   return turn();
+}
+
+// Turning within a handler
+
+std::size_t loop::nested_turn(std::vector<runnable>& set_aside) {
+  turning_ = true;
+  events_ = 0;
+  if (--turns_to_timers_ < 0) poll_timers_and_fds();
+  if (has_posted_.load(std::memory_order_relaxed)) take_posted();
+  slice_.begin();
+  for (std::size_t left = queue_.size(); left != 0 && !queue_.empty(); --left) {
+    const runnable next = queue_[0];
+    queue_.pop_front();
+    if (next.what() == runnable::kind::poll && next.as<pollable>()->can_nest()) {
+      poll(*next.as<pollable>());
+    } else if (next.what() == runnable::kind::job && runner_->can_nest(next.as<caf::resumable>())) {
+      ++events_;
+      if (runner_->resume(next.as<caf::resumable>(), slice_)) queue_.push_back(next);
+    } else {
+      set_aside.push_back(next);
+    }
+  }
+  end_turn();
+  return events_;
+}
+
+void loop::run_library_until(const std::function<bool()>& done) {
+  const flag_guard nested{is_nested_};
+  const bool was_turning = turning_;
+  const std::uint64_t running = view_.head().running;
+  std::vector<runnable> set_aside;
+  // The I/O actors that have had the outer turn are back in the queue after this.
+  end_turn();
+  turns_to_timers_ = 0;
+  for (idle_since_ = {};;) {
+    const std::size_t events = nested_turn(set_aside);
+    if (done()) break;
+    if (events != 0 || has_handlers_queued())
+      idle_since_ = {};
+    else
+      idle();
+  }
+  for (; !queue_.empty(); queue_.pop_front()) set_aside.push_back(queue_[0]);
+  for (const runnable each : set_aside) {
+    if (each.what() == runnable::kind::poll)
+      queue_.push_front(each);
+    else
+      queue_.push_back(each);
+  }
+  view_.head().running = running;
+  turning_ = was_turning;
+  events_ = 1;
+  slice_.end();
+  // The application may be about to sleep on a descriptor whose news has been used up here.
+  if (!was_turning) signal();
 }
 
 // Sleeping

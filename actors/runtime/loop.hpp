@@ -21,6 +21,8 @@ public:
   /// it is gone.
   virtual bool resume(caf::resumable* job, time_slice& slice) = 0;
   virtual void discard(caf::resumable* job) = 0;
+  /// It is one of libcomm's own actors, and can have a turn within another's handler.
+  virtual bool can_nest(caf::resumable* job) = 0;
 
 protected:
   ~job_runner() = default;
@@ -42,6 +44,8 @@ public:
   virtual bool arm() = 0;
   /// True promises that it has no work until a word given to `hint` changes, or a descriptor is ready.
   virtual bool fill_poll_hint(poll_hint& /*hint*/) { return false; }
+  /// It calls no code of the application's, and so can have a turn within a handler.
+  [[nodiscard]] virtual bool can_nest() const noexcept { return false; }
   /// The queue lets go of it, which may destroy it.
   virtual void on_dequeued() noexcept = 0;
 
@@ -81,6 +85,10 @@ public:
   void disown() noexcept { owner_.store(nullptr, std::memory_order_relaxed); }
   /// The owner is inside a handler or a callback.
   [[nodiscard]] bool is_turning() const noexcept { return turning_; }
+  /// The owner is in a callback or a source of the application's, or is not turning the loop at all.
+  [[nodiscard]] bool is_with_application() const noexcept { return !turning_ || in_callback_; }
+  /// The owner is within `run_library_until`.
+  [[nodiscard]] bool is_nested() const noexcept { return is_nested_; }
   /// An actor has mail or a callback is due, counting what other threads have handed over.
   [[nodiscard]] bool has_ready_actors() const noexcept {
     return has_handlers_queued() || has_posted_.load(std::memory_order_relaxed);
@@ -112,7 +120,7 @@ public:
 
   /// Any thread.
   [[nodiscard]] time_point now() const noexcept override { return time_.now(); }
-  [[nodiscard]] bool has_real_time() const noexcept { return time_.is_real(); }
+  [[nodiscard]] bool has_real_time() const noexcept override { return time_.is_real(); }
   timer_id run_at(time_point when, std::function<void()> action) override;
   void cancel(timer_id& timer) override { timers_.cancel(timer); }
   [[nodiscard]] time_point next_timer() const noexcept { return timers_.next(); }
@@ -139,6 +147,17 @@ public:
     }
   }
 
+  /// For a sender that waits inside `send`: takes at least one turn, in which only libcomm's own actors run. The
+  /// application's handlers and callbacks keep their order for later.
+  void run_library_until(const std::function<bool()>& done);
+  /// The running actor gives way after its present handler.
+  void end_slice() noexcept { slice_.end(); }
+  template <class Action>
+  void call_application(Action action) {
+    const flag_guard guard{in_callback_};
+    action();
+  }
+
   /// The worker has begun to close, so the application's sources are not called any more.
   void begin_closing() noexcept { is_closing_ = true; }
   [[nodiscard]] bool is_closing() const noexcept { return is_closing_; }
@@ -146,12 +165,24 @@ public:
   void close();
 
 private:
+  class flag_guard {
+  public:
+    explicit flag_guard(bool& flag) noexcept : flag_{flag} { flag_ = true; }
+    flag_guard(const flag_guard&) = delete;
+    flag_guard& operator=(const flag_guard&) = delete;
+    ~flag_guard() { flag_ = false; }
+
+  private:
+    bool& flag_;
+  };
+
   static const void* this_thread() noexcept { return __builtin_thread_pointer(); }
 
   [[nodiscard]] bool has_handlers_queued() const noexcept {
     return !queue_.empty() && queue_[queue_.size() - 1].what() != runnable::kind::poll;
   }
   std::size_t turn();
+  std::size_t nested_turn(std::vector<runnable>& set_aside);
   void poll(pollable& actor);
   void run_handlers();
   void run_callback(request_state* due);
@@ -173,6 +204,8 @@ private:
   std::atomic<bool> has_posted_{false};
   std::atomic<bool> signalled_{false};
   bool turning_ = false;
+  bool in_callback_ = false;
+  bool is_nested_ = false;
   bool is_closing_ = false;
   /// Descriptors may have become ready while nobody looked.
   bool must_check_ = false;

@@ -2,7 +2,8 @@
 //
 // A message is a plain struct, and an actor lists the ones that it takes in its `protocol`, with a `handle` for each.
 // A message may also have:
-//   void own(message_storage&)     if it borrows, to take what it needs to wait in a mailbox
+//   void own(message_storage&)     if it borrows, to take what it needs to wait in a mailbox; it may name another
+//                                  type for that as its `storage`
 //   void bounce(const status&)     if someone waits for its effect, to tell them that the actor has exited
 //   static constexpr bool is_hot   if every small message passes through it, to have its handlers inlined
 #pragma once
@@ -38,12 +39,18 @@ using all_of = typename joined_protocols<Protocols...>::type;
 class message_storage {
 public:
   void copy(bytes_view& view) { view = copies_.emplace_back(view.begin(), view.end()); }
-  void hold(caf::abstract_actor& actor) { held_ = actor.ctrl(); }
 
 private:
   std::vector<bytes> copies_;
-  caf::strong_actor_ptr held_;
 };
+
+template <class Message>
+struct storage_of : std::type_identity<message_storage> {};
+template <class Message>
+requires requires {
+  typename Message::storage;
+}
+struct storage_of<Message> : std::type_identity<typename Message::storage> {};
 
 namespace msg {
 
@@ -71,6 +78,8 @@ public:
   /// A class sets this if only the actors of its own loop send to it, which saves `tell` a check.
   static constexpr bool is_loop_local = false;
   [[nodiscard]] bool is_on_loop() const noexcept { return loop_.is_current(); }
+  /// On the loop. One of its handlers is among the callers.
+  [[nodiscard]] bool is_running() const noexcept { return (gate_ & running) != 0; }
   /// On the loop. True if the caller may now run a handler, after which it calls `leave`.
   bool try_enter() noexcept {
     if (gate_ != 0 || in_mailbox_.load(std::memory_order_relaxed) != 0) return false;
@@ -197,7 +206,7 @@ public:
 private:
   Actor& to_;
   Message message_;
-  message_storage storage_;
+  typename storage_of<Message>::type storage_;
   bool is_settled_ = false;
 };
 
@@ -249,6 +258,7 @@ public:
   explicit recipient(Actor& actor) : handle_{actor.ctrl()}, actor_{&actor}, table_{&table_for<Actor>} {}
 
   explicit operator bool() const noexcept { return static_cast<bool>(handle_); }
+  [[nodiscard]] bool is_running() const noexcept { return actor_->is_running(); }
 
   template <class Message>
   friend void tell(const recipient& to, Message&& message) noexcept {

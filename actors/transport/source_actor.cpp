@@ -110,7 +110,7 @@ private:
 
   template <class Action>
   void call_application(Action action) noexcept {
-    if (is_wanted()) as_running([&] { guarded(action); });
+    if (is_wanted()) as_running([&] { guarded([&] { turns().call_application(action); }); });
   }
 
   void on_ready(int /*fd*/, std::uint32_t events) override {

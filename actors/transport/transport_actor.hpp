@@ -84,6 +84,7 @@ private:
   turn_result take_turn() override;
   bool arm() override { return pumping_.empty() && (!driver_ || driver_->arm()); }
   bool fill_poll_hint(poll_hint& hint) override { return pumping_.empty() && driver_ && driver_->fill_poll_hint(hint); }
+  [[nodiscard]] bool can_nest() const noexcept override { return true; }
   void on_ready(int fd, std::uint32_t events) override;
 
   int admit(worker_id id) override;

@@ -54,6 +54,8 @@ enum class frame_kind : std::uint8_t {
   mail_mark,
   mail_marked,
   introduction,
+  mail_probe,
+  mail_state,
 };
 
 /// What a peer wrote wrong. It closes the connection.

@@ -18,6 +18,8 @@ public:
     start_ = last_reading_;
     handlers_left_ = most_handlers;
   }
+  /// The present handler is the last.
+  void end() noexcept { handlers_left_ = 0; }
   /// Call when `handlers` have run and there is more to do. Once true, it stays so until `begin`.
   [[nodiscard]] bool is_over(int handlers = 1) noexcept {
     if ((handlers_left_ -= handlers) <= 0) return true;

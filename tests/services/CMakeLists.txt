@@ -1,4 +1,5 @@
 add_library(test_actors STATIC test_actors.cpp)
+target_compile_definitions(test_actors PRIVATE COMM_BIN_DIR="${PROJECT_BINARY_DIR}/bin")
 target_link_libraries(test_actors PUBLIC test_ranks)
 
 comm_link_test(actor-model SOURCES model.cpp LIBRARIES test_actors)

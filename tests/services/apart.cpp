@@ -232,6 +232,40 @@ TEST_CASE("a handle passes from one guest to another through a listener, and out
   }
 }
 
+TEST_CASE(
+    "a guest's request fails when the rank that it was delegated to dies, though the guest never knew that rank") {
+  const auto host = [](const stage& on) {
+    if (on.ranks.rank() != 0) return;
+    const auto gate = [doomed = on.hire(1)](caf::event_based_actor* self) -> caf::behavior {
+      return {[=](order::hold) { return mail(self, order::compute_v, duration{1h}).delegate(doomed); }};
+    };
+    const int pid = value_of(on.ask<int>(on.hire(1), order::pid_v));
+    value_of(publish(on.ranks, "gate", on.self->spawn(gate)).result());
+    value_of(publish(on.ranks, "servant", on.self->spawn(servant)).result());
+    say("victim " + std::to_string(pid));
+    say("port " + std::to_string(listen(on.ranks, meeting_place(), key)));
+    await_cue();
+  };
+  const auto guest = [](const stage& on) {
+    const peer server = meet(on);
+    const auto gate = value_of(lookup(server, "gate").result());
+    auto request = mail(on.self, order::hold_v).request(gate, patience);
+    value_of(on.ask<int>(value_of(lookup(server, "servant").result()), order::tally_v));
+    say("asked");
+    const std::string failure = failure_of(stage::result_of<void>(std::move(request)));
+    CHECK_MESSAGE((contains(failure, "peer_lost") || contains(failure, "unreachable")), failure);
+  };
+  if (plays_one_of({{"host", host}, {"guest", guest}})) return;
+  process listener = start_role("host", at("127.0.0.1:0"), two_ranks() + command{"--keep-going"});
+  const int victim = std::stoi(listener.wait_for_line("victim ").substr(7));
+  process visitor = start_role("guest", at("127.0.0.1:" + port_of(listener)));
+  visitor.wait_for_line("asked");
+  ::kill(victim, SIGKILL);
+  ends_well(visitor);
+  listener.close_input();
+  check_no_fault(listener.wait());
+}
+
 TEST_CASE("a process of another user is refused without the key, and with it is served over TCP") {
   const auto guest = [](const stage& on) {
     CHECK_SAYS(failure_of(connect(on.ranks, meeting_place(), "guess").result()), "refused");

@@ -220,17 +220,16 @@ TEST_CASE("a flood of 64 KiB messages at an actor that is stuck stays within the
     const std::array before{peak(0), peak(1)};
     const std::string payload(64 << 10, 'x');
     constexpr int count = 3000;
-    for (int number = 0; number < count; ++number) {
-      mail(on.self, order::item_v, number, payload).send(slow);
-      // Mail from a thread other than the loop's is counted only when the loop takes it.
-      if (number % 20 == 0) value_of(on.ask<int>(residents[0], order::tally_v));
-    }
+    std::atomic<int> sent{0};
+    const auto sender = on.self->spawn([&](caf::blocking_actor* self) {
+      for (; sent < count; ++sent) mail(self, order::item_v, sent.load(), payload).send(slow);
+    });
+    while (sent * payload.size() < 8 << 20) value_of(on.ask<int>(residents[1], order::tally_v));
+    for (int round = 0; round < 200; ++round) value_of(on.ask<int>(residents[1], order::tally_v));
+    CHECK(sent * payload.size() < 13 << 20);
     value_of(on.ask(residents[1], order::gate_v));
-    ask_for_room(on.self, slow);
-    on.next<room>();
-    const int accepted = value_of(on.ask<int>(slow, order::tally_v));
-    REQUIRE(accepted < count);
-    for (int refused = accepted; refused < count; ++refused) CHECK_SAYS(describe(on.next<caf::error>()), "overloaded");
+    on.self->wait_for(sender);
+    CHECK(value_of(on.ask<int>(slow, order::tally_v)) == count);
     if (!can_measure_use()) return;
     const std::int64_t libfabric_pools = uses("ofi") ? 50 * megabyte : 0;
     CHECK(peak(0) - before[0] < 24 * megabyte + libfabric_pools);
@@ -238,38 +237,7 @@ TEST_CASE("a flood of 64 KiB messages at an actor that is stuck stays within the
   });
 }
 
-TEST_CASE("a flood past the limit fails without a gap until room is asked for, and neighbours are served meanwhile") {
-  on_stage({.environment = {{"COMM_MAIL_BUDGET", "64K"}, {"COMM_BACKLOG_LIMIT", "256K"}}}, [](const stage& on) {
-    const auto neighbour = on.hire(1);
-    const auto stuck = value_of(on.ask<caf::actor>(neighbour, order::breed_v, order::gate_v));
-    const std::string payload(4096, 'x');
-    const auto send = [&](int number) {
-      return mail(on.self, order::item_v, number, payload).request(stuck, patience);
-    };
-    std::vector<decltype(send(0))> requests;
-    for (int number = 0; number < 200; ++number) requests.push_back(send(number));
-    CHECK(value_of(on.ask<int>(neighbour, order::add_v, 1, 2)) == 3);
-    value_of(on.ask(neighbour, order::gate_v));
-
-    int accepted = 0;
-    for (int number = 0; number < 200; ++number) {
-      const auto answer = stage::result_of<void>(std::move(requests[number]));
-      if (answer)
-        CHECK(accepted++ == number);
-      else
-        CHECK_SAYS(failure_of(answer), "overloaded: mail to rank 1");
-    }
-    CHECK(accepted * payload.size() > 256 * 1024);
-    CHECK(accepted * payload.size() <= (256 + 64) * 1024);
-    CHECK_SAYS(failure_of(stage::result_of<void>(send(accepted))), "overloaded");
-    ask_for_room(on.self, stuck);
-    CHECK(on.next<room>().bytes > 0);
-    value_of(stage::result_of<void>(send(accepted)));
-    CHECK(value_of(on.ask<int>(stuck, order::tally_v)) == accepted + 1);
-  });
-}
-
-TEST_CASE("producers that wait for room are never refused, however many share the backlog") {
+TEST_CASE("producers that wait for room all get their turns, however many share the backlog") {
   on_stage({.environment = {{"COMM_MAIL_BUDGET", "64K"}, {"COMM_BACKLOG_LIMIT", "128K"}}}, [](const stage& on) {
     constexpr int producers = 50;
     const auto slow = value_of(on.ask<caf::actor>(on.hire(1), order::breed_v, duration{20us}));
@@ -286,30 +254,6 @@ TEST_CASE("producers that wait for room are never refused, however many share th
     for (int count = 0; count < producers; ++count) on.self->spawn(produce);
     for (int count = 0; count < producers; ++count) CHECK(on.next<std::string>() == "all sent");
   });
-}
-
-TEST_CASE("mail with no sender to tell of its overload is logged as lost") {
-  const auto result =
-      on_stage({.environment = {{"COMM_MAIL_BUDGET", "64K"}, {"COMM_BACKLOG_LIMIT", "64K"}}}, [](const stage& on) {
-        const auto neighbour = on.hire(1);
-        const auto stuck = value_of(on.ask<caf::actor>(neighbour, order::breed_v, order::gate_v));
-        CAF_PUSH_DEPRECATED_WARNING
-        for (int number = 0; number < 100; ++number)
-          caf::anon_send(stuck, order::item_v, number, std::string(4096, 'x'));
-        CAF_POP_WARNINGS
-        value_of(on.ask(neighbour, order::gate_v));
-      });
-  if (result) CHECK_SAYS(result->err, "mail to rank 1 was not sent");
-}
-
-TEST_CASE("actors that never fall silent are told to exit, with a warning") {
-  const auto result = on_stage({.environment = {{"COMM_SHUTDOWN_TIMEOUT", "4s"}}}, [](const stage& on) {
-    on.self->spawn([other = on.hire(1)](caf::event_based_actor* self) {
-      mail(self, order::tally_v).send(other);
-      return caf::behavior{[=](int) { mail(self, order::tally_v).send(other); }};
-    });
-  });
-  if (result) CHECK_SAYS(result->err, "actors are still at work 2s after the last root ended");
 }
 
 TEST_CASE("urgent mail overtakes a backlog") {

@@ -28,21 +28,6 @@ void kill_rank(const stage& on, int rank) {
   CHECK(on.next<rank_down>().rank == rank);
 }
 
-/// A job that is meant to fail, and none of whose ranks need live to give a verdict.
-std::optional<outcome> in_failing_job(const std::string& options, const script& body) {
-  if (is_rank()) std::exit(play(body));
-  const std::string test = std::filesystem::read_symlink("/proc/self/exe");
-  std::string name = doctest::getContextOptions()->currentTest->m_name;
-  std::ranges::replace(name, ',', '?');
-  const std::string launcher = COMM_BIN_DIR "/comm-run";
-  const outcome result =
-      test::run({launcher, "-n", "3", "--keep-going", "env", options, test, "--minimal", "--test-case=" + name},
-                {.environment = {{"LIBCOMM_TEST_RANK", "1"}}});
-  INFO(result);
-  check_no_fault(result);
-  return result;
-}
-
 void await_exit(const stage& on) {
   on.next<caf::exit_msg>();
 }
@@ -165,7 +150,7 @@ TEST_CASE("a signal to one rank stops the whole job, and the handlers are restor
 }
 
 TEST_CASE("a second signal ends the process at once") {
-  const auto result = in_failing_job("COMM_LOG=warning", [](const stage& on) {
+  const auto result = in_failing_job({"COMM_LOG=warning"}, [](const stage& on) {
     if (on.ranks.rank() != 1) return;
     stop_on_signals(on.ranks);
     std::raise(SIGINT);
@@ -178,7 +163,7 @@ TEST_CASE("a second signal ends the process at once") {
 }
 
 TEST_CASE("any actor can abort the job, even one that keeps going") {
-  const auto result = in_failing_job("COMM_LOG=warning", [](const stage& on) {
+  const auto result = in_failing_job({"COMM_LOG=warning"}, [](const stage& on) {
     if (on.ranks.rank() == 0) mail(on.self, order::abort_v, std::string{"the disk is full"}).send(on.hire(2));
     await_exit(on);
   });
@@ -188,7 +173,7 @@ TEST_CASE("any actor can abort the job, even one that keeps going") {
 }
 
 TEST_CASE("a root that ignores a stop is named at the deadline") {
-  const auto result = in_failing_job("COMM_SHUTDOWN_TIMEOUT=2s", [](const stage& on) {
+  const auto result = in_failing_job({"COMM_SHUTDOWN_TIMEOUT=2s"}, [](const stage& on) {
     if (on.ranks.rank() != 1) return;
     stop(on.ranks);
     await_exit(on);
@@ -199,7 +184,7 @@ TEST_CASE("a root that ignores a stop is named at the deadline") {
 }
 
 TEST_CASE("the end has a deadline, names the actors that stay and counts the mail that does not arrive") {
-  const auto result = in_failing_job("COMM_SHUTDOWN_TIMEOUT=1s", [](const stage& on) {
+  const auto result = in_failing_job({"COMM_SHUTDOWN_TIMEOUT=1s"}, [](const stage& on) {
     if (on.ranks.rank() != 0) return;
     const auto stuck = value_of(on.ask<caf::actor>(on.hire(1), order::breed_v, duration{1h}));
     // With the request above, that makes 1501 messages.

@@ -169,4 +169,18 @@ std::optional<outcome> on_stage(const ranks_options& options, const script& body
   });
 }
 
+std::optional<outcome> in_failing_job(const command& settings, const script& body) {
+  if (is_rank()) std::exit(play(body));
+  const std::string test = std::filesystem::read_symlink("/proc/self/exe");
+  std::string name = doctest::getContextOptions()->currentTest->m_name;
+  std::ranges::replace(name, ',', '?');
+  const std::string launcher = COMM_BIN_DIR "/comm-run";
+  const outcome result = test::run(command{launcher, "-n", "3", "--keep-going", "env"} + settings +
+                                       command{test, "--minimal", "--test-case=" + name},
+                                   {.environment = {{"LIBCOMM_TEST_RANK", "1"}}});
+  INFO(result);
+  check_no_fault(result);
+  return result;
+}
+
 }  // namespace comm::test

@@ -119,5 +119,7 @@ using script = std::function<void(const stage&)>;
 int play(const script& body);
 /// A job in which one rank plays the script and the others only serve. All that survive must end well.
 std::optional<outcome> on_stage(const ranks_options& options, const script& body, int lead = 0);
+/// Three ranks play the script and exit with their own status, under settings such as "COMM_LOG=info".
+std::optional<outcome> in_failing_job(const command& settings, const script& body);
 
 }  // namespace comm::test

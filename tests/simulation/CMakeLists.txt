@@ -1,7 +1,7 @@
 # The programs with actors spend little time in their own code, and take long to optimise.
 set(models collective_model.cpp collectives_program.cpp mail_model.cpp memory_program.cpp sim_fixture.cpp tags_program.cpp)
 set_source_files_properties(${models} PROPERTIES COMPILE_OPTIONS -O1)
-add_library(scenarios STATIC ${models} mail_program.cpp pipeline_program.cpp scenario.cpp)
+add_library(scenarios STATIC ${models} flood_program.cpp mail_program.cpp pipeline_program.cpp scenario.cpp)
 target_link_libraries(scenarios PUBLIC comm_internals)
 
 add_executable(soak-sim main.cpp)

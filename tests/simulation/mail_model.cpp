@@ -17,8 +17,6 @@ std::string producer_name(int number) {
 
 mail_model::mail_model(sim_fixture& stage, rng random)
     : stage_{stage}, longest_{random.pick<std::size_t>({64, 2000, 2000, 70'000})}, has_urgent_{random.one_in(3)} {
-  const auto& configs = stage.shape().configs;
-  const bool is_roomy = std::ranges::all_of(configs, [](auto& each) { return each.backlog_limit >= 1 << 24; });
   // CAF 0.17 mislays urgent mail that comes while an actor awaits a reply, even within one process.
   for (int count = random.between(1, 3); count > 0; --count)
     consumers.push_back({random.below(stage.size()), random.one_in(5) ? 1 + random.below(30U) : ~std::size_t{0},
@@ -29,12 +27,12 @@ mail_model::mail_model(sim_fixture& stage, rng random)
     made.first = static_cast<int>(letters.size());
     made.last = made.first + random.below(longest_ > 2000 ? 12 : 40);
     made.is_monitored = random.one_in(2);
-    made.bolts = is_roomy && random.one_in(2);
+    made.bolts = random.one_in(2);
     made.reason = random.pick({errc::ok, errc::not_found});
     const auto request_odds = random.pick<unsigned>({0, 2, 8});
     for (int number = made.first; number <= made.last; ++number) {
       auto how = has_urgent_ && random.one_in(6) ? letter::urgent : letter::plain;
-      if (random.one_in(request_odds)) how = is_roomy && random.one_in(3) ? letter::detour : letter::request;
+      if (random.one_in(request_odds)) how = random.one_in(3) ? letter::detour : letter::request;
       letters.push_back({author, how, random.one_in(2) ? random.scaled(longest_) : random.below(longest_),
                          number == made.last || random.one_in(12)});
     }
@@ -72,7 +70,10 @@ void mail_model::on_handled(int number, int by, bytes_view data) {
 void mail_model::check_budget(consumer& reader, const letter& item) {
   const producer& author = producers[item.author];
   if (std::exchange(reader.turn, stage_.now()) != stage_.now()) reader.handled.clear();
-  if (author.rank == reader.rank || author.has_quit || stage_.is_lost(author.rank) || stage_.is_ending()) return;
+  if (author.rank == reader.rank || stage_.is_lost(author.rank) || stage_.is_ending()) return;
+  // A `down` that an awaiting consumer may need goes on overdraft, with the mail before it.
+  const auto has_quit = [&](const producer& each) { return each.has_quit && each.rank == author.rank; };
+  if (reader.stall_odds != 0 && std::ranges::any_of(producers, has_quit)) return;
   const std::size_t budget = stage_.shape().configs[reader.rank].mail_budget;
   const std::size_t bound = std::max((has_urgent_ ? 2 : 1) * budget, budget / 4 + cost_of_any_mail + longest_);
   stage_.expect((reader.handled[author.rank] += cost_of_any_mail + item.size) <= bound, producer_name(item.author),
@@ -87,17 +88,12 @@ void mail_model::on_answered(int number, const status& outcome, bytes_view data)
   stage_.note(author.rank, "has the answer to " + who + " " + outcome.message());
   stage_.expect(!std::exchange(item.was_answered, true), who, "was answered twice");
   if (outcome.ok()) return stage_.expect(same(data, content_of(number).view()), who, "has a wrong answer");
-  if (outcome.code() == errc::overloaded) return on_refused(item.author, outcome);
   const bool relay_is_gone = item.how == letter::detour && is_gone(author.relay);
   stage_.expect(is_gone(author.target) || relay_is_gone || stage_.is_ending(), who, "failed: " + outcome.message());
 }
 
 void mail_model::on_refused(int author, const status& reason) {
-  const int rank = producers[author].rank;
-  if (stage_.is_lost(rank)) return;
-  ++producers[author].refusals;
-  stage_.expect(reason.code() == errc::overloaded && stage_.shape().configs[rank].backlog_limit < 1 << 24,
-                producer_name(author), "got an error: " + reason.message());
+  stage_.expect(stage_.is_lost(producers[author].rank), producer_name(author), "got an error: " + reason.message());
 }
 
 void mail_model::on_producer_down(int author, const status& reason) {
@@ -119,20 +115,10 @@ void mail_model::on_consumer_gone(int author, int which, const status& reason) {
 void mail_model::check() {
   for (const producer& author : producers) {
     if (is_gone(author.target) || stage_.is_lost(author.rank)) continue;
-    std::size_t missing = 0;
-    bool has_gap = false;
     for (int number = author.first; number <= author.last; ++number) {
       const letter& item = letters[number];
-      if (item.is_owed && item.how != letter::detour) {
-        stage_.expect(!has_gap || !item.was_handled, letter_name(number), "came after a gap that nobody was told of");
-        has_gap |= !item.was_handled;
-        missing += item.was_handled ? 0 : 1;
-      }
-      has_gap &= !item.ends_burst;
+      stage_.expect(item.was_handled || !item.is_owed || item.how == letter::detour, letter_name(number), "was lost");
     }
-    stage_.expect(stage_.shape().hasty ? missing <= author.refusals : missing == author.refusals,
-                  producer_name(letters[author.first].author),
-                  "lost " + std::to_string(missing) + " letters, and was told of " + std::to_string(author.refusals));
   }
 }
 

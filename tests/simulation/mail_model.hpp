@@ -32,7 +32,6 @@ public:
     bool bolts = false;
     errc reason = errc::ok;
     int last_handled = -1;
-    std::size_t refusals = 0;
     bool has_quit = false;
     bool is_down = false;
   };
@@ -57,7 +56,7 @@ public:
   void on_sent(int number);
   void on_handled(int number, int by, bytes_view data);
   void on_answered(int number, const status& outcome, bytes_view data);
-  /// An error that answers no request.
+  /// An error that answers no request, which load must never cause.
   void on_refused(int author, const status& reason);
   /// The author's target has seen it end.
   void on_producer_down(int author, const status& reason);

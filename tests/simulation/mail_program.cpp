@@ -60,8 +60,7 @@ private:
       for (; holds_ > 0; --holds_) all_.stage.release(own_.rank);
       return quit();
     }
-    // An actor that takes no mail at the end of the job may be told to exit before it has.
-    if (all_.stage.shape().hasty || all_.stage.has_finished(own_.rank) || !all_.random.one_in(own_.stall_odds)) return;
+    if (!all_.random.one_in(own_.stall_odds)) return;
     hold();
     const auto never = [] {};
     comm::mail(this, true)

@@ -65,7 +65,7 @@ void favour_splits(scenario& plan) {
   }
 }
 
-enum class subject { tags, memory, collectives, mail, pipeline };
+enum class subject { tags, memory, collectives, mail, pipeline, floods };
 
 scenario draw_scenario(const soak_case& which) {
   rng random{which.seed};
@@ -74,22 +74,25 @@ scenario draw_scenario(const soak_case& which) {
     if (wanted) made.programs.emplace_back(name, make);
     return wanted;
   };
-  const subject lead = which.ranks != 0 ? subject::collectives : static_cast<subject>(random.below(5));
-  const auto chosen = [&](subject each) { return lead == each || (which.ranks == 0 && random.one_in(6)); };
+  const subject lead = which.ranks != 0 ? subject::collectives : static_cast<subject>(random.below(6));
+  const auto chosen = [&](subject each) {
+    return lead == each || (which.ranks == 0 && lead != subject::floods && random.one_in(6));
+  };
   made.shape.has_tags = add_if(chosen(subject::tags), "tags", make_tags_program);
   add_if(chosen(subject::memory), "memory", make_memory_program);
   const bool has_collectives = add_if(chosen(subject::collectives), "collectives", make_collectives_program);
   add_if(lead == subject::mail, "mail", make_mail_program);
   add_if(lead == subject::pipeline, "pipeline", make_pipeline_program);
+  const bool has_floods = add_if(lead == subject::floods, "floods", make_flood_program);
 
   const int most_ranks = lead == subject::collectives && random.one_in(4) ? 13 : 5;
   const int ranks = which.ranks != 0 ? which.ranks : random.one_in(30) ? 1 : random.between(2, most_ranks);
-  const bool may_overload = !has_collectives && lead != subject::pipeline && random.one_in(2);
+  const bool may_overload = has_floods || (!has_collectives && lead != subject::pipeline && random.one_in(2));
   const bool are_alike = which.ranks != 0 || random.one_in(2);
   for (int rank = 0; rank < ranks; ++rank)
     made.shape.configs.push_back(rank != 0 && are_alike ? made.shape.configs[0] : draw_settings(random, may_overload));
   made.shape.span = random.pick<duration>({20us, 500us, 5ms});
-  made.shape.hasty = which.ranks == 0 && random.one_in(6);
+  made.shape.hasty = which.ranks == 0 && !has_floods && random.one_in(6);
 
   const int hosts = random.between(1, std::min(ranks, 26));
   const bool in_blocks = random.one_in(2);

@@ -149,6 +149,7 @@ std::unique_ptr<program> make_tags_program(sim_fixture& stage, rng random);
 std::unique_ptr<program> make_memory_program(sim_fixture& stage, rng random);
 std::unique_ptr<program> make_collectives_program(sim_fixture& stage, rng random);
 std::unique_ptr<program> make_mail_program(sim_fixture& stage, rng random);
+std::unique_ptr<program> make_flood_program(sim_fixture& stage, rng random);
 std::unique_ptr<program> make_pipeline_program(sim_fixture& stage, rng random);
 
 inline constexpr std::size_t longest_content = 200'000;

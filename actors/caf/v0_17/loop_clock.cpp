@@ -41,6 +41,7 @@ void loop_clock::set_multi_timeout(time_point when, caf::abstract_actor* self, c
 }
 
 void loop_clock::set_request_timeout(time_point when, caf::abstract_actor* self, caf::message_id id) {
+  if (is_blocking(*self) && loop_.is_current() && loop_.has_real_time()) standby_.set_request_timeout(when, *self, id);
   set(when, self, {self->id(), purpose::request, id.request_id().integer_value(), 0},
       [this, id](caf::abstract_actor& actor) {
         if (on_request_timeout) on_request_timeout(actor.id(), id);

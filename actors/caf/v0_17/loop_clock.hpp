@@ -4,7 +4,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "actors/caf/own_system.hpp"
+#include "actors/caf/v0_17/standby_clock.hpp"
 
 namespace comm::detail::compat {
 
@@ -24,7 +24,7 @@ public:
   void schedule_message(time_point when, caf::group target, caf::strong_actor_ptr sender,
                         caf::message content) override;
   /// The loop drops its timers as it closes.
-  void cancel_all() override {}
+  void cancel_all() override { standby_.stop(); }
 
   own_system::timeout_listener on_request_timeout;
 
@@ -44,6 +44,7 @@ private:
 
   clock_host& loop_;
   std::map<key, timer_id> timeouts_;
+  standby_clock standby_;
 };
 
 }  // namespace comm::detail::compat

@@ -16,6 +16,7 @@ public:
     if (has_printer_) abstract_coordinator::start();
   }
   void stop() override {
+    clock_.cancel_all();
     if (has_printer_) stop_actors();
   }
 

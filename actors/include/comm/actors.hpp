@@ -81,8 +81,8 @@ auto spawn_on_pool(const team& members, Function function, Args&&... args) {
   return detail::compat::spawn_in(detail::pool_context(members), std::move(function), std::forward<Args>(args)...);
 }
 
-/// `self` gets a `comm::room` once none of this rank's mail waits for `receiver`. It also lifts an overload: after
-/// one of its messages has failed with `errc::overloaded`, all of a sender's later ones do until it asks. Any thread.
+/// `self` gets a `comm::room` once none of this rank's mail waits for `receiver`, and that has credit for more. A
+/// producer that keeps to its room is not held up by `send`. Any thread.
 template <class Self, class Handle>
 void ask_for_room(const Self& self, const Handle& receiver) {
   detail::ask_for_room(detail::actor_behind(self), caf::actor_cast<caf::actor>(receiver));

@@ -58,6 +58,7 @@ struct settings {
   std::size_t tag_budget = std::size_t{4} << 20;
   std::size_t mail_budget = std::size_t{4} << 20;
   std::size_t backlog_limit = std::size_t{128} << 20;
+  std::size_t mail_memory = std::size_t{1} << 30;
   std::size_t max_mail = std::size_t{16} << 30;
 
   duration start_timeout = std::chrono::seconds{60};

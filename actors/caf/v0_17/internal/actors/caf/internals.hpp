@@ -33,10 +33,10 @@ class proxy_base : public caf::actor_proxy {
 public:
   explicit proxy_base(caf::actor_config& config) : actor_proxy{config} {}
 
-  virtual void forward(caf::mailbox_element_ptr element) = 0;
+  virtual void forward(caf::mailbox_element_ptr element, const compat::context* waker) = 0;
 
   using abstract_actor::enqueue;
-  void enqueue(caf::mailbox_element_ptr element, context* /*waker*/) final { forward(std::move(element)); }
+  void enqueue(caf::mailbox_element_ptr element, context* waker) final { forward(std::move(element), waker); }
   /// CAF's registries only borrow libcomm's proxies, and have no say in their end.
   void kill_proxy(context* /*waker*/, caf::error /*reason*/) final {}
   /// It is monitored or linked.

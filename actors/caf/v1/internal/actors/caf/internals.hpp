@@ -31,12 +31,12 @@ class proxy_base : public caf::actor_proxy {
 public:
   explicit proxy_base(caf::actor_config& config) : actor_proxy{config} {}
 
-  virtual void forward(caf::mailbox_element_ptr element) = 0;
+  virtual void forward(caf::mailbox_element_ptr element, const compat::context* waker) = 0;
 
   [[nodiscard]] const char* name() const final { return "comm.proxy"; }
-  bool enqueue(caf::mailbox_element_ptr element, caf::scheduler* /*waker*/) final {
+  bool enqueue(caf::mailbox_element_ptr element, caf::scheduler* waker) final {
     const bool is_alive = !is_terminated();
-    forward(std::move(element));
+    forward(std::move(element), waker);
     return is_alive;
   }
   /// CAF's registries only borrow libcomm's proxies, and have no say in their end.

@@ -1,0 +1,101 @@
+#include "actors/caf/mailbox.hpp"
+
+#include <comm/control.hpp>
+
+#include "actors/caf/private_member.hpp"
+
+namespace comm::detail::compat {
+
+const char* const actor_thread_name = "caf.actor";
+
+struct scheduled_inbox {
+  friend auto member(scheduled_inbox tag);
+};
+struct blocking_inbox {
+  friend auto member(blocking_inbox tag);
+};
+template struct private_member<scheduled_inbox, &caf::scheduled_actor::mailbox_type::inbox_>;
+template struct private_member<blocking_inbox, &caf::blocking_actor::mailbox_type::inbox_>;
+
+namespace {
+
+/// Reads words that the actor's thread writes without a lock, and follows no pointer that it could change.
+[[gnu::no_sanitize_thread]] mailbox_state sample(caf::local_actor& actor, const auto& inbox, auto& normal,
+                                                 auto& urgent) {
+  if (inbox.closed()) return {};
+  const bool is_idle = inbox.blocked();
+  return {.is_idle = is_idle,
+          .is_handling = !is_idle && (!is_blocking(actor) || actor.current_mailbox_element() != nullptr),
+          .queued = is_idle ? 0 : normal.total_task_size() + urgent.total_task_size() + (inbox.empty() ? 0 : 1),
+          .skipped = normal.cache().total_task_size() + urgent.cache().total_task_size()};
+}
+
+auto& normal_queue(caf::scheduled_actor& actor) {
+  return std::get<caf::scheduled_actor::normal_queue_index>(actor.mailbox().queue().queues());
+}
+
+auto& urgent_queue(caf::scheduled_actor& actor) {
+  return std::get<caf::scheduled_actor::urgent_queue_index>(actor.mailbox().queue().queues());
+}
+
+class watched_element final : public caf::mailbox_element {
+public:
+  watched_element(caf::mailbox_element_ptr inner, std::shared_ptr<handling_listener> listener, std::size_t cost)
+      : mailbox_element{std::move(inner->sender), inner->mid, {}},
+        inner_{std::move(inner)},
+        listener_{std::move(listener)},
+        cost_{cost} {}
+  watched_element(const watched_element&) = delete;
+  watched_element& operator=(const watched_element&) = delete;
+  ~watched_element() override { listener_->on_handled(cost_); }
+
+  caf::type_erased_tuple& content() override { return inner_->content(); }
+  [[nodiscard]] const caf::type_erased_tuple& content() const override { return std::as_const(*inner_).content(); }
+  caf::message move_content_to_message() override { return inner_->move_content_to_message(); }
+  [[nodiscard]] caf::message copy_content_to_message() const override { return inner_->copy_content_to_message(); }
+
+private:
+  caf::mailbox_element_ptr inner_;
+  std::shared_ptr<handling_listener> listener_;
+  std::size_t cost_;
+};
+
+}  // namespace
+
+mailbox_state mailbox_of(caf::abstract_actor& actor) {
+  if (auto* scheduled = dynamic_cast<caf::scheduled_actor*>(&actor))
+    return sample(*scheduled, scheduled->mailbox().*member(scheduled_inbox{}), normal_queue(*scheduled),
+                  urgent_queue(*scheduled));
+  auto* blocking = dynamic_cast<caf::blocking_actor*>(&actor);
+  if (blocking == nullptr) return {};
+  auto& [normal, urgent] = blocking->mailbox().queue().queues();
+  return sample(*blocking, blocking->mailbox().*member(blocking_inbox{}), normal, urgent);
+}
+
+bool has_pressing_mail(caf::scheduled_actor& actor) {
+  actor.mailbox().fetch_more();
+  if (!urgent_queue(actor).empty()) return true;
+  // CAF gives only the first element, which leads to the others.
+  const caf::mailbox_element* mail = normal_queue(actor).peek();
+  for (std::size_t left = std::min(normal_queue(actor).total_task_size(), pressing_mail_depth); left != 0; --left) {
+    if (mail->mid.is_request() || as_exit_message(*mail) != nullptr || mail->content().match_elements<stop_requested>())
+      return true;
+    if (left != 1) mail = static_cast<const caf::mailbox_element*>(mail->next);
+  }
+  return false;
+}
+
+const caf::mailbox_element* only_mail_of(caf::scheduled_actor& actor) {
+  return actor.mailbox().size() == 1 ? actor.mailbox().peek() : nullptr;
+}
+
+caf::mailbox_element_ptr handling_watch::add(caf::mailbox_element_ptr element, std::size_t cost) {
+  return caf::mailbox_element_ptr{new watched_element{std::move(element), listener_, cost}};
+}
+
+/// No message is shared on this version.
+bool handling_watch::has_reported(const shared_message& /*watched*/) {  // NOLINT(*-convert-member-functions-to-static)
+  return true;
+}
+
+}  // namespace comm::detail::compat
