@@ -187,13 +187,13 @@ request_state* request_for(const std::shared_ptr<io_handle>& handle) {
 queue queue::create(const messenger& home, std::string_view name, const queue_options& options) {
   const logger& log = loop_dispatcher::of(home).env().log;
   const mq::shape wanted{options.mode, options.depth, options.message_size};
-  std::size_t discarded = 0;
   queue made;
-  made.handle_ = spawn_queue(home, options.exclusive ? mq::named_queue::create_exclusively(name, wanted, discarded)
+  made.handle_ = spawn_queue(home, options.exclusive ? mq::named_queue::create_exclusively(name, wanted)
                                                      : mq::named_queue::create(name, wanted));
-  if (discarded != 0)
-    log.warning("the owner of the message queue " + made.name() + " is gone; its " + std::to_string(discarded) +
-                " unread messages are discarded");
+  if (options.exclusive && (made.depth() != wanted.depth || made.message_size() != wanted.message_size))
+    log.warning("the message queue " + made.name() + " keeps its last owner's depth of " +
+                std::to_string(made.depth()) + " and message size of " + std::to_string(made.message_size()) +
+                " (unlink it to change them)");
   return made;
 }
 

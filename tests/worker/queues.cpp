@@ -132,7 +132,8 @@ TEST_CASE("a queue works the same without the direct path") {
   unprivileged(feed_and_be_fed, {{"COMM_DIRECT", "off"}});
 }
 
-TEST_CASE("exclusive creation reclaims a dead owner's queue, and refuses a live owner's and a stranger's") {
+TEST_CASE(
+    "exclusive creation takes over a dead owner's queue and messages, and refuses a live owner's and a stranger's") {
   unprivileged([](worker& own, names& fresh) {
     const std::string name = fresh.next();
     const auto exclusively = [&] { return queue::create(own, name, {.exclusive = true, .mode = 0666, .depth = 3}); };
@@ -141,7 +142,7 @@ TEST_CASE("exclusive creation reclaims a dead owner's queue, and refuses a live 
       ::prctl(PR_SET_PDEATHSIG, SIGKILL);
       worker childs;
       const queue held = queue::create(childs, name, {.exclusive = true});
-      held.send(buffer{1}).start().wait();
+      held.send(buffer::adopt(std::string{"unread"})).start().wait();
       std::raise(SIGSTOP);
       die();
     }
@@ -157,9 +158,11 @@ TEST_CASE("exclusive creation reclaims a dead owner's queue, and refuses a live 
     REQUIRE(::waitpid(owner, nullptr, 0) == owner);
 
     const queue mine = exclusively();
-    CHECK(mine.depth() == 3);
+    CHECK(mine.depth() == 10);
     CHECK(outsider{name}.mode() == 0666);
-    CHECK(outsider{name}.receive() == "(empty)");
+    feeder.send("from the old feeder");
+    CHECK(mine.recv().start().wait().data.text() == "unread");
+    CHECK(mine.recv().start().wait().data.text() == "from the old feeder");
     check_failure(thrown_by(exclusively), errc::already_exists, {"still running"});
 
     queue::unlink(name).check();

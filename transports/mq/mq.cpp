@@ -144,19 +144,21 @@ named_queue named_queue::create(std::string_view name, const shape& wanted) {
   refuse_taken_name(full, "another process has locked it");
 }
 
-named_queue named_queue::create_exclusively(std::string_view name, const shape& wanted, std::size_t& discarded) {
+named_queue named_queue::create_exclusively(std::string_view name, const shape& wanted) {
   const std::string full = checked_name(name);
   for (int attempt = 0; attempt < most_attempts; ++attempt) {
     if (auto fd = make_new(full, wanted)) return adopt_new(full, std::move(fd), wanted.mode);
-    const descriptor old = open_existing(full);
+    descriptor old = open_existing(full);
     if (!old) continue;
     if (facts_of(old).st_size != libcomm_mark)
       refuse_taken_name(full, "another program has made it (unlink it, or choose another name)");
+    if (facts_of(old).st_uid != ::geteuid()) refuse_taken_name(full, "it belongs to another user");
     if (::flock(old.get(), LOCK_EX | LOCK_NB) != 0) refuse_taken_name(full, "its owner is still running");
-    // Somebody else may have replaced it before we had the lock.
+    // Somebody else may have unlinked it before we had the lock.
     if (facts_of(old).st_nlink == 0) continue;
-    discarded += static_cast<std::size_t>(attributes_of(old).mq_curmsgs);
-    if (::mq_unlink(full.c_str()) != 0 && errno != ENOENT) system_failure("replace the message queue " + full).check();
+    if (::flock(old.get(), LOCK_SH | LOCK_NB) != 0 || ::fchmod(old.get(), wanted.mode) != 0)
+      system_failure("take ownership of the message queue " + full).check();
+    return {full, std::move(old)};
   }
   refuse_taken_name(full, "other processes keep replacing it");
 }

@@ -35,8 +35,8 @@ class named_queue {
 public:
   static named_queue open(std::string_view name);
   static named_queue create(std::string_view name, const shape& wanted);
-  /// Replaces a queue whose creators are gone, and counts the messages that go with it in `discarded`.
-  static named_queue create_exclusively(std::string_view name, const shape& wanted, std::size_t& discarded);
+  /// Takes over a queue whose creators are gone, with its messages, its feeders and its sizes.
+  static named_queue create_exclusively(std::string_view name, const shape& wanted);
   static void unlink(std::string_view name);
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }

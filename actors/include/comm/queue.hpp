@@ -14,7 +14,7 @@ class io_handle;
 
 struct queue_options {
   /// Fails with `errc::already_exists` if the queue is there, unless libcomm made it and all its creators have closed
-  /// it or died: that one is replaced by an empty one.
+  /// it or died: that one is taken over, with its unread messages and its sizes.
   bool exclusive = false;
   /// As given, whatever the umask.
   unsigned mode = 0600;
