@@ -7,11 +7,19 @@
 #include <iostream>
 #include <string>
 
+#include <comm/report.hpp>
 #include <comm/status.hpp>
 
 namespace app {
 
-/// Exits after --help, --version or a usage error. In a job, only rank 0 prints the help.
+/// An unknown option comes first, because CLI11 would report what follows from it.
+inline std::string mistake_in(const CLI::App& program, const CLI::ParseError& problem) {
+  for (const auto& word : program.remaining())
+    if (word.starts_with('-') && word != "-" && word != "--") return "there is no option " + word;
+  return problem.what();
+}
+
+/// Exits after --help, --version or a usage error. Under comm-run, only one rank prints.
 inline void parse(CLI::App& program, int argc, char** argv) {
   // Ignore SIGXFSZ, so that exceeding `ulimit -f` is an ordinary write error.
   std::signal(SIGXFSZ, SIG_IGN);
@@ -20,7 +28,7 @@ inline void parse(CLI::App& program, int argc, char** argv) {
     program.parse(argc, argv);
   } catch (const CLI::ParseError& problem) {
     if (problem.get_exit_code() != 0) {
-      std::cerr << program.get_name() << ": " << problem.what() << " (see --help)\n";
+      comm::report_once(program.get_name() + ": " + mistake_in(program, problem) + " (see --help)");
       std::exit(2);
     }
     const char* rank = std::getenv("COMM_RANK");

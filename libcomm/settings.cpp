@@ -184,7 +184,7 @@ const std::vector<field>& fields() {
 /// Variables that say where a process stands in its job; the bootstrap reads them.
 const names& placement_variables() {
   static const names all{"COMM_RANK",     "COMM_SIZE",     "COMM_RENDEZVOUS", "COMM_KEY",
-                         "COMM_KEY_FILE", "COMM_LAUNCHER", "COMM_PLUGIN_DIR", "COMM_TERMINAL"};
+                         "COMM_KEY_FILE", "COMM_LAUNCHER", "COMM_PLUGIN_DIR"};
   return all;
 }
 

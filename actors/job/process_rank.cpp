@@ -5,6 +5,7 @@
 #include <comm/actors.hpp>
 
 #include "actors/job/exit_status.hpp"
+#include "libcomm/bootstrap/report.hpp"
 #include "libcomm/os/exhaustion.hpp"
 #include "libcomm/telemetry/hold.hpp"
 
@@ -104,6 +105,7 @@ int run_rank(const run_options& options, const rank_program& program) {
     process_rank rank{{.config = options.config, .types = program.types}, &caf_config, program.spawn_root};
     return rank.finish().ok() ? 0 : 1;
   } catch (const error& problem) {
+    if (!is_first_to_report(problem.what())) return 1;
     const char* rank = std::getenv("COMM_RANK");
     logger{log_level::error, rank != nullptr ? std::string{"rank "} + rank : "libcomm"}.error(problem.what());
     return 1;

@@ -63,10 +63,9 @@ std::vector<stage_figures> tally::of_users_stages(const plan_layout& plan) {
 }
 
 progress_line::progress_line() {
+  if (::isatty(STDERR_FILENO) == 0) return;
   // Opened anew, so that a terminal that takes nothing loses a line rather than stalling the rank.
-  const char* path = ::isatty(STDERR_FILENO) != 0 ? "/proc/self/fd/2" : std::getenv("COMM_TERMINAL");
-  if (path == nullptr) return;
-  descriptor opened{::open(path, O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)};
+  descriptor opened{::open("/proc/self/fd/2", O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)};
   // With TOSTOP, writing would stop a rank, which is not in the foreground.
   termios modes{};
   if (opened && ::tcgetattr(opened.get(), &modes) == 0 && (modes.c_lflag & TOSTOP) == 0) terminal_ = std::move(opened);

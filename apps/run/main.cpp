@@ -22,10 +22,16 @@ public:
   }
 };
 
-std::string check_seconds(const std::string& text) {
+/// A number without a unit is seconds, as for timeout(1).
+std::chrono::nanoseconds timeout_from(const std::string& text) {
   char* end = nullptr;
   const double seconds = std::strtod(text.c_str(), &end);
-  return *end == '\0' && seconds > 0 && seconds <= 1e9 ? "" : "expected seconds above 0, not \"" + text + '"';
+  auto time = comm::parse_time(text);
+  if (*end == '\0' && seconds > 0 && seconds <= 1e9)
+    time = std::chrono::ceil<std::chrono::nanoseconds>(std::chrono::duration<double>{seconds});
+  if (time && time->count() > 0) return *time;
+  throw CLI::ValidationError{"--timeout",
+                             "expected a time above 0, such as 500ms, 30s, 10min or 2h, not \"" + text + '"'};
 }
 
 std::string check_ranks(const std::string& text) {
@@ -38,7 +44,7 @@ void declare_options(CLI::App& app, comm::launch_plan& plan) {
   app.prefix_command();
   app.set_version_flag("--version", "comm-run " + std::string{comm::version()});
   app.add_option_function<int>(
-         "-n", [&](int ranks) { plan.programs.back().ranks = ranks; }, "Ranks of the program that follows")
+         "-n", [&](int ranks) { plan.programs.back().ranks = ranks; }, "Ranks of the program that follows; also -np")
       ->type_name("N")
       ->check(check_ranks);
   app.add_option_function<std::string>(
@@ -47,19 +53,26 @@ void declare_options(CLI::App& app, comm::launch_plan& plan) {
       ->transform(CLI::IsMember({"auto", "none"}, CLI::ignore_case));
   app.add_flag_callback(
       "--keep-going", [&] { plan.keep_going = true; }, "Let the other ranks carry on when one fails");
-  app.add_option_function<double>(
-         "--timeout",
-         [&](double seconds) {
-           plan.timeout = std::chrono::round<std::chrono::nanoseconds>(std::chrono::duration<double>{seconds});
-         },
-         "End the job after this many seconds")
-      ->type_name("S")
-      ->check(check_seconds);
+  app.add_option_function<std::string>(
+         "--timeout", [&](const std::string& text) { plan.timeout = timeout_from(text); },
+         "End the job after this long, such as 30s or 10min")
+      ->type_name("TIME");
+}
+
+/// Rewrites mpirun's -np, which CLI11 would read as -n with the value "p". The program's own arguments stay as they
+/// are.
+void accept_np(const CLI::App& app, words& part) {
+  for (std::size_t i = 0; i < part.size() && part[i].starts_with('-') && part[i] != "--"; ++i) {
+    if (part[i] == "-np" || part[i] == "--np") part[i] = "-n";
+    const auto* option = app.get_option_no_throw(part[i]);
+    if (option != nullptr && option->get_items_expected_min() > 0) ++i;
+  }
 }
 
 /// Reads the options and the command between two colons.
 void add_program(CLI::App& app, words part, comm::launch_plan& plan) {
   auto& program = plan.programs.emplace_back();
+  accept_np(app, part);
   std::ranges::reverse(part);
   app.parse(std::move(part));
   auto command = app.remaining();

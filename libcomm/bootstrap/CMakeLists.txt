@@ -12,6 +12,7 @@ target_sources(comm_core PRIVATE
   rendezvous_address.cpp
   rendezvous_client.cpp
   rendezvous_server.cpp
+  report.cpp
   user_allgather.cpp)
 
 option(COMM_WITH_PMIX "Build the PMIx plug-in if PMIx is found" ON)

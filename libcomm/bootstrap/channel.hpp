@@ -39,6 +39,7 @@ enum class channel_topic : std::uint32_t {
   challenge,    ///< down: rendezvous only
   response,     ///< up: rendezvous only
   exiting,      ///< up: comm-run only, see `bootstrap::announce_exit`
+  duplicate,    ///< down: comm-run only; another rank has made the same report
 };
 
 struct start_message {

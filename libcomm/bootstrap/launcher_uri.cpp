@@ -38,6 +38,7 @@ struct datagram {
     std::uint32_t version;
     std::int32_t rank;
     secret_key token;
+    std::uint64_t report;
   } body{};
   iovec part{&body, sizeof body};
   alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
@@ -79,7 +80,7 @@ std::uint64_t inode_of_descriptor(int fd) noexcept {
   return ::fstat(fd, &facts) == 0 && S_ISSOCK(facts.st_mode) ? facts.st_ino : 0;
 }
 
-descriptor connect_to_launcher(const launcher_uri& uri, deadline end) {
+descriptor connect_to_launcher(const launcher_uri& uri, deadline end, std::uint64_t report) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) system_failure("make a socket").check();
   descriptor ours{ends[0]};
@@ -87,7 +88,7 @@ descriptor connect_to_launcher(const launcher_uri& uri, deadline end) {
 
   listener_address target{uri.listener_id};
   datagram message;
-  message.body = {launcher_version, uri.rank, uri.token};
+  message.body = {launcher_version, uri.rank, uri.token, report};
   message.header.msg_name = &target.address;
   message.header.msg_namelen = target.size;
   cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
@@ -130,7 +131,7 @@ std::optional<rank_connection> accept_rank(int listener, const secret_key& token
   if (!socket && (message.header.msg_flags & MSG_CTRUNC) != 0)
     system_failure("admit rank " + std::to_string(message.body.rank), EMFILE).check();
   if (inode_of_descriptor(socket.get()) == 0) return std::nullopt;
-  return rank_connection{message.body.rank, std::move(socket)};
+  return rank_connection{message.body.rank, std::move(socket), message.body.report};
 }
 
 }  // namespace comm::detail

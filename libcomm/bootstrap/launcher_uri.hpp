@@ -14,7 +14,7 @@
 namespace comm::detail {
 
 /// Raise it with every change to the URI, the connect request or the messages that follow.
-inline constexpr std::uint32_t launcher_version = 2;
+inline constexpr std::uint32_t launcher_version = 3;
 
 /// The value of `COMM_LAUNCHER`.
 struct launcher_uri {
@@ -40,12 +40,14 @@ struct launcher_welcome {
 struct rank_connection {
   int rank;
   descriptor socket;
+  std::uint64_t report;
 };
 
 std::uint64_t inode_of_descriptor(int fd) noexcept;
 
-/// The rank's side: gives its channel's socket. Throws `comm::error`.
-descriptor connect_to_launcher(const launcher_uri& uri, deadline end);
+/// The rank's side: gives its channel's socket. Throws `comm::error`. If `report` is not 0 the process does not join,
+/// and only asks whether another rank has reported the error with that fingerprint.
+descriptor connect_to_launcher(const launcher_uri& uri, deadline end, std::uint64_t report = 0);
 
 /// comm-run's side: gives the non-blocking listening socket.
 descriptor listen_for_ranks(std::uint64_t listener_id);

@@ -13,6 +13,7 @@ comm_public_library(comm_launch launch
   rank_process.cpp
   signals.cpp
   spawn.cpp
-  stdin_forwarder.cpp)
+  stdin_forwarder.cpp
+  terminal.cpp)
 target_link_libraries(comm_launch PUBLIC comm_core PRIVATE PkgConfig::hwloc)
 comm_install_library(comm_launch launch)

@@ -7,15 +7,17 @@
 #include <algorithm>
 #include <array>
 
+#include <comm/settings.hpp>
+
+#include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/os/descriptor.hpp"
 
 namespace comm::detail::launcher {
 
 std::vector<std::string> scrubbed_environment() {
-  constexpr std::array prefixes{"COMM_RANK=",    "COMM_SIZE=",       "COMM_LAUNCHER=", "COMM_RENDEZVOUS=",
-                                "COMM_KEY=",     "COMM_KEY_FILE=",   "PMI_",           "PMIX_",
-                                "HYDRA_",        "OMPI_COMM_WORLD_", "SLURM_PROCID=",  "SLURM_STEP_NUM_TASKS=",
-                                "COMM_TERMINAL="};
+  constexpr std::array prefixes{"COMM_RANK=", "COMM_SIZE=",       "COMM_LAUNCHER=", "COMM_RENDEZVOUS=",
+                                "COMM_KEY=",  "COMM_KEY_FILE=",   "PMI_",           "PMIX_",
+                                "HYDRA_",     "OMPI_COMM_WORLD_", "SLURM_PROCID=",  "SLURM_STEP_NUM_TASKS="};
   std::vector<std::string> kept;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text{*entry};
@@ -23,6 +25,14 @@ std::vector<std::string> scrubbed_environment() {
       kept.emplace_back(text);
   }
   return kept;
+}
+
+status check_settings() {
+  settings scratch;
+  for (const auto& each : scratch.list())
+    if (const auto value = variable(each.name.c_str()))
+      if (auto outcome = scratch.set(each.name, *value); !outcome.ok()) return outcome;
+  return {};
 }
 
 void raise_descriptor_limit(int size) {

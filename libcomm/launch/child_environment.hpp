@@ -4,10 +4,15 @@
 #include <string>
 #include <vector>
 
+#include <comm/status.hpp>
+
 namespace comm::detail::launcher {
 
 /// The launcher's environment, without the job variables that an outer launcher set.
 std::vector<std::string> scrubbed_environment();
+
+/// Fails for a `COMM_*` value that every rank would refuse.
+status check_settings();
 
 /// Raises the soft descriptor limit to what a job of `size` may need, up to the hard limit.
 void raise_descriptor_limit(int size);

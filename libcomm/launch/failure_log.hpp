@@ -18,10 +18,14 @@ struct failure {
   bool spontaneous = false;
   /// True if the rank chose this status when it announced its exit. The failure then dates from that moment.
   bool announced = false;
+  /// The wait status that `text` describes, or 0. Ranks that ended alike can share a line of the report.
+  int wait_status = 0;
+  /// False if the rank never joined the job, so that no other rank can have made it fail.
+  bool joined = true;
 };
 
 /// "exited with status 3" or "was killed by signal 9 (Killed)".
-std::string describe_end(int wait_status);
+std::string describe_end(int wait_status, std::size_t ranks = 1);
 /// Describes a non-zero wait status.
 failure failure_from(int rank, int wait_status);
 
@@ -51,6 +55,9 @@ private:
     failure what;
     std::uint64_t moment;
   };
+
+  /// The ranks that share the line of `first`, in rising order. Marks the others as reported.
+  std::vector<int> take_alike(const failure& first);
 
   std::uint64_t clock_ = 0;
   std::vector<std::uint64_t> departures_;

@@ -42,6 +42,11 @@ public:
   }
 
   int run() {
+    if (const status settings = check_settings(); !settings.ok()) {
+      failures_.add({.text = settings.message()});
+      finish_output();
+      return failures_.exit_code();
+    }
     if (plan_.timeout && parse_number<int>(folded(variable("COMM_HOLD").value_or(""))))
       print_line("the timeout is suspended, because COMM_HOLD is set");
     else if (plan_.timeout)
@@ -80,9 +85,6 @@ private:
     const int size = static_cast<int>(ranks_.size());
     spawn_request request{.environment = scrubbed_environment(), .inherited = server_.shared_socket()};
     request.environment.push_back("COMM_SIZE=" + std::to_string(size));
-    // The ranks' own standard error is a pipe, and a pipeline's progress line needs the terminal.
-    if (const char* terminal = ::ttyname(STDERR_FILENO))
-      request.environment.push_back(std::string{"COMM_TERMINAL="} + terminal);
     cpu_set_t allowed{};
     if (plan_.bind) ::sched_getaffinity(0, sizeof allowed, &allowed);
     const auto shares = share_cpus(allowed, size);
@@ -152,6 +154,7 @@ private:
       case SIGHUP: on_interrupt(number); break;
       case SIGUSR1:
       case SIGUSR2: signal_ranks(number); break;
+      case SIGWINCH: on_resize(); break;
       case SIGTSTP:
         signal_ranks(SIGSTOP);
         ::raise(SIGSTOP);
@@ -159,6 +162,18 @@ private:
         break;
       default: break;
     }
+  }
+
+  void on_resize() {
+    stdin_.resize();
+    output_.resize();
+    errors().resize();
+    signal_ranks(SIGWINCH);
+  }
+
+  void on_line_typed() {
+    output_.newline_echoed();
+    errors().newline_echoed();
   }
 
   bool reap(int wanted) {
@@ -218,6 +233,7 @@ private:
     if (wait_status == 0 && !server_.owes_goodbye(rank)) return;
     auto what = wait_status != 0 ? failure_from(rank, wait_status)
                                  : failure{rank, name_ranks({rank}) + " exited with status 0 without leaving the job"};
+    what.joined = server_.has_joined(rank);
     // A wrapper turns its program's death by a signal into this exit code.
     const int signal = what.exit_code - 128;
     if (interrupted_ == signal) return blame_interruption();
@@ -234,8 +250,11 @@ private:
   }
 
   void blame(failure what) {
+    const bool joined = what.joined;
     failures_.add(std::move(what));
     if (!plan_.keep_going) return end_job(grace_period);
+    // What stops one rank from joining, such as a bad flag, often stops all. They then share one line.
+    if (!joined) return loop_.after(grace_period, [this] { report(); });
     // Delay the report if a rank has dropped out but not exited yet, because it may be the first cause.
     for (int rank = 0; rank < std::ssize(ranks_); ++rank)
       if (!ranks_[rank].finished && failures_.has_departed(rank) && server_.owes_goodbye(rank))
@@ -381,7 +400,7 @@ private:
   launch_server server_;
   output_mux output_{loop_, STDOUT_FILENO, [this](int number) { on_broken("output", number); }};
   std::optional<output_mux> separate_errors_;
-  stdin_forwarder stdin_{loop_};
+  stdin_forwarder stdin_{loop_, [this] { on_line_typed(); }};
   std::unordered_map<int, int> rank_of_child_;
   int running_ = 0;
   /// The signals sent to end the ranks. A rank that dies of one has not failed.
@@ -407,6 +426,10 @@ int checked_size(const launch_plan& plan) {
 
 }  // namespace
 }  // namespace comm::detail::launcher
+
+std::optional<std::chrono::nanoseconds> comm::parse_time(std::string_view text) {
+  return detail::parse_duration(text);
+}
 
 int comm::launch(const launch_plan& plan) try {
   using namespace detail::launcher;

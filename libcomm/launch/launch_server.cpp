@@ -58,6 +58,7 @@ void launch_server::on_ready(int fd, std::uint32_t events) {
 void launch_server::on_connect_request() {
   auto request = accept_rank(listener_.get(), uri_.token);
   if (!request || request->rank < 0 || request->rank >= welcome_.size) return;
+  if (request->report != 0) return on_report(std::move(*request));
   const bool admitted = callbacks_.admit(request->rank, peer_pid(request->socket));
   channel link{std::move(request->socket), max_record_size};
   auto& slot = slots_[request->rank];
@@ -70,6 +71,14 @@ void launch_server::on_connect_request() {
   slot.ever_joined = true;
   ++slot.goodbyes_owed;
   watch(slot.connections.emplace_back(connection{request->rank, std::move(link)}));
+}
+
+void launch_server::on_report(rank_connection request) {
+  auto& count = reports_[request.report];
+  if (++count.by_rank[request.rank] > count.printed)
+    ++count.printed;
+  else
+    channel{std::move(request.socket), 0}.send(channel_topic::duplicate);
 }
 
 void launch_server::watch(connection& client) {

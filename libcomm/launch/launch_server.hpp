@@ -35,6 +35,7 @@ public:
   /// Fails the current exchange and all later ones. `how` reads like "exited with status 3".
   void rank_ended(int rank, const std::string& how);
   [[nodiscard]] bool owes_goodbye(int rank) const { return slots_[rank].goodbyes_owed > 0; }
+  [[nodiscard]] bool has_joined(int rank) const { return slots_[rank].ever_joined; }
 
 private:
   struct connection {
@@ -52,8 +53,15 @@ private:
     connection* waiting = nullptr;
   };
 
+  /// A script may run into one error several times, and each time one rank prints it.
+  struct report_count {
+    int printed = 0;
+    std::unordered_map<int, int> by_rank;
+  };
+
   void on_ready(int fd, std::uint32_t events) override;
   void on_connect_request();
+  void on_report(rank_connection request);
   void watch(connection& client);
   void serve(connection& client);
   bool handle(connection& client, start_message message);
@@ -76,6 +84,7 @@ private:
   /// Why no exchange can complete any more, and the ranks that caused it, until they are reported.
   status exchange_error_;
   std::vector<int> culprits_;
+  std::unordered_map<std::uint64_t, report_count> reports_;
 };
 
 }  // namespace comm::detail::launcher

@@ -8,7 +8,8 @@ signal_inbox::signal_inbox() {
   sigset_t taken;
   ::sigemptyset(&taken);
   // With SIGPIPE, SIGXFSZ and SIGTTIN blocked, the write or read that would raise them fails instead.
-  for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGPIPE, SIGXFSZ, SIGTTIN})
+  for (const int number :
+       {SIGCHLD, SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGPIPE, SIGXFSZ, SIGTTIN, SIGWINCH})
     ::sigaddset(&taken, number);
   struct sigaction hang_up {};
   ::sigaction(SIGHUP, nullptr, &hang_up);

@@ -10,10 +10,14 @@ namespace comm::detail::launcher {
 /// kind of standard input directly.
 class stdin_forwarder final : descriptor_listener {
 public:
-  explicit stdin_forwarder(event_loop& loop) : loop_{loop} {}
+  /// `line_typed` is called when the terminal has echoed a newline.
+  stdin_forwarder(event_loop& loop, std::function<void()> line_typed)
+      : loop_{loop}, line_typed_{std::move(line_typed)} {}
 
-  /// Gives the pipe end that rank 0 reads.
+  /// Gives the descriptor that rank 0 reads: a pseudo-terminal, or a pipe if there is none.
   descriptor connect();
+  /// Passes on the terminal's new size.
+  void resize() const noexcept;
 
 private:
   void on_ready(int fd, std::uint32_t events) override;
@@ -22,7 +26,8 @@ private:
   void deliver();
 
   event_loop& loop_;
-  descriptor pipe_;
+  std::function<void()> line_typed_;
+  descriptor to_rank_;
   std::string pending_;
 };
 

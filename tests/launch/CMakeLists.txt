@@ -9,7 +9,8 @@ launch_rank(launch-rank)
 add_library(comm-probe MODULE probe_plugin.cpp)
 set_target_properties(comm-probe PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
-comm_test(launch SOURCES comm_run_test.cpp exit_order_test.cpp output_test.cpp LIBRARIES test_support comm_launch)
+comm_test(launch SOURCES comm_run_test.cpp exit_order_test.cpp output_test.cpp terminal_test.cpp
+  LIBRARIES test_support comm_launch)
 comm_test(bootstrap SOURCES bootstrap_test.cpp rendezvous_test.cpp LIBRARIES test_support)
 foreach(test test-launch test-bootstrap)
   target_compile_definitions(${test} PRIVATE RANK_PROGRAM="$<TARGET_FILE:launch-rank>")

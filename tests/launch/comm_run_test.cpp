@@ -52,6 +52,9 @@ TEST_CASE("a bad command line gives one line and status 2") {
                                                    {"-n", "1", "--fast", "true"},
                                                    {"-n", "1", "--bind", "core", "true"},
                                                    {"-n", "1", "--timeout", "nan", "true"},
+                                                   {"-n", "1", "--timeout", "0s", "true"},
+                                                   {"-n", "1", "--timeout", "5 parsecs", "true"},
+                                                   {"-np", "0", "true"},
                                                    {"-n", "1", "true", ":"},
                                                    {"-n", "1", "true", ":", "true"}}) {
     const auto result = run(command{comm_run} + words);
@@ -60,6 +63,36 @@ TEST_CASE("a bad command line gives one line and status 2") {
   }
   CHECK(contains(run({comm_run, "--help"}).out, "--keep-going"));
   CHECK(run({comm_run, "--version"}).out == "comm-run " + std::string{version()} + "\n");
+}
+
+TEST_CASE("-np is -n, but not among a program's arguments") {
+  const auto result =
+      run({comm_run, "--bind", "none", "-np", "2", "echo", "-np", "3", ":", "--keep-going", "-np", "1", "echo", "b"});
+  CHECK(sorted_lines_of(result.out) == command{"-np 3", "-np 3", "b"});
+}
+
+TEST_CASE("a bad setting gives one line, and starts no rank") {
+  const auto result = run(ranks(8, {"echo", "started"}), {.environment = {{"COMM_START_TIMEOUT", "soon"}}});
+  check_failure(result, 1, R"(comm-run: COMM_START_TIMEOUT="soon" is not valid)");
+  CHECK(lines_of(result.err).size() == 1);
+  CHECK(result.out.empty());
+}
+
+TEST_CASE("an error that many ranks report is printed once each time, whichever ranks have it") {
+  const auto result = run(ranks(8, {rank_program, "report=all", "3/report=some", "5/report=some", "6/report=one",
+                                    "report=all", "join", "exchange", "goodbye"}));
+  CHECK(result.status == 0);
+  CHECK(sorted_lines_of(result.err) == command{"all", "all", "one", "some"});
+  CHECK(run({rank_program, "report=alone"}).err == "alone\n");
+}
+
+TEST_CASE("ranks that fail alike share a line, but a job's first cause has its own") {
+  CHECK(run(ranks(4, {rank_program, "exit=2"})).err == "comm-run: ranks 0-3 exited with status 2\n");
+  const scratch_directory scratch;
+  const std::string lock = "lock=" + scratch / "lock";
+  const auto result =
+      run(ranks(5, {rank_program, "0/" + lock, "join", "exchange", "0/abort=3", "0/exit=3", lock, "exit=3"}));
+  CHECK(result.err == "comm-run: rank 0 aborted the job with status 3\ncomm-run: ranks 1-4 exited with status 3\n");
 }
 
 TEST_CASE("a program that cannot be started ends the job with one line") {
@@ -245,6 +278,9 @@ TEST_CASE("abort ends even a job that is to keep going") {
 
 TEST_CASE("--timeout ends the job and names the ranks still running") {
   check_failure(run(ranks(3, {"--timeout", "0.2", "sleep", "100"})), 124, "ranks 0-2 had not ended at the timeout");
+  check_failure(run(ranks(1, {"--timeout", "50ms", "sleep", "100"})), 124, "the timeout of 50ms");
+  check_failure(run(ranks(1, {"--timeout=0.001min", "sleep", "100"})), 124, "the timeout of 60ms");
+  CHECK(run(ranks(1, {"--timeout", "2h", "true"})).status == 0);
 }
 
 TEST_CASE("a program may handle the first interruption, even behind a wrapper that dies of it") {

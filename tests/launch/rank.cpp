@@ -11,6 +11,8 @@
 #include <iostream>
 #include <map>
 
+#include <comm/report.hpp>
+
 #include "libcomm/bootstrap/bootstrap.hpp"
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/os/descriptor.hpp"
@@ -69,6 +71,9 @@ public:
         {"block", [&] { ::sigprocmask(SIG_BLOCK, &only(number), nullptr); }},
         {"await", [&] { say("got signal " + std::to_string(::sigwaitinfo(&only(number), nullptr))); }},
         {"line", [&] { std::cin.ignore(4096, '\n'); }},
+        {"puts", [&] { std::puts(value.c_str()); }},
+        {"ask", [&] { ask(value); }},
+        {"report", [&] { report_once(value); }},
         {"spin", [&] { spin(); }},
         {"pause", [&] { ::pause(); }},
         {"system", [&] { say("child gave " + std::to_string(std::system(value.c_str()))); }},
@@ -101,6 +106,13 @@ private:
     say("of " + std::to_string(where.size) + " local " + std::to_string(where.local_rank) + " of " +
         std::to_string(where.local_size) + " by " + where.launcher + " cpus " + std::to_string(where.local_cpus) +
         " key " + to_hex(where.job_key));
+  }
+
+  /// Leaves all flushing to the C library.
+  static void ask(const std::string& prompt) {
+    std::fputs(prompt.c_str(), stdout);
+    std::array<char, 80> answer{};
+    if (std::fgets(answer.data(), answer.size(), stdin) != nullptr) std::printf("got %s", answer.data());
   }
 
   /// Busy, and deaf to every signal that can be blocked.

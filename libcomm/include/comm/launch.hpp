@@ -4,6 +4,7 @@
 #include <chrono>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace comm {
@@ -25,8 +26,12 @@ struct launch_plan {
   std::optional<std::chrono::nanoseconds> timeout{};
 };
 
+/// Reads a time as the settings write it, such as "500ms", "1.5s", "2min" or "1h". Gives nothing for other text.
+std::optional<std::chrono::nanoseconds> parse_time(std::string_view text);
+
 /// Runs the job to its end, and reports failures on standard error. Gives 0, or the status of the first failure:
 /// the rank's exit code, 128 plus its signal, 124 for the timeout, or 126 or 127 if its program cannot be started.
+/// A bad `COMM_*` value starts no rank, and gives 1.
 ///
 /// Call it in a process with one thread and no other children: until it returns, it takes over the standard streams,
 /// the signals that end or stop a process, and the reaping of children. It leaves the descriptor limit raised.
