@@ -20,6 +20,8 @@ void tell_all(caf::event_based_actor* self, const comm::team& team, const Values
 
 caf::behavior root(caf::event_based_actor* self, comm::team team, const options& chosen) {
   if (chosen.test == "start") return {};
+  // Rank 0 alone reports a wrong number of ranks.
+  if (team.rank() != 0 && chosen.needs_two_ranks && team.size() != 2) return {};
   const auto state = std::make_shared<progress>(progress{{chosen, team.size()}});
   const auto announce = [=] {
     tell_all(self, team, caf::open_atom_v, state->conduct.next().bytes, state->conduct.next().steps);

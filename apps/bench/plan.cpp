@@ -6,6 +6,7 @@
 #include <comm/status.hpp>
 
 #include "bench/json_result.hpp"
+#include "standard_output.hpp"
 
 namespace bench {
 namespace {
@@ -88,7 +89,7 @@ void plan::report() {
                   name);
     std::printf("%12llu %14.*f\n", bytes, value < 100 ? 3 : 0, value);
   }
-  std::fflush(stdout);
+  app::flush_standard_output();
 }
 
 comm::buffer payload(std::size_t size, comm::memory_kind kind) {

@@ -9,6 +9,7 @@
 
 #include "bench/json_result.hpp"
 #include "bench/plan.hpp"
+#include "standard_output.hpp"
 
 namespace bench {
 namespace {
@@ -86,6 +87,7 @@ void run_survey(const comm::team& team, const options& chosen) {
     const std::chrono::milliseconds pause{chosen.test == "wakeup" ? 10 : 0};
     const metrics values = chosen.test == "footprint" ? footprint(team) : spread(team, bytes, pause);
     if (team.rank() == 0) print(chosen, team.size(), bytes, values);
+    app::flush_standard_output();
   }
 }
 

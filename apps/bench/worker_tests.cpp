@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <array>
 #include <functional>
-#include <iostream>
 #include <map>
 #include <thread>
 
 #include <comm/job.hpp>
+#include <comm/report.hpp>
 
 #include "bench/collective_test.hpp"
 #include "bench/plan.hpp"
@@ -166,7 +166,7 @@ int run_on_worker(const options& chosen) {
       run_test(job.team(), chosen);
     return job.finish().ok() ? 0 : 1;
   } catch (const comm::error& problem) {
-    std::cerr << "comm-bench: " << problem.what() << '\n';
+    comm::report_once(std::string{"comm-bench: "} + problem.what());
     return 1;
   }
 }

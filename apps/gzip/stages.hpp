@@ -37,12 +37,16 @@ auto inspect(F& f, packed_block& x) {
   return comm::fields(f, x, x.data, x.plain_size, x.crc, x.last);
 }
 
+[[noreturn]] inline void fail_to_read(const std::string& path) {
+  const int number = errno;
+  throw std::system_error{number, std::generic_category(), "cannot read " + (path == "-" ? "standard input" : path)};
+}
+
 class reader {
 public:
   explicit reader(const std::string& path)
-      : name_{path == "-" ? "standard input" : path},
-        fd_{path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC)} {
-    if (fd_ < 0) fail();
+      : path_{path}, fd_{path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC)} {
+    if (fd_ < 0) fail_to_read(path_);
   }
   reader(const reader&) = delete;
   reader& operator=(const reader&) = delete;
@@ -71,15 +75,13 @@ private:
         pollfd input{fd_, POLLIN, 0};
         ::poll(&input, 1, -1);
       } else if (errno != EINTR) {
-        fail();
+        fail_to_read(path_);
       }
     }
     return filled;
   }
 
-  [[noreturn]] void fail() const { throw std::system_error{errno, std::generic_category(), "cannot read " + name_}; }
-
-  std::string name_;
+  std::string path_;
   int fd_;
   comm::buffer history_;
   bool ended_ = false;
@@ -125,7 +127,8 @@ private:
 
 class writer {
 public:
-  explicit writer(const std::string& path) : file_{path} {}
+  writer(const std::string& path, const std::string& input, bool force)
+      : file_{path, {.extension = ".gz", .force = force, .input = examine(input)}} {}
 
   void operator()(const packed_block& block) {
     // Deflate, with no name and no time, from Unix.
@@ -146,6 +149,12 @@ public:
   }
 
 private:
+  static app::file_facts examine(const std::string& input) {
+    auto facts = input == "-" ? app::file_facts::of(STDIN_FILENO) : app::file_facts::of(input);
+    if (!facts) fail_to_read(input);
+    return std::move(*facts);
+  }
+
   app::output_file file_;
   std::uint32_t crc_ = 0;
   /// Modulo 4 GiB, as the format has it.

@@ -1,10 +1,12 @@
 // comm-heat: heat spreads over a plate. Each rank has a strip of it, and trades edge rows with its neighbours.
 #include <comm/job.hpp>
+#include <comm/report.hpp>
 
 #include "command_line.hpp"
 #include "failure.hpp"
 #include "heat/plate.hpp"
 #include "png.hpp"
+#include "standard_output.hpp"
 
 namespace {
 
@@ -29,6 +31,18 @@ app::rgb glow(double warmth) {
     return static_cast<std::uint8_t>(std::lround(std::clamp(level - from, 0.0, 255.0)));
   };
   return {channel(0), channel(255), channel(510)};
+}
+
+/// Opens the file on rank 0, and tells all ranks whether that worked. A bad path thus gives one message.
+bool open_output(const comm::team& team, const std::string& path, bool force, std::optional<app::output_file>& output) {
+  try {
+    if (team.rank() == 0) output.emplace(path, app::output_options{.extension = ".png", .force = force});
+  } catch (const comm::error& problem) {
+    std::cerr << "comm-heat: " << problem.what() << '\n';
+  }
+  int opened = output ? 1 : 0;
+  team.broadcast(std::span{&opened, 1}, 0).start().wait();
+  return opened != 0;
 }
 
 /// Gives the highest temperature.
@@ -60,25 +74,29 @@ int main(int argc, char** argv) {
   int size = 512;
   int steps = 1000;
   std::string path;
+  bool force = false;
   CLI::App program{"Lets heat spread over a plate with a cold edge, and draws the result.", "comm-heat"};
   program.add_option("--size", size, "Cells along each side")->check(CLI::Range(1, 16384))->capture_default_str();
   program.add_option("--steps", steps, "Steps of time")->check(CLI::Range(0, 1'000'000'000))->capture_default_str();
   program.add_option("output", path, "The PNG file, or - for standard output")->required();
+  program.add_flag("-f,--force", force, "Replace the file even if it does not end in .png");
   app::parse(program, argc, argv);
 
   try {
     comm::job job{argc, argv};
     const int rank = job.team().rank();
     std::optional<app::output_file> output;
-    if (rank == 0) output.emplace(path);
+    if (!open_output(job.team(), path, force, output)) return job.finish().ok() && rank != 0 ? 0 : 1;
     // Every strip needs a row, so ranks beyond the rows sit out.
     comm::team busy;
     job.team().split(rank < size ? 0 : -1, rank, busy).start().wait();
     const double hottest = busy ? simulate(busy, size, steps, output) : 0;
-    if (rank == 0 && path != "-") std::cout << "after " << steps << " steps the hottest cell is at " << hottest << '\n';
+    if (output && !output->is_standard_output())
+      std::cout << "after " << steps << " steps the hottest cell is at " << hottest << '\n';
+    app::flush_standard_output();
     return job.finish().ok() ? 0 : 1;
   } catch (...) {
-    std::cerr << "comm-heat: " + app::failure_of(std::current_exception()).message() + '\n';
+    comm::report_once("comm-heat: " + app::failure_of(std::current_exception()).message());
     return 1;
   }
 }

@@ -3,9 +3,11 @@
 #include <sstream>
 
 #include <comm/job.hpp>
+#include <comm/report.hpp>
 
 #include "command_line.hpp"
 #include "info/report.hpp"
+#include "standard_output.hpp"
 
 namespace {
 
@@ -81,13 +83,11 @@ int main(int argc, char** argv) {
       const app::report all{team.size(), survey_transports(team), comm::queue_limits::of_system(),
                             survey_settings(team.config()), std::move(routes)};
       (as_json ? app::print_json : app::print_text)(std::cout, all);
-      if (!std::cout.flush())
-        throw comm::error{comm::errc::system,
-                          "cannot write to standard output: " + std::generic_category().message(errno)};
+      app::flush_standard_output();
     }
     return job.finish().ok() ? 0 : 1;
   } catch (const comm::error& problem) {
-    std::cerr << "comm-info: " << problem.what() << '\n';
+    comm::report_once(std::string{"comm-info: "} + problem.what());
     return 1;
   }
 }

@@ -7,6 +7,7 @@
 #include "command_line.hpp"
 #include "failure.hpp"
 #include "kv/commands.hpp"
+#include "standard_output.hpp"
 
 CAF_BEGIN_TYPE_ID_BLOCK(kv, caf::first_custom_type_id)
 CAF_ADD_ATOM(kv, kv, set_atom, "set")
@@ -117,9 +118,8 @@ bool obey(store& data, std::string_view lines) {
     if (order.verb.empty()) continue;
     const bool is_last = order.verb == "quit" && order.key.empty();
     const std::string reply = is_last ? "OK" : answer(data, order);
-    if (!(std::cout << reply << std::endl))
-      throw comm::error{comm::errc::system,
-                        "cannot write to standard output: " + std::generic_category().message(errno)};
+    std::cout << reply << '\n';
+    app::flush_standard_output();
     if (is_last) return false;
   }
   return true;

@@ -31,7 +31,10 @@ row draw(int y, int size) {
 
 class picture {
 public:
-  picture(const std::string& path, std::size_t size) : file_{path}, size_{size} { pixels_.reserve(size * size); }
+  picture(const std::string& path, std::size_t size, bool force)
+      : file_{path, {.extension = ".png", .force = force}}, size_{size} {
+    pixels_.reserve(size * size);
+  }
 
   void operator()(const row& steps) {
     for (const int n : steps) pixels_.push_back({ramp(n * 5), ramp(n * 9), ramp(n * 17)});
@@ -56,13 +59,15 @@ private:
 int main(int argc, char** argv) {
   std::string output;
   int size = 1024;
+  bool force = false;
   bool table = false;
   CLI::App program{"Draws the Mandelbrot set. Under comm-run --keep-going, any rank but the first may die.",
                    "comm-mandelbrot"};
-  program.add_option("OUTPUT", output, "The PNG file")->required();
+  program.add_option("OUTPUT", output, "The PNG file, or - for standard output")->required();
   program.add_option("--size", size, "The width and height in pixels")
       ->check(CLI::Range(1, 16384))
       ->capture_default_str();
+  program.add_flag("-f,--force", force, "Replace the file even if it does not end in .png");
   program.add_flag("--table", table, "Print each stage's figures at the end");
   app::parse(program, argc, argv);
 
@@ -72,7 +77,7 @@ int main(int argc, char** argv) {
           .map("draw", [size](int y) { return draw(y, size); },
                {.ranks = comm::every_rank, .order = comm::keep_order, .retries = 100})
           .sink("save", comm::factory{[=] {
-                  return picture{output, static_cast<std::size_t>(size)};
+                  return picture{output, static_cast<std::size_t>(size), force};
                 }});
   return comm::run(argc, argv, plan.with({.table = table}));
 }

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "command_line.hpp"
+#include "standard_output.hpp"
 #include "top/views.hpp"
 
 namespace {
@@ -45,8 +46,7 @@ void show(const app::sample& now, const flags& chosen) {
     for (const auto& line : app::text_view(now, app::tables::ranks_and_peers)) std::cout << line << '\n';
     if (!once) std::cout << '\n';
   }
-  if (!std::cout.flush())
-    throw comm::error{comm::errc::system, "cannot write to standard output: " + std::generic_category().message(errno)};
+  app::flush_standard_output();
 }
 
 }  // namespace

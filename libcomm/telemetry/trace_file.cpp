@@ -5,6 +5,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <filesystem>
+
 #include "libcomm/os/host.hpp"
 
 namespace comm::detail {
@@ -32,6 +34,12 @@ private:
   bool held_ = false;
 };
 
+bool may_replace(const std::string& path, std::string_view start) {
+  std::error_code unresolved;
+  return start.empty() || trace_header::decode(start.substr(0, start.find('\n'))) ||
+         std::filesystem::canonical(path, unresolved).extension() == ".json";
+}
+
 }  // namespace
 
 trace_file::trace_file(std::string path, std::uint64_t job, time_point now)
@@ -49,6 +57,9 @@ trace_file::trace_file(std::string path, std::uint64_t job, time_point now)
     origin_ = header->host == host_id() ? time_point{header->steady_time} : now - (wall - header->unix_time);
     return;
   }
+  if (!may_replace(path_, read_at(0, longest_event)))
+    throw error{errc::already_exists,
+                "will not replace " + path_ + ": it is no trace, and does not end in .json (COMM_TRACE)"};
   if (::ftruncate(file_.get(), 0) != 0) system_failure("empty the trace " + path_).check();
   write_at(0, trace_header{job_, host_id(), now.time_since_epoch(), wall}.encode().append(trace_trailer)).check();
 }

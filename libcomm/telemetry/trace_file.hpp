@@ -15,7 +15,7 @@ enum class if_locked { wait, give_up };
 /// the job runs or after it was killed. Its first line is a `trace_header`.
 class trace_file {
 public:
-  /// The first rank of a job to open the file truncates it. Throws `comm::error`.
+  /// The first rank of a job to open the file truncates it, if it is a trace or ends in .json. Throws `comm::error`.
   trace_file(std::string path, std::uint64_t job, time_point now);
 
   /// The file's time 0 on this rank's clock.

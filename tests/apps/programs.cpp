@@ -1,6 +1,8 @@
 // The programs, as a user runs them.
 #include <doctest/doctest.h>
 
+#include <algorithm>
+
 #include "tests/support/process.hpp"
 
 namespace {
@@ -30,7 +32,24 @@ TEST_CASE("every program has --help and --version, and exits with 2 on a usage e
     CHECK((version.status == 0 && version.out.starts_with("comm-" + name + " ")));
     const outcome mistake = run({program, "--no-such-flag"});
     CHECK((mistake.status == 2 && mistake.out.empty() && lines_of(mistake.err).size() == 1));
+    CHECK(contains(mistake.err, "there is no option --no-such-flag"));
   }
+}
+
+TEST_CASE("a bad flag or setting is reported once, not by each rank") {
+  const auto says_once = [](const outcome& result, std::string_view cause) {
+    INFO(result);
+    CHECK(result.status != 0);
+    CHECK(std::ranges::count_if(lines_of(result.err), [&](const auto& line) { return contains(line, cause); }) == 1);
+  };
+  says_once(run_on(6, "comm-gzip", {"--fast", "a", "b"}), "--fast");
+  says_once(run_on(1, "comm-hello", {":", "-n", "3", COMM_BIN_DIR "/comm-hello", "--fast"}), "--fast");
+  says_once(run_on(6, "comm-bench", {"latency", "--api", "worker"}), "needs 2 ranks");
+  says_once(run_on(6, "comm-heat", {"/"}), "comm-heat: ");
+  says_once(run_on(6, "comm-bench", {"latency"}), "needs 2 ranks");
+  for (const char* program : {"comm-hello", "comm-info"})
+    for (const auto& [name, value] : {std::pair{"COMM_IDLE", "nap"}, {"COMM_HOLD", "6"}, {"COMM_TRACE", "/dev/null"}})
+      says_once(run_on(6, program, {}, {{{name, value}}}), name);
 }
 
 TEST_CASE("comm-hello prints one line per rank, with a launcher or without") {

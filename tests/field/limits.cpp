@@ -113,7 +113,7 @@ TEST_CASE("a full disk is named by every demo, which leaves no file and spares t
   for (const command& demo :
        {command{bin + "comm-gzip", "-", output}, command{bin + "comm-heat", "--steps", "100", output},
         command{bin + "comm-mandelbrot", "--size", "256", output}}) {
-    const outcome result = run(isolated(on_small_disk + ranks(3, demo)), {.input = noise(mib)});
+    const outcome result = run(isolated(on_small_disk + ranks(3, demo + command{"--force"})), {.input = noise(mib)});
     check_names(result, "output: No space left on device");
     CHECK(result.out == "output\nold\n");
   }
