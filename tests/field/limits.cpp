@@ -79,6 +79,7 @@ TEST_CASE("with any limit on memory, the launcher and the demos either work or n
   for (const auto& demo : demos) {
     CAPTURE(demo[0]);
     const command from_text = shell(R"(exec "${@:2}" <"$1")", {text});
+    std::filesystem::remove(output);
     const std::string expected = run(from_text + demo).out;
     std::filesystem::remove(output);
     sweep(least_for("as", demo[0], 64 << 10), step, "out of memory", [&](std::size_t limit) {
