@@ -79,6 +79,7 @@ TEST_CASE("with any limit on memory, the launcher and the demos either work or n
   for (const auto& demo : demos) {
     CAPTURE(demo[0]);
     const command from_text = shell(R"(exec "${@:2}" <"$1")", {text});
+    std::filesystem::remove(output);
     const std::string expected = run(from_text + demo).out;
     std::filesystem::remove(output);
     sweep(least_for("as", demo[0], 64 << 10), step, "out of memory", [&](std::size_t limit) {
@@ -113,7 +114,7 @@ TEST_CASE("a full disk is named by every demo, which leaves no file and spares t
   for (const command& demo :
        {command{bin + "comm-gzip", "-", output}, command{bin + "comm-heat", "--steps", "100", output},
         command{bin + "comm-mandelbrot", "--size", "256", output}}) {
-    const outcome result = run(isolated(on_small_disk + ranks(3, demo)), {.input = noise(mib)});
+    const outcome result = run(isolated(on_small_disk + ranks(3, demo + command{"--force"})), {.input = noise(mib)});
     check_names(result, "output: No space left on device");
     CHECK(result.out == "output\nold\n");
   }
