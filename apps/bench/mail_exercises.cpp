@@ -76,7 +76,7 @@ public:
     if (first_) on_room();
   }
   void on_room() override {
-    // Send in bursts, because a window of the largest messages exceeds the sender's backlog limit.
+    // Send in bursts, because a window of the largest messages would have the sender held.
     const std::size_t burst = given_.team.config().backlog_limit / 2;
     for (std::size_t sent = 0; count_ < window; ++count_, sent += given_.bytes) {
       if (sent >= burst) return comm::ask_for_room(given_.self, next_);
