@@ -1,6 +1,8 @@
 // Dropping a handle can end an actor, whose destructors may send mail. So handles go only when the table is in order.
 #include "actors/mail/export_table.hpp"
 
+#include "actors/caf/mailbox.hpp"
+
 namespace comm::detail {
 
 export_table::pin::pin(export_table* table, caf::strong_actor_ptr handle) : table_{table}, handle_{std::move(handle)} {
@@ -19,6 +21,7 @@ export_table::entry& export_table::entry_for(caf::abstract_actor& actor) {
   const auto [at, is_new] = entries_.try_emplace(actor.id());
   if (!is_new) return at->second;
   at->second.actor = actor.ctrl();
+  if (compat::has_own_thread(actor)) env_.host->track(actor);
   at->second.watch = {actor, [port = port_, id = actor.id()](const caf::error& reason) {
                         tell_by_mail(port, msg::export_ended{id, reason});
                       }};

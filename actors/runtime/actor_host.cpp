@@ -85,6 +85,9 @@ public:
   compat::context* loop_context() noexcept override { return &pinned_; }
   compat::context* pool_context() noexcept override { return &on_pool_; }
   [[nodiscard]] bool pool_busy() const override { return pool_.busy(); }
+  void track(caf::abstract_actor& actor) override {
+    if (owns_system_ && compat::is_users(actor)) users_.add(actor);
+  }
   std::vector<caf::strong_actor_ptr> living_actors() override { return users_.living(); }
   void forget_timeout(caf::abstract_actor& requester, caf::message_id response) override {
     if (own_system_) own_system_->forget_timeout(requester, response);

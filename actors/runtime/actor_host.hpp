@@ -38,7 +38,9 @@ public:
   /// Whatever is spawned with it lives on the pool, or on the application's scheduler.
   [[nodiscard]] virtual compat::context* pool_context() noexcept = 0;
   [[nodiscard]] virtual bool pool_busy() const = 0;
-  /// The users' scheduled actors that have not ended, in a system of its own.
+  /// CAF runs a detached or blocking actor without the host, which must be told of it.
+  virtual void track(caf::abstract_actor& actor) = 0;
+  /// The users' actors that it knows and that have not ended, in a system of its own.
   [[nodiscard]] virtual std::vector<caf::strong_actor_ptr> living_actors() = 0;
 
   // Muting, on the loop

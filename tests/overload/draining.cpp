@@ -6,12 +6,13 @@ using namespace comm::test;
 
 namespace {
 
+constexpr int count = 150;
+
 std::atomic<int> taken{0};
 
 }  // namespace
 
 TEST_CASE("the results of actors of every kind arrive, though the roots have ended and the deadline is long past") {
-  constexpr int count = 150;
   for (const kind where : all_kinds) {
     const ranks_options options{.environment = {{"COMM_SHUTDOWN_TIMEOUT", "1s"},
                                                 {"COMM_MAIL_BUDGET", "32K"},
@@ -35,7 +36,6 @@ TEST_CASE("the results of actors of every kind arrive, though the roots have end
 }
 
 TEST_CASE("a detached actor that no other process knows works off its mail") {
-  constexpr int count = 150;
   in_processes({.ranks = 1, .environment = {{"COMM_SHUTDOWN_TIMEOUT", "1s"}}}, [] {
     CHECK(play([](const stage& on) {
             const auto work = [](auto*, int) {

@@ -20,8 +20,7 @@ template struct private_member<blocking_inbox, &caf::blocking_actor::mailbox_typ
 namespace {
 
 /// Reads words that the actor's thread writes without a lock, and follows no pointer that it could change.
-[[gnu::no_sanitize_thread]] mailbox_state sample(caf::local_actor& actor, const auto& inbox, auto& normal,
-                                                 auto& urgent) {
+mailbox_state sample(caf::local_actor& actor, const auto& inbox, auto& normal, auto& urgent) {
   if (inbox.closed()) return {};
   const bool is_idle = inbox.blocked();
   return {.is_idle = is_idle,

@@ -39,8 +39,7 @@ caf::detail::default_mailbox* as_default(caf::abstract_mailbox& mailbox) {
 }
 
 /// Reads words that the actor's thread writes without a lock, and follows no pointer that it could change.
-[[gnu::no_sanitize_thread]] mailbox_state sample(caf::local_actor& actor, caf::abstract_mailbox& mailbox,
-                                                 bool has_skipped) {
+mailbox_state sample(caf::local_actor& actor, caf::abstract_mailbox& mailbox, bool has_skipped) {
   if (mailbox.closed()) return {};
   mailbox_state state{.is_idle = mailbox.blocked(), .skipped = has_skipped ? 1U : 0U};
   if (state.is_idle) return state;
