@@ -6,9 +6,6 @@
 namespace comm::detail {
 namespace {
 
-/// An unknown actor's thread shows that it works, but not whether that will end. It gets so many shutdown timeouts.
-constexpr int patience_with_unknown = 6;
-
 /// Its thread is the application's, which may be the one that waits for the job's end.
 bool is_scoped(const caf::abstract_actor& actor) {
   return compat::is_blocking(actor) && !actor.getf(caf::abstract_actor::is_detached_flag);
@@ -63,7 +60,7 @@ drain_watch::progress drain_watch::measure(const std::vector<caf::strong_actor_p
   mailboxes_ = std::move(living);
   const time_point now = env_.turns->now();
   if (!start_) start_ = now;
-  if ((now - *start_) / patience_with_unknown < env_.config.shutdown_timeout && has_unknown_actors(actors.size())) {
+  if ((now - *start_) / most_timeouts < env_.config.shutdown_timeout && has_unknown_actors(actors.size())) {
     const std::uint64_t cpu_time = activity_of_threads(compat::actor_thread_name).cpu_time;
     if (std::exchange(unknown_cpu_time_, cpu_time) != cpu_time) best = std::max(best, progress::falling);
   }

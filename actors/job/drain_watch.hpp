@@ -20,7 +20,16 @@ public:
     bool is_busy = false;
   };
 
-  enum class progress : std::uint64_t { none, falling, new_low };
+  enum class progress : std::uint64_t {
+    none,
+    active,   ///< mail comes and goes, which may be the flush working through a slow link
+    flushed,  ///< the backlog that a flush waits for has got shorter
+    falling,
+    new_low,
+  };
+
+  /// Signs of work that may never end put a deadline off by at most so many shutdown timeouts.
+  static constexpr int most_timeouts = 6;
 
   explicit drain_watch(const runtime& env) : env_{env} {}
 

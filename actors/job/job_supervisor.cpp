@@ -132,6 +132,7 @@ void job_supervisor::handle(const msg::root_ended& ended) {
   if (failure.ok()) {
     tell(*collectives_, msg::rank_finished{});
     if (!setup_.has_actor_types) tell(*worker_.actor, msg::finish_when_idle{});
+    report_activity();
     return notify(coordinator_, news::finished);
   }
   if (outcome_.ok()) env().log.error(failure.message());
@@ -173,7 +174,14 @@ void job_supervisor::coordinate() {
     return call_round();
   }
   if (!unreported_.empty() || !std::exchange(round_open_, false)) return;
-  const bool had_their_time = round_ >= least_rounds && turns().now() - last_progress_ > env().config.shutdown_timeout;
+  const time_point now = turns().now();
+  if (now - last_progress_ <= env().config.shutdown_timeout)
+    overdue_since_.reset();
+  else if (!overdue_since_)
+    overdue_since_ = now;
+  // After a long round the ranks need two checks to see their queues fall.
+  const bool had_their_time =
+      round_ >= least_rounds && overdue_since_ && now - *overdue_since_ > env().config.shutdown_timeout / 3;
   if (round_activity_ == activity::none || had_their_time)
     return notify_all(news::stop, 0, static_cast<std::uint64_t>(round_activity_));
   const duration pause = std::min<duration>(round_ / least_rounds * 1ms, longest_pause);
@@ -211,9 +219,10 @@ void job_supervisor::handle(msg::round_flushed flushed) {
 }
 
 void job_supervisor::on_progress(const control_head& head) {
-  deadline_ = after(turns().now(), env().config.shutdown_timeout);
+  if (phase_ == phase::serving) return;
   const drain_watch::progress made{head.size};
-  if (made != drain_watch::progress::none) last_progress_ = turns().now();
+  put_deadline_off(made);
+  if (made >= drain_watch::progress::falling) last_progress_ = turns().now();
   if (made == drain_watch::progress::new_low) drain_.on_new_low();
   if (coordinates() && head.offset == 0) notify_all(news::progress, 1, head.size);
 }
@@ -241,8 +250,24 @@ void job_supervisor::on_stop(activity cut_off) {
 
 void job_supervisor::enter(phase next) {
   turns().view().head().phase = rank_phase::ending;
-  deadline_ = after(turns().now(), env().config.shutdown_timeout);
+  put_deadline_off(drain_watch::progress::flushed);
   if (std::exchange(phase_, next) == phase::serving) keep_deadline();
+}
+
+void job_supervisor::put_deadline_off(drain_watch::progress made) {
+  const time_point now = turns().now();
+  if (made != drain_watch::progress::active) deadline_set_ = now;
+  if ((now - deadline_set_) / drain_watch::most_timeouts < env().config.shutdown_timeout)
+    deadline_ = after(now, env().config.shutdown_timeout);
+}
+
+void job_supervisor::report_activity() {
+  start_timer(env().config.shutdown_timeout / 5 * 2, [this] {
+    if (phase_ != phase::serving || compat::running_actors(env().system()) == 0) return;
+    if (std::exchange(mail_at_last_check_, worker_.directory->mail_count) != worker_.directory->mail_count)
+      notify(coordinator_, news::progress, 0, static_cast<std::uint64_t>(drain_watch::progress::active));
+    report_activity();
+  });
 }
 
 void job_supervisor::keep_deadline() {
@@ -259,10 +284,14 @@ void job_supervisor::check_deadline(const reports& endpoints) {
     awaited += each.awaited;
     backlog += each.waiting;
   }
-  const auto made = drain_.measure(watched_actors(), backlog);
-  const bool has_flushed = std::exchange(awaited_at_last_check_, awaited) != awaited && phase_ == phase::draining;
-  if (has_flushed || made != drain_watch::progress::none) {
-    deadline_ = after(turns().now(), env().config.shutdown_timeout);
+  using enum drain_watch::progress;
+  const bool has_flushed = std::exchange(awaited_at_last_check_, awaited) != awaited;
+  const bool is_active =
+      std::exchange(mail_at_last_check_, worker_.directory->mail_count) != worker_.directory->mail_count;
+  auto made = drain_.measure(watched_actors(), backlog);
+  if (made == none && phase_ == phase::draining) made = has_flushed ? flushed : is_active ? active : none;
+  if (made != none) {
+    put_deadline_off(made);
     if (phase_ == phase::draining) notify(coordinator_, news::progress, 0, static_cast<std::uint64_t>(made));
   }
   if (turns().now() >= deadline_) give_up(endpoints);

@@ -98,6 +98,9 @@ private:
   void on_stop(activity cut_off);
   void enter(phase next);
   void keep_deadline();
+  void put_deadline_off(drain_watch::progress made);
+  /// Until the first round comes, which may be far back on a link that a slow actor leaves little time to read.
+  void report_activity();
   void check_deadline(const reports& endpoints);
   void give_up(const reports& endpoints);
   [[nodiscard]] std::string name_remaining_actors() const;
@@ -133,10 +136,14 @@ private:
   bool round_open_ = false;
   activity round_activity_ = activity::none;
   time_point last_progress_;
+  std::optional<time_point> overdue_since_;
 
   // Every rank's
   std::uint64_t mail_at_last_round_ = 0;
+  std::uint64_t mail_at_last_check_ = 0;
   time_point deadline_;
+  /// When the deadline was last put off by more than mere activity.
+  time_point deadline_set_;
   drain_watch drain_{env()};
   /// If the job was ended while an actor was busy: the mail that had been counted by then.
   std::optional<std::uint64_t> mail_at_cut_;

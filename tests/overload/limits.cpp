@@ -68,7 +68,7 @@ TEST_CASE("past the limit of memory the rank fails, and names the sender and the
     on.self->wait_for(spawn_doer(on, kind::loop, [=](auto* self) { send_items(self, stuck, 10'000, 4096); }));
   });
   CHECK(result->status == 1);
-  CHECK_SAYS(result->err, "rank 0: over 512K of mail waits, last from ");
+  CHECK_SAYS(result->err, "rank 0: over 512KiB of mail waits, last from ");
   CHECK_SAYS(result->err, result->out);
   CHECK_SAYS(result->err, "COMM_MAIL_MEMORY");
 }
