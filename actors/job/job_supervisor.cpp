@@ -143,10 +143,16 @@ void job_supervisor::handle(msg::stop_was_requested /*news*/) {
   if (!setup_.has_root) return;
   start_timer(env().config.shutdown_timeout, [this] {
     survey([this](const reports& endpoints) {
+      if (std::exchange(stop_deadline_extended_, false)) return handle(msg::stop_was_requested{});
       if (!root_ended_ && !is_stopping())
         fail(report_overdue("the root did not end on comm::stop_requested, " + name_remaining_actors(), endpoints));
     });
   });
+}
+
+void job_supervisor::handle(const msg::work_discarded& news) {
+  env().log.error(news.reason.message());
+  note_failure(news.reason);
 }
 
 void job_supervisor::handle(const msg::abort_begun& news) {

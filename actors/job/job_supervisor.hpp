@@ -20,6 +20,14 @@ struct root_ended {
   status failure;
 };
 
+/// A pipeline is still handling items after `comm::stop`, so the root's deadline starts anew.
+struct extend_stop_deadline {};
+
+/// Accepted work is lost. The rank says so and goes on, but its outcome is that failure.
+struct work_discarded {
+  status reason;
+};
+
 /// All endpoints have flushed their mail for this round.
 struct round_flushed {
   int coordinator;
@@ -43,7 +51,7 @@ struct survey_taken {
 class job_supervisor final : public loop_actor {
 public:
   using protocol = all_of<
-      loop_actor::protocol, job_events, peer_events,
+      loop_actor::protocol, job_events, peer_events, protocol_of<msg::extend_stop_deadline, msg::work_discarded>,
       protocol_of<msg::start_supervising, msg::root_ended, msg::round_flushed, msg::survey_taken, msg::shut_down>>;
 
   job_supervisor(caf::actor_config& config, runtime_ptr shared, worker_ref worker,
@@ -55,6 +63,8 @@ public:
   void handle(msg::start_supervising order);
   void handle(const msg::root_ended& ended);
   void handle(msg::stop_was_requested news);
+  void handle(msg::extend_stop_deadline /*order*/) { stop_deadline_extended_ = true; }
+  void handle(const msg::work_discarded& news);
   void handle(const msg::abort_begun& news);
   void handle(const msg::fail_rank& order) { fail(order.reason); }
   void handle(const msg::notice_arrived& notice) { on_notice(notice.peer, notice.head); }
@@ -113,6 +123,7 @@ private:
   status outcome_;
   bool root_ended_ = false;
   bool left_actors_ = false;
+  bool stop_deadline_extended_ = false;
   int coordinator_ = 0;
   std::vector<bool> gone_;
   std::vector<bool> finished_;

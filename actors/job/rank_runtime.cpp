@@ -37,7 +37,7 @@ rank_runtime::rank_runtime(worker_options options)
       services_{actor_ref<services_actor>::spawn(frontend_->shared_env(), frontend_->worker(), world())},
       supervisor_{
           actor_ref<job_supervisor>::spawn(frontend_->shared_env(), frontend_->worker(), collectives_, services_)} {
-  frontend_->rank = {&*collectives_, &*services_, &ranks_};
+  frontend_->rank = {&*collectives_, &*services_, &ranks_, &*supervisor_};
   frontend_->env().system().registry().put(services_actor::registry_key, caf::strong_actor_ptr{services_->ctrl()});
 }
 

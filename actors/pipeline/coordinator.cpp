@@ -6,6 +6,11 @@
 namespace comm::detail {
 namespace {
 
+/// After `comm::stop`, the progress is looked at so many times within `COMM_SHUTDOWN_TIMEOUT`.
+constexpr int looks_per_timeout = 8;
+/// News of progress crosses so many channels, one at each look. The limit keeps it from echoing for ever.
+constexpr std::uint64_t reach_of_progress = 6;
+
 /// Three rounds, each of which waits for every living rank: hello and roster; finished (or the first trouble) and
 /// halt; halted and over.
 class coordinator final : public pipeline_actor {
@@ -50,10 +55,46 @@ private:
     expect_of_peer(message.sender < ranks_.size());
     rank_state& from = ranks_[message.sender];
     if (message.kind == pipeline_verb::trouble) note(end_cause::in(message));
+    if (message.kind == pipeline_verb::stopped) on_sink_stopped(message);
+    if (message.kind == pipeline_verb::draining) progress_heard_ = std::max(progress_heard_, message.number);
     from.finished |= message.kind == pipeline_verb::finished;
     from.halted |= message.kind == pipeline_verb::halted;
     if (message.numbers.size() == tally{plan()}.values.size()) from.figures = std::move(message.numbers);
     proceed();
+  }
+
+  void on_sink_stopped(const pipeline_message& news) {
+    if (phase_ != phase::running || !stopped_sinks_.insert(news.number).second) return;
+    if (!stopped_by_) stopped_by_ = news.text;
+    tell_all({.kind = pipeline_verb::retire, .number = news.number, .text = news.text});
+  }
+
+  void on_stop() override { keep_watching_drain(0); }
+
+  /// The items that the sources have given may take any time, as long as the stages get on.
+  void keep_watching_drain(std::uint64_t reach) {
+    tell_all({.kind = pipeline_verb::draining, .number = reach});
+    run_after(env().config.shutdown_timeout / looks_per_timeout, [this] {
+      const std::uint64_t steps = totals().total(figure::steps);
+      const bool has_got_on = std::exchange(steps_seen_, steps) != steps;
+      const std::uint64_t heard = std::min(std::exchange(progress_heard_, 0), reach_of_progress);
+      looks_without_progress_ = has_got_on || heard != 0 ? 0 : looks_without_progress_ + 1;
+      if (looks_without_progress_ == looks_per_timeout) note({stall()});
+      keep_watching_drain(has_got_on ? reach_of_progress : std::max<std::uint64_t>(heard, 1) - 1);
+      proceed();
+    });
+  }
+
+  [[nodiscard]] status stall() const {
+    tally sum = totals();
+    std::vector<std::string> stuck;
+    for (std::size_t i = 0; i < plan().users_stages; ++i)
+      if (sum.at(i, figure::in_call) != 0)
+        stuck.push_back(plan().stages[i].label() +
+                        (plan().stages[i].spec->pushed ? " was not closed" : " did not return"));
+    return {errc::timed_out, "after comm::stop, the pipeline came no nearer to its end for " +
+                                 format_duration(env().config.shutdown_timeout) + " (see COMM_SHUTDOWN_TIMEOUT)" +
+                                 (stuck.empty() ? "" : ": " + joined(stuck, ", "))};
   }
 
   void on_hello(const pipeline_message& hello) {
@@ -112,7 +153,11 @@ private:
 
   void proceed() {
     if (phase_ == phase::meeting && all_living(&rank_state::director)) close_meeting();
-    if (phase_ == phase::running && (!cause_.cause.ok() || all_living(&rank_state::finished))) halt();
+    if (phase_ == phase::running && (!cause_.cause.ok() || all_living(&rank_state::finished))) {
+      if (totals().total(figure::held) != 0) note({{errc::timed_out, "a source was left behind after comm::stop"}});
+      if (stopped_by_) note({{errc::cancelled, *stopped_by_}});
+      halt();
+    }
     if (phase_ == phase::halting && all_living([](const rank_state& each) { return each.halted || !each.director; }))
       conclude();
   }
@@ -137,6 +182,7 @@ private:
     else
       progress_.reset();
     tell_all({.kind = pipeline_verb::roster, .number = progress_ ? 1U : 0U, .actors = roster_});
+    comm::subscribe<stop_requested>(part_->members, this);
   }
 
   void keep_showing_progress() {
@@ -187,7 +233,9 @@ private:
   void conclude() {
     phase_ = phase::over;
     tally sum = totals();
-    if (cause_.lost) cause_.cause = {cause_.cause.code(), cause_.cause.message() + " (" + unfinished_work(sum) + ')'};
+    const std::string losses = cause_.lost ? unfinished_work(sum) : sum.losses(plan());
+    if (cause_.is_failure() && !losses.empty())
+      cause_.cause = {cause_.cause.code(), cause_.cause.message() + " (" + losses + ')'};
     pipeline_message last = cause_.as(pipeline_verb::over);
     last.numbers = sum.values;
     last.numbers.push_back(elapsed_.count());
@@ -199,6 +247,11 @@ private:
   std::vector<rank_state> ranks_;
   std::vector<caf::actor> roster_;
   end_cause cause_;
+  std::set<std::uint64_t> stopped_sinks_;
+  std::optional<std::string> stopped_by_;
+  std::uint64_t steps_seen_ = 0;
+  std::uint64_t progress_heard_ = 0;
+  int looks_without_progress_ = 0;
   time_point started_;
   duration elapsed_{};
   std::optional<progress_line> progress_;

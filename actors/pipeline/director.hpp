@@ -5,7 +5,8 @@
 namespace comm::detail {
 
 /// Spawns the actor that runs one rank's part of a pipeline: it owns the rank's replicas and speaks for them to the
-/// coordinator. It fills in `report` and then ends. If `owner` ends first, the pipeline fails.
+/// coordinator. It fills in `report` and then ends. If `owner` ends first, the pipeline fails, and what is
+/// lost by that fails the rank's exit status.
 caf::actor spawn_director(const std::shared_ptr<const pipeline_part>& part, caf::actor owner,
                           std::shared_ptr<pipeline_report> report);
 

@@ -29,7 +29,7 @@ public:
   bool push(const Deposit& deposit) {
     std::unique_lock lock{mutex_};
     if (closed_) throw error{errc::closed, "cannot send on a channel after closing it"};
-    if (dropping_) return false;
+    if (dropping_) return drop(lock);
     deposit(*items_);
     size_.bytes += items_->measure(size_.items++, unlimited).bytes;
     const bool is_full = full_ = size_.items >= capacity_ || size_.bytes >= largest_batch.bytes;
@@ -37,6 +37,10 @@ public:
     return !is_full;
   }
   [[nodiscard]] bool is_stopped() const noexcept { return stopped_.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool is_cut_off() const {
+    const std::lock_guard lock{mutex_};
+    return cut_off_;
+  }
   void close() {
     std::unique_lock lock{mutex_};
     closed_ = true;
@@ -49,7 +53,8 @@ public:
   portion take(std::size_t capacity, const std::function<void()>& wake) {
     const std::lock_guard lock{mutex_};
     capacity_ = capacity;
-    portion taken{nullptr, std::exchange(full_, false), closed_ || dropping_};
+    dropping_ |= left_behind_;
+    portion taken{nullptr, std::exchange(full_, false) && !cut_off_, (closed_ || left_behind_) && !cut_off_};
     if (std::exchange(size_, {}).items != 0)
       taken.items = std::exchange(items_, type_.make_batch());
     else
@@ -58,11 +63,29 @@ public:
   }
   /// Asks the producer to close.
   void stop() noexcept { stopped_ = true; }
-  /// Ends the stream after the items that are there, without the producer.
-  void cut_off() {
-    stop();
+  /// If the producer is at work, ends the stream at the next `take` without it, and gives true. `on_late_item` is
+  /// called on the producer's thread if it still brings one.
+  bool leave_behind(std::function<void()> on_late_item) {
     const std::lock_guard lock{mutex_};
-    dropping_ = true;
+    if (full_ || closed_ || cut_off_) return false;
+    on_late_item_ = std::move(on_late_item);
+    return left_behind_ = true;
+  }
+  /// Takes no more items. The stream does not end, so that no stage is flushed as if it were whole.
+  void cut_off(std::function<void()> on_late_item = {}) {
+    const std::lock_guard lock{mutex_};
+    stop();
+    cut_off_ = dropping_ = true;
+    if (on_late_item) on_late_item_ = std::move(on_late_item);
+  }
+  /// The items that the replica has not taken, or has come too late for.
+  [[nodiscard]] std::size_t held() const {
+    const std::lock_guard lock{mutex_};
+    return size_.items + late_items_;
+  }
+  [[nodiscard]] bool is_closed() const {
+    const std::lock_guard lock{mutex_};
+    return closed_;
   }
 
   /// For a user's actor, on its thread.
@@ -71,6 +94,15 @@ public:
   }
 
 private:
+  bool drop(std::unique_lock<std::mutex>& lock) {
+    const auto report = std::exchange(on_late_item_, {});
+    if (!report) return false;
+    ++late_items_;
+    lock.unlock();
+    report();
+    return false;
+  }
+
   void notify(std::unique_lock<std::mutex>& lock) {
     if (!wake_) return;
     const auto wake = std::exchange(wake_, {});
@@ -80,13 +112,17 @@ private:
 
   std::function<void()> on_room_;
   item_type type_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   batch_ptr items_;
   extent size_;
   std::size_t capacity_ = 1;
   std::function<void()> wake_;
+  std::function<void()> on_late_item_;
+  std::size_t late_items_ = 0;
   bool full_ = false;
   bool closed_ = false;
+  bool left_behind_ = false;
+  bool cut_off_ = false;
   bool dropping_ = false;
   std::atomic<bool> stopped_{false};
 };

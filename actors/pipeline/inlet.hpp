@@ -23,6 +23,8 @@ public:
   void end_lane(lane_id from) { lanes_.at(from).ended = true; }
   [[nodiscard]] bool has_ended(lane_id from) const { return lanes_.at(from).ended; }
 
+  void drop_waiting() noexcept { waiting_.clear(); }
+
   std::optional<pipeline_message> next();
   /// The batch is done; its sender may make the next one this large.
   void acknowledge(const pipeline_message& done, duration took, std::size_t next_items);

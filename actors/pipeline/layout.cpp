@@ -2,12 +2,13 @@
 
 #include <boost/core/demangle.hpp>
 #include <numeric>
-#include <set>
 
 namespace comm::detail {
 namespace {
 
 using rule = rank_choice::rule;
+
+const std::size_t default_window = stage_options{}.window;
 
 bool is_terminal(stage_kind kind) {
   return kind == stage_kind::source || kind == stage_kind::sink || kind == stage_kind::channel_in ||
@@ -21,6 +22,17 @@ std::vector<std::size_t> places_from(std::size_t first, std::size_t end) {
 }
 
 }  // namespace
+
+key_hasher both_keys(key_hasher first, key_hasher second) {
+  if (!first || !second) return first ? first : second;
+  return [first = std::move(first), second = std::move(second)](batch& items, std::size_t place) {
+    const std::size_t hash = first(items, place);
+    if (hash != second(items, place))
+      throw error{errc::invalid_argument,
+                  "the next stage is fed by two key functions, which give an item different keys"};
+    return hash;
+  };
+}
 
 std::string name_of(const item_type& type) {
   return type.id != nullptr ? boost::core::demangle(type.id->name()) : "nothing";
@@ -60,14 +72,15 @@ std::size_t plan_layout::add(const std::shared_ptr<const stage_spec>& spec) {
   std::vector<std::size_t> senders;
   for (const auto& input : spec->inputs) senders.push_back(add(input.stage));
   stages.push_back({spec});
-  for (std::size_t i = 0; i < senders.size(); ++i) connect({senders[i], spec->inputs[i].port, stages.size() - 1});
+  for (std::size_t i = 0; i < senders.size(); ++i)
+    connect({senders[i], spec->inputs[i].port, stages.size() - 1, spec->inputs[i].key_hash});
   return stages.size() - 1;
 }
 
 void plan_layout::connect(edge link) {
   stages[link.from].outputs.push_back(edges.size());
   stages[link.to].inputs.push_back(edges.size());
-  edges.push_back(link);
+  edges.push_back(std::move(link));
 }
 
 void plan_layout::check(const placed_stage& stage) const {
@@ -80,15 +93,26 @@ void plan_layout::check(const placed_stage& stage) const {
   require(chosen.window >= 1 && chosen.window <= largest_window, "needs a window of 1 to 65536");
   require(chosen.retries >= 0, "has a negative number of retries");
   require(chosen.retries == 0 || kind == stage_kind::stateless, "cannot retry: only a map, filter or flat_map can");
+  require(chosen.retries == 0 || !stage.spec->has_flush,
+          "cannot retry: what its function holds for its flush would be lost with a rank");
   require(chosen.order != keep_order || kind == stage_kind::stateless || kind == stage_kind::keyed,
           "cannot keep the order: ask that of a replicated map, filter, flat_map or keyed stage");
   require(chosen.tick == duration{} || kind == stage_kind::keyed, "cannot have a tick: only a keyed stage can");
-  require(chosen.feed == on_demand || !stage.spec->key_hash, "cannot be fed both by key and in turn");
+  require(chosen.tick >= duration{}, "has a negative tick");
+  require(chosen.feed == on_demand || !stage.is_fed_by_key(), "cannot be fed both by key and in turn");
+  require(chosen.feed == on_demand || !stage.inputs.empty(), "cannot be fed in turn: ask that of the stage after it");
+  require(chosen.window == default_window || kind != stage_kind::source,
+          "cannot have a window: give it to the stage after it");
+  for (const stream_end& input : stage.spec->inputs)
+    require(static_cast<bool>(input.key_hash) == stage.is_fed_by_key(),
+            "is fed by key from only some of its merged streams: call by_key after merge");
   const auto& listed = chosen.ranks.listed;
   require(chosen.ranks.by != rule::listed || (!listed.empty() && std::ranges::min(listed) >= 0),
           "needs at least one rank, and no negative one");
-  if (kind == stage_kind::channel_in || kind == stage_kind::channel_out)
+  if (kind == stage_kind::channel_in || kind == stage_kind::channel_out) {
     require(chosen.ranks.by == rule::one || listed.size() == 1, "cannot be replicated");
+    require(!chosen.blocking, "cannot be blocking: it has no function");
+  }
   for (std::size_t port = 0; kind == stage_kind::split && port < stage.ports(); ++port)
     require(std::ranges::any_of(stage.outputs, [&](std::size_t each) { return edges[each].port == port; }),
             "has a branch that leads to no sink");
@@ -125,12 +149,20 @@ void plan_layout::enclose_farm(std::size_t farm) {
   if (const auto inputs = stages[farm].inputs; inputs.size() != 1 || !is_plain(edges[inputs[0]].from)) {
     const std::size_t relay = add_relay("before " + spec->name, spec->takes, spec->options.window);
     stages[relay].inputs = std::exchange(stages[farm].inputs, {});
-    for (const std::size_t each : inputs) edges[each].to = relay;
-    connect({relay, 0, farm});
+    // The relay cannot tell the merged streams apart, so their key functions must agree.
+    key_hasher key_hash;
+    for (const std::size_t each : inputs) {
+      edges[each].to = relay;
+      key_hash = both_keys(std::move(key_hash), std::exchange(edges[each].key_hash, {}));
+    }
+    connect({relay, 0, farm, std::move(key_hash)});
   }
   const auto outputs = stages[farm].outputs;
-  if (const std::size_t next = edges[outputs[0]].to;
-      outputs.size() != 1 || !is_plain(next) || stages[next].inputs.size() != 1) {
+  const std::size_t next = edges[outputs[0]].to;
+  // A collector takes all the results that come, so it could not keep to a smaller window that it was given.
+  const std::size_t window = stages[next].spec->options.window;
+  const bool is_narrow = window != default_window && window < stages[farm].span();
+  if (outputs.size() != 1 || !is_plain(next) || stages[next].inputs.size() != 1 || is_narrow) {
     const std::size_t relay = add_relay("after " + spec->name, spec->gives, spec->options.window);
     stages[relay].outputs = std::exchange(stages[farm].outputs, {});
     for (const std::size_t each : outputs) edges[each].from = relay;
@@ -138,10 +170,25 @@ void plan_layout::enclose_farm(std::size_t farm) {
   }
 }
 
+std::vector<bool> plan_layout::needed_stages(const std::set<std::size_t>& stopped) const {
+  std::vector<bool> needed(stages.size());
+  std::vector<std::size_t> reached;
+  for (std::size_t stage = 0; stage < stages.size(); ++stage)
+    if (stages[stage].outputs.empty() && !stopped.contains(stage)) reached.push_back(stage);
+  while (!reached.empty()) {
+    const std::size_t stage = reached.back();
+    reached.pop_back();
+    if (needed[stage]) continue;
+    needed[stage] = true;
+    for (const std::size_t input : stages[stage].inputs) reached.push_back(edges[input].from);
+  }
+  return needed;
+}
+
 std::string plan_layout::fingerprint() const {
   byte_writer out;
   for (const int rank : ranks) out.put(rank);
-  for (const auto& each : edges) out.put(each);
+  for (const auto& each : edges) out.put(std::array{each.from, each.port, each.to});
   for (const auto& each : stages) {
     const stage_spec& spec = *each.spec;
     out.put_text(spec.name);
@@ -150,6 +197,8 @@ std::string plan_layout::fingerprint() const {
     out.put(spec.options.window);
     out.put(spec.options.feed);
     out.put(spec.options.retries);
+    out.put(spec.options.tick);
+    out.put(each.is_fed_by_key());
     out.put(each.is_ordered());
     out.put_block(std::as_bytes(std::span{each.places}));
   }

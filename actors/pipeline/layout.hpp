@@ -1,6 +1,8 @@
 // A plan laid out on ranks. Every rank works out the same.
 #pragma once
 
+#include <set>
+
 #include <comm/detail/stage_bodies.hpp>
 
 namespace comm::detail {
@@ -14,6 +16,8 @@ struct edge {
   std::size_t from = 0;
   std::size_t port = 0;
   std::size_t to = 0;
+  /// Set if the key of an item decides its lane.
+  key_hasher key_hash{};
 };
 
 struct placed_stage {
@@ -26,9 +30,10 @@ struct placed_stage {
   std::vector<std::size_t> inputs{};
   std::vector<std::size_t> outputs{};
 
+  [[nodiscard]] bool is_fed_by_key() const noexcept { return !spec->inputs.empty() && spec->inputs[0].key_hash; }
   /// Keeping a key's order through a retry takes keeping the whole order.
   [[nodiscard]] bool is_ordered() const noexcept {
-    return places.size() > 1 && (spec->options.order == keep_order || (has_retry() && spec->key_hash));
+    return places.size() > 1 && (spec->options.order == keep_order || (has_retry() && is_fed_by_key()));
   }
   [[nodiscard]] bool has_retry() const noexcept { return spec->options.retries > 0; }
   /// One replica before a farm numbers its batches, and one after it, the collector, gets nothing but their results.
@@ -49,6 +54,8 @@ struct plan_layout {
   [[nodiscard]] const placed_stage& collector_of(const placed_stage& farm) const {
     return stages[edges[farm.outputs[0]].to];
   }
+  /// For each stage, whether it leads to a sink that is not among the `stopped` stages.
+  [[nodiscard]] std::vector<bool> needed_stages(const std::set<std::size_t>& stopped) const;
 
   pipeline_options options;
   /// In the team.

@@ -8,6 +8,8 @@
 #include <iomanip>
 #include <sstream>
 
+#include "libcomm/units.hpp"
+
 namespace comm {
 namespace {
 
@@ -52,6 +54,24 @@ std::string pipeline_report::table() const {
 }
 
 namespace detail {
+
+std::uint64_t tally::total(figure which) const {
+  std::uint64_t sum = 0;
+  for (auto i = static_cast<std::size_t>(which); i < values.size(); i += per_stage) sum += values[i];
+  return sum;
+}
+
+std::string tally::losses(const plan_layout& plan) {
+  std::vector<std::string> parts;
+  // A batch that was under way counts whole.
+  if (const std::uint64_t held = total(figure::held); held != 0)
+    parts.push_back(held == 1 ? "1 item was discarded" : "up to " + std::to_string(held) + " items were discarded");
+  for (std::size_t i = 0; i < plan.users_stages; ++i)
+    if (at(i, figure::unflushed) != 0 && at(i, figure::items_in) != 0)
+      parts.push_back(plan.stages[i].label() + " was not flushed after " + std::to_string(at(i, figure::items_in)) +
+                      " items");
+  return joined(parts, ", ");
+}
 
 std::vector<stage_figures> tally::of_users_stages(const plan_layout& plan) {
   std::vector<stage_figures> stages;

@@ -14,6 +14,14 @@ enum class figure : std::size_t {
   blocked,
   /// Sent to the stage's replica on a lost rank, and not finished there.
   unfinished,
+  /// Given by the stage, and not yet finished by the next.
+  held,
+  /// Rises while the stage gets on.
+  steps,
+  /// The replicas that are in a call of their function, or that an actor still writes to.
+  in_call,
+  /// The replicas that have taken items, and whose flush is still to come.
+  unflushed,
   count,
 };
 
@@ -22,6 +30,9 @@ struct tally {
   explicit tally(const plan_layout& plan) : values(plan.stages.size() * per_stage) {}
 
   std::uint64_t& at(std::size_t stage, figure which) { return values[stage * per_stage + std::size_t(which)]; }
+  [[nodiscard]] std::uint64_t total(figure which) const;
+  /// What is lost if the pipeline ends now, in words; empty if nothing is.
+  [[nodiscard]] std::string losses(const plan_layout& plan);
   [[nodiscard]] std::vector<stage_figures> of_users_stages(const plan_layout& plan);
 
   static constexpr auto per_stage = static_cast<std::size_t>(figure::count);

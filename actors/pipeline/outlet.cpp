@@ -3,34 +3,26 @@
 #include <numeric>
 
 namespace comm::detail {
-namespace {
 
 using namespace std::chrono_literals;
 
-/// `std::hash` leaves integers as they are, and keys that are all even would use half of the replicas.
-std::size_t mixed(std::size_t hash) noexcept {
-  return (hash * 0x9e3779b97f4a7c15) >> 32;
-}
-
-}  // namespace
-
-outlet::outlet(std::uint32_t edge, std::uint32_t sender, item_type type, const placed_stage* target, parcel_sender send)
+outlet::outlet(const plan_layout& plan, std::uint32_t edge, std::uint32_t sender, item_type type, parcel_sender send)
     : edge_{edge},
       sender_{sender},
       type_{type},
-      target_{target},
+      target_{edge != channel_edge ? &plan.stages[plan.edges[edge].to] : nullptr},
+      key_hash_{edge != channel_edge ? plan.edges[edge].key_hash : key_hasher{}},
       send_{std::move(send)},
-      lanes_(target != nullptr ? target->places.size() : 1),
-      is_farm_{target != nullptr && target->is_farm()},
-      is_routed_{lanes_.size() > 1 && (target->spec->key_hash || target->spec->options.feed == in_turn)},
+      lanes_(target_ != nullptr ? target_->places.size() : 1),
+      is_farm_{target_ != nullptr && target_->is_farm()},
+      is_routed_{lanes_.size() > 1 && (key_hash_ || target_->spec->options.feed == in_turn)},
       queues_(is_routed_ && !is_farm_ ? lanes_.size() : 1, item_queue{type}),
       turn_{sender} {}
 
 // Choosing a lane
 
 std::size_t outlet::lane_for(batch& items, std::size_t place) const {
-  const key_hasher& hash = target_->spec->key_hash;
-  std::size_t chosen = (hash ? mixed(hash(items, place)) : turn_) % lanes_.size();
+  std::size_t chosen = key_hash_ ? keys::replica_for(key_hash_(items, place), lanes_.size()) : turn_ % lanes_.size();
   while (lanes_[chosen].lost) chosen = (chosen + 1) % lanes_.size();
   return chosen;
 }
@@ -58,6 +50,8 @@ std::optional<std::size_t> outlet::hungriest_lane() {
 // Sending
 
 void outlet::push(batch_ptr items) {
+  if (done_) return;
+  held_ += items->size();
   if (queues_.size() == 1) {
     queues_[0].push(std::move(items));
   } else {
@@ -83,9 +77,11 @@ void outlet::flow() {
 
 void outlet::flow_from_shared_queue() {
   for (; !to_redo_.empty(); to_redo_.pop_front()) {
-    const auto to = hungriest_lane();
-    if (!to) return;
-    transmit_numbered(*to, to_redo_.front(), unsettled_.at(to_redo_.front()).items);
+    const batch_ptr items = unsettled_.at(to_redo_.front()).items;
+    // By key, the batch goes where the later items of its keys will.
+    const auto to = key_hash_ ? lane_for(*items, 0) : hungriest_lane();
+    if (!to || !has_credit(lanes_[*to])) return;
+    transmit_numbered(*to, to_redo_.front(), items);
   }
   item_queue& queue = queues_[0];
   while (!queue.empty() && (!is_farm_ || unsettled_.size() < target_->span())) {
@@ -95,7 +91,7 @@ void outlet::flow_from_shared_queue() {
     if (is_routed_) {
       // A numbered batch is a run of the input, so it ends where the next item is for another lane.
       const std::size_t first = queue.front_place();
-      const std::size_t most = target_->spec->key_hash ? std::min(count, queue.front().size() - first) : 1;
+      const std::size_t most = key_hash_ ? std::min(count, queue.front().size() - first) : 1;
       for (count = 1; count < most && lane_for(queue.front(), first + count) == *to;) ++count;
       ++turn_;
     }
@@ -113,6 +109,7 @@ void outlet::transmit(std::size_t to, batch_ptr items) {
 void outlet::transmit_numbered(std::size_t to, std::uint64_t number, batch_ptr items) {
   unsettled_batch& record = unsettled_[number];
   record.lane = to;
+  record.size = items->size();
   // A replica of this rank uses the items up, but it cannot be lost without this one.
   record.items = target_->has_retry() ? items : nullptr;
   lanes_[to].in_flight.push_back(items->size());
@@ -136,6 +133,14 @@ void outlet::close() {
   end_if_drained();
 }
 
+void outlet::abandon() {
+  done_ = true;
+  held_ = 0;
+  queues_.assign(queues_.size(), item_queue{type_});
+  unsettled_.clear();
+  to_redo_.clear();
+}
+
 void outlet::end_if_drained() {
   const auto is_drained = [](const lane& each) { return each.lost || (each.window != 0 && each.in_flight.empty()); };
   if (!closing_ || done_ || !is_empty() || !unsettled_.empty() || !std::ranges::all_of(lanes_, is_drained)) return;
@@ -149,8 +154,11 @@ void outlet::end_if_drained() {
 // Answers
 
 void outlet::on_message(const pipeline_message& message) {
+  if (done_) return;
   if (message.kind == pipeline_verb::settled) {
-    expect_of_peer(unsettled_.erase(message.number) == 1);
+    const auto settled = unsettled_.extract(message.number);
+    expect_of_peer(!settled.empty());
+    held_ -= settled.mapped().size;
     std::erase(to_redo_, message.number);
     return flow();
   }
@@ -161,6 +169,7 @@ void outlet::on_message(const pipeline_message& message) {
     from.window = std::clamp<std::size_t>(message.number, 1, largest_window);
   } else {
     expect_of_peer(!from.in_flight.empty());
+    if (!is_farm_) held_ -= from.in_flight.front();
     from.in_flight.pop_front();
     ++from.batches_done;
     from.batch_items = std::clamp<std::size_t>(message.limit, 1, largest_batch.items);
@@ -201,7 +210,7 @@ bool outlet::is_empty() const noexcept {
 std::size_t outlet::appetite() const noexcept {
   std::size_t items = 0;
   for (const lane& each : lanes_) items += each.batch_items;
-  return items;
+  return done_ ? largest_batch.items : items;
 }
 
 std::size_t outlet::unfinished(std::size_t of_lane) const noexcept {

@@ -17,8 +17,8 @@ using parcel_sender = std::function<void(const caf::actor&, pipeline_message)>;
 /// it also numbers the batches, and answers for each until the collector has settled it. Calls throw `comm::error`.
 class outlet {
 public:
-  /// Without a `target`, the receiver is a channel's reader.
-  outlet(std::uint32_t edge, std::uint32_t sender, item_type type, const placed_stage* target, parcel_sender send);
+  /// On `channel_edge`, the receiver is a channel's reader.
+  outlet(const plan_layout& plan, std::uint32_t edge, std::uint32_t sender, item_type type, parcel_sender send);
 
   [[nodiscard]] std::uint32_t edge() const noexcept { return edge_; }
   void connect(std::size_t lane, caf::actor receiver) { lanes_[lane].receiver = std::move(receiver); }
@@ -29,6 +29,8 @@ public:
   void send_results(std::uint64_t number, batch_ptr items);
   /// The end of the stream goes once all has been taken.
   void close();
+  /// The receivers want no more: drops what waits, and whatever is pushed from now on.
+  void abandon();
   void on_message(const pipeline_message& message);
   /// With retry: the lane's batches go to the others. Throws if they cannot.
   void on_lost(std::size_t lane, const std::string& reason);
@@ -38,6 +40,8 @@ public:
   [[nodiscard]] bool is_done() const noexcept { return done_; }
   /// How many items the receivers want at a time.
   [[nodiscard]] std::size_t appetite() const noexcept;
+  /// The items that wait here, or that a receiver has not finished.
+  [[nodiscard]] std::size_t held() const noexcept { return held_; }
   /// The items that a lane has been sent and has not finished.
   [[nodiscard]] std::size_t unfinished(std::size_t lane) const noexcept;
 
@@ -57,6 +61,7 @@ private:
 
   struct unsettled_batch {
     std::size_t lane = 0;
+    std::size_t size = 0;
     /// Kept for a retry.
     batch_ptr items;
     int retries = 0;
@@ -77,6 +82,7 @@ private:
   std::uint32_t sender_;
   item_type type_;
   const placed_stage* target_;
+  key_hasher key_hash_;
   parcel_sender send_;
   std::vector<lane> lanes_;
   bool is_farm_;
@@ -85,6 +91,7 @@ private:
   /// One for each lane where routed items may pass each other; otherwise one.
   std::vector<item_queue> queues_;
   std::size_t turn_;
+  std::size_t held_ = 0;
   bool closing_ = false;
   bool done_ = false;
 

@@ -15,6 +15,8 @@ struct pipeline_part {
   plan_layout plan;
   /// This rank's, among the plan's.
   std::size_t place = 0;
+  /// The actor that gets the report sees to the exit status after a failure.
+  bool owner_sets_status = false;
 };
 
 end_cause loss_of_replica(const plan_layout& plan, const placed_stage& stage, std::size_t place, const status& reason);

@@ -17,6 +17,20 @@ struct plan_access {
 
 namespace {
 
+void start_part(caf::event_based_actor* self, pipeline_part part, plan::on_end ended) {
+  const std::vector<int>& ranks = part.plan.ranks;
+  part.place = std::ranges::find(ranks, part.members.rank()) - ranks.begin();
+  if (part.place == ranks.size())
+    throw error{errc::invalid_argument,
+                "rank " + std::to_string(part.members.rank()) + " is not among the plan's ranks"};
+  const auto report = std::make_shared<pipeline_report>();
+  report->outcome = {errc::closed, "the job ended before the pipeline"};
+  monitor(
+      self,
+      spawn_director(std::make_shared<const pipeline_part>(std::move(part)), caf::actor_cast<caf::actor>(self), report),
+      [report, ended = std::move(ended)](const caf::error&) { ended(*report); });
+}
+
 /// A plan for one end of a channel.
 plan on_this_rank(stage_spec last, const team& members) {
   return plan_access::ending_in(std::move(last)).with({.ranks = {members.rank()}, .progress = false});
@@ -40,18 +54,20 @@ caf::behavior run_as_root(caf::event_based_actor* self, const team& members, con
     const plan_layout laid_out = plan_access::lay_out(stages, members);
     const bool is_first = laid_out.ranks[0] == members.rank();
     const bool others_may_wait = has_channel(laid_out);
-    stages.start(self, members, [=, &log](const pipeline_report& report) {
-      const bool failed = !report.outcome.ok();
-      if (failed) on_failure(members.rank(), report.outcome);
-      // Only failing the rank at once frees another program that waits at a channel, or a rank that is stuck.
-      if (failed && (others_may_wait || report.outcome.code() == errc::timed_out) && is_first)
-        return self->quit(to_error(report.outcome));
-      // Without figures from the coordinator, a rank cannot know that anybody else will speak.
-      if (failed && (is_first || report.elapsed == duration{})) log.error(report.outcome.message());
-      if (is_first && !report.stopped_by.empty())
-        log.warning("stage \"" + report.stopped_by + "\" has stopped the pipeline early");
-      self->quit();
-    });
+    start_part(self, {.members = members, .plan = laid_out, .owner_sets_status = true},
+               [=, &log](const pipeline_report& report) {
+                 const bool failed = !report.outcome.ok();
+                 if (failed) on_failure(members.rank(), report.outcome);
+                 // Only failing the rank at once frees another program that waits at a channel, or a rank that is
+                 // stuck.
+                 if (failed && (others_may_wait || report.outcome.code() == errc::timed_out) && is_first)
+                   return self->quit(to_error(report.outcome));
+                 // Without figures from the coordinator, a rank cannot know that anybody else will speak.
+                 if (failed && (is_first || report.elapsed == duration{})) log.error(report.outcome.message());
+                 if (is_first && !report.stopped_by.empty())
+                   log.warning("stage \"" + report.stopped_by + "\" has stopped early");
+                 self->quit();
+               });
   } catch (const error& problem) {
     on_failure(members.rank(), problem.status());
     log.error(problem.what());
@@ -114,6 +130,15 @@ plan::plan(detail::stage_spec sink) : sinks_{{std::make_shared<const detail::sta
 
 plan operator+(plan a, const plan& b) {
   a.sinks_.insert(a.sinks_.end(), b.sinks_.begin(), b.sinks_.end());
+  const auto join = [](auto& mine, const auto& theirs, const std::string& what) {
+    if (mine.empty()) mine = theirs;
+    if (!theirs.empty() && mine != theirs)
+      throw error{errc::invalid_argument, "plans with different " + what + " cannot be added: start each by itself"};
+  };
+  join(a.options_.ranks, b.options_.ranks, "ranks");
+  join(a.options_.name, b.options_.name, "names");
+  a.options_.progress &= b.options_.progress;
+  a.options_.table |= b.options_.table;
   return a;
 }
 
@@ -124,16 +149,7 @@ plan plan::with(pipeline_options options) const {
 }
 
 void plan::start(caf::event_based_actor* self, const team& members, on_end ended) const {
-  detail::plan_layout laid_out = detail::plan_access::lay_out(*this, members);
-  const std::size_t place = std::ranges::find(laid_out.ranks, members.rank()) - laid_out.ranks.begin();
-  if (place == laid_out.ranks.size())
-    throw error{errc::invalid_argument, "rank " + std::to_string(members.rank()) + " is not among the plan's ranks"};
-  const auto part =
-      std::make_shared<const detail::pipeline_part>(detail::pipeline_part{members, std::move(laid_out), place});
-  const auto report = std::make_shared<pipeline_report>();
-  report->outcome = {errc::closed, "the job ended before the pipeline"};
-  monitor(self, detail::spawn_director(part, caf::actor_cast<caf::actor>(self), report),
-          [report, ended = std::move(ended)](const caf::error&) { ended(*report); });
+  detail::start_part(self, {members, detail::plan_access::lay_out(*this, members)}, std::move(ended));
 }
 
 }  // namespace comm

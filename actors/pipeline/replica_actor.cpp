@@ -34,10 +34,10 @@ replica_actor::replica_actor(caf::actor_config& config, std::shared_ptr<const pi
       inlet_{plan(), stage_, role_.index, std::bind_front(&replica_actor::dispatch, this)},
       executor_{spec_.host} {
   const parcel_sender sender = std::bind_front(&replica_actor::dispatch, this);
-  for (const std::size_t each : stage_.outputs)
-    outlets_.emplace_back(each, role_.index, spec_.gives, &plan().stages[plan().edges[each].to], sender);
-  if (spec_.kind == stage_kind::channel_out) outlets_.emplace_back(channel_edge, 0, spec_.gives, nullptr, sender);
+  for (const std::size_t each : stage_.outputs) outlets_.emplace_back(plan(), each, role_.index, spec_.gives, sender);
+  if (spec_.kind == stage_kind::channel_out) outlets_.emplace_back(plan(), channel_edge, 0, spec_.gives, sender);
   if (spec_.kind == stage_kind::source) feed_ = spec_.pushed ? spec_.pushed : std::make_shared<feed>(spec_.gives);
+  role_.gauge->source = feed_;
 }
 
 replica_actor::~replica_actor() {
@@ -55,9 +55,13 @@ void replica_actor::on_message(pipeline_message& message) {
     case pipeline_verb::halt: return halt(end_cause::in(message));
     case pipeline_verb::trouble: return report(end_cause::in(message));
     case pipeline_verb::attach: on_attach(message); break;
+    case pipeline_verb::draining: return on_draining(message);
+    case pipeline_verb::retire: on_sink_stopped(message); break;
     case pipeline_verb::items:
     case pipeline_verb::numbered_items:
-    case pipeline_verb::end: inlet_.on_message(std::move(message)); break;
+    case pipeline_verb::end:
+      if (!retired_by_) inlet_.on_message(std::move(message));
+      break;
     case pipeline_verb::open:
     case pipeline_verb::credit:
     case pipeline_verb::settled: {
@@ -93,12 +97,16 @@ void replica_actor::start_running() {
 
 void replica_actor::run_source() {
   const auto failure = std::make_shared<status>();
-  executor_->run([body = body_, into = feed_, failure, fail = deferred([this, failure] { report_failure(*failure); })] {
+  const auto fail = deferred([this, failure] {
+    if (!retired_by_) report_failure(*failure);
+  });
+  executor_->run([body = body_, into = feed_, failure, fail] {
     bool has_room = true;
     *failure = run_catching([&] {
       stage_body& source = **body;
       while (has_room && !into->is_stopped() && source.fetch())
         has_room = into->push([&](batch& out) { source.deposit(out); });
+      if (has_room && !into->is_cut_off()) source.flush({});
     });
     if (!has_room) return;
     body->reset();
@@ -120,6 +128,18 @@ void replica_actor::keep_ticking() {
 // Working
 
 void replica_actor::advance() {
+  work_while_possible();
+  update_gauge();
+}
+
+void replica_actor::update_gauge() {
+  replica_gauge& gauge = *role_.gauge;
+  gauge.held = 0;
+  for (const outlet& each : outlets_) gauge.held += each.held();
+  gauge.is_in_call = working_ && phase_ < phase::finished;
+}
+
+void replica_actor::work_while_possible() {
   if (reported_ || phase_ == phase::waiting || phase_ >= phase::finished) return;
   while (phase_ == phase::running && !working_ && !yielding_ && !reported_ && has_room() && start_next_task()) {
   }
@@ -143,7 +163,7 @@ bool replica_actor::start_next_task() {
             });
   } else if (auto input = inlet_.next()) {
     process(std::move(*input));
-  } else if (inlet_.is_drained()) {
+  } else if (retired_by_ || inlet_.is_drained()) {
     flush();
   } else {
     return false;
@@ -153,7 +173,10 @@ bool replica_actor::start_next_task() {
 
 bool replica_actor::take_from_feed() {
   const feed::portion taken = feed_->take(appetite(), wake_);
-  if (taken.items) emit({taken.items});
+  if (taken.items) {
+    ++role_.gauge->tasks_done;
+    emit({taken.items});
+  }
   if (taken.ended) {
     phase_ = phase::draining;
     for (outlet& each : outlets_) each.close();
@@ -168,17 +191,20 @@ bool replica_actor::take_from_feed() {
 void replica_actor::process(pipeline_message input) {
   const batch_ptr items = input.unpack(spec_.takes, directory());
   const std::size_t count = items->size();
+  const std::uint64_t steps_before = role_.gauge->counter.steps();
   const auto next = std::make_shared<flow>(flow::go_on);
   const pipeline_message receipt{
       .kind = input.kind, .edge = input.edge, .sender = input.sender, .number = input.number};
+  role_.gauge->is_unflushed = spec_.has_flush;
   perform(
-      [items, next](body_slot& body, outputs out) {
+      [items, next, gauge = role_.gauge](body_slot& body, outputs out) {
         if (!body) return out[0]->take(*items, 0, items->size());
-        if (*next = body->process(*items, out); *next == flow::stop) body->flush(out);
+        *next = body->process(*items, out, gauge->counter);
       },
-      [this, receipt, count, next](task& done) {
-        counter(figure::items_in) += count;
-        if (*next == flow::stop) return report({{errc::cancelled, spec_.name}});
+      [this, receipt, count, steps_before, next](task& done) {
+        counter(figure::items_in) += spec_.make_body ? role_.gauge->counter.steps() - steps_before : count;
+        if (*next == flow::stop) stop_early(spec_.name);
+        if (retired_by_) return;
         resize_batches(count, done);
         if (stage_.is_farm()) {
           counter(figure::items_out) += done.out[0]->size();
@@ -197,6 +223,7 @@ void replica_actor::flush() {
         body.reset();
       },
       [this](task& done) {
+        role_.gauge->is_unflushed = false;
         emit(done.out);
         phase_ = phase::draining;
         for (outlet& each : outlets_) each.close();
@@ -213,7 +240,9 @@ void replica_actor::perform(task_action action, std::function<void(task&)> then)
   };
   const auto conclude = [this, job, then = std::move(then)] {
     working_ = false;
-    if (phase_ == phase::halting) return;
+    // A stage that no sink needs any more does not wait for its call.
+    if (phase_ >= phase::draining) return;
+    ++role_.gauge->tasks_done;
     // A thread that waits for a busy loop to hand it work is starved, not busy.
     counter(figure::busy) += job->took.count();
     doing_ = figure::starved;
@@ -251,12 +280,11 @@ void replica_actor::emit(const std::vector<batch_ptr>& results) {
     counter(figure::items_out) += results[port]->size();
     outlet* last = nullptr;
     for (outlet& each : outlets_) {
-      if (each.edge() != channel_edge && plan().edges[each.edge()].port != port) continue;
+      if (each.is_done() || (each.edge() != channel_edge && plan().edges[each.edge()].port != port)) continue;
       if (last != nullptr) last->push(results[port]->copy());
       last = &each;
     }
-    COMM_ASSERT(last != nullptr);
-    last->push(results[port]);
+    if (last != nullptr) last->push(results[port]);
   }
 }
 
@@ -294,6 +322,7 @@ void replica_actor::count_time_as(std::optional<figure> next) {
 }
 
 void replica_actor::report(const end_cause& what) {
+  update_gauge();
   if (!std::exchange(reported_, true))
     dispatch(caf::actor_cast<caf::actor>(role_.director), what.as(pipeline_verb::trouble));
 }

@@ -8,6 +8,24 @@
 
 namespace comm::detail {
 
+/// How a replica stands. It writes this, and its director reads it on the same loop, even after the replica has ended.
+struct replica_gauge {
+  /// A source's.
+  std::shared_ptr<feed> source;
+  step_counter counter;
+  std::uint64_t tasks_done = 0;
+  /// In its outlets.
+  std::size_t held = 0;
+  bool is_in_call = false;
+  bool is_unflushed = false;
+  /// The furthest reach of the news of progress that has come through its channel. The director resets it.
+  std::uint64_t progress_heard = 0;
+};
+
+/// Says on standard error that a source gave an item after its stream had ended, and fails the process's exit status.
+/// The call may outlive the job.
+std::function<void()> late_item_reporter(const runtime& env, const placed_stage& source);
+
 struct replica_role {
   std::size_t stage = 0;
   std::uint32_t index = 0;
@@ -15,6 +33,7 @@ struct replica_role {
   caf::actor_addr director;
   /// The rank's, which the director reads on the same loop.
   std::shared_ptr<tally> figures;
+  std::shared_ptr<replica_gauge> gauge = std::make_shared<replica_gauge>();
 };
 
 /// One replica of a stage. It takes a batch from its inlet only while its outlets have room, and gives the credit
@@ -53,6 +72,12 @@ private:
   void offer_channel();
   void seek_channel();
   void on_attach(const pipeline_message& request);
+  void tell_other_end(pipeline_message message);
+  void on_draining(const pipeline_message& news);
+  /// This sink, or the reader of this channel, wants no more.
+  void stop_early(const std::string& stopped_by);
+  void on_sink_stopped(const pipeline_message& news);
+  void retire(const std::string& stopped_by);
   void halt(const end_cause& why);
 
   // Work
@@ -61,6 +86,8 @@ private:
   void run_source();
   void keep_ticking();
   void advance();
+  void work_while_possible();
+  void update_gauge();
   bool start_next_task();
   bool take_from_feed();
   void process(pipeline_message input);
@@ -96,8 +123,12 @@ private:
   bool tick_is_due_ = false;
   /// This replica has ended the pipeline.
   bool reported_ = false;
+  /// The sink whose stop has made this replica needless. It then takes no more input.
+  std::optional<std::string> retired_by_;
+  std::set<std::size_t> stopped_sinks_;
   /// A channel's other end has been found.
   bool joined_ = false;
+  caf::actor_addr other_end_;
   duration unbroken_work_{};
   std::size_t batch_items_ = 1;
   std::optional<figure> doing_;

@@ -1,12 +1,15 @@
 // How a replica meets its neighbours and the other end of its channel, loses them, and ends.
 #include "actors/pipeline/replica_actor.hpp"
 
+#include "actors/job/exit_status.hpp"
+#include "libcomm/units.hpp"
+
 namespace comm::detail {
 namespace {
 
 using namespace std::chrono_literals;
 
-/// How long a call of a stage's function, or a channel's other end, is waited for once the pipeline is to end.
+/// How long a call whose result is not wanted, or a channel's other end, is waited for once the pipeline is to end.
 constexpr duration grace = 500ms;
 
 constexpr inlet::lane_id channel_lane{channel_edge, 0};
@@ -16,6 +19,13 @@ std::string published_name(const stage_spec& channel) {
 }
 
 }  // namespace
+
+std::function<void()> late_item_reporter(const runtime& env, const placed_stage& source) {
+  return [log = env.log, label = source.label()] {
+    log.error(label + " gave an item after its stream had ended: 1 item was discarded");
+    fail_exit_status();
+  };
+}
 
 void replica_actor::wire(const std::vector<caf::actor>& roster) {
   expect_of_peer(roster.size() == plan().replicas && phase_ == phase::waiting && !working_);
@@ -75,11 +85,15 @@ void replica_actor::seek_channel() {
   const auto found = [this](const caf::actor& reader) {
     if (phase_ == phase::halting) return;
     joined_ = true;
+    other_end_ = reader.address();
     outlets_[0].connect(0, reader);
     dispatch(reader, {.kind = pipeline_verb::attach, .text = name_of(spec_.gives), .actors = {handle()}});
     watch(reader, [this](const status& reason) {
       if (outlets_[0].is_done()) return;
-      if (reason.code() == errc::cancelled) return report({reason});
+      if (reason.code() == errc::cancelled) {
+        stop_early(reason.message());
+        return advance();
+      }
       report({{errc::closed, stage_.label() + " lost its reader: " + reason.message()}});
     });
   };
@@ -100,36 +114,91 @@ void replica_actor::on_attach(const pipeline_message& request) {
     dispatch(writer, misfit.as(pipeline_verb::trouble));
     return report(misfit);
   }
+  other_end_ = writer.address();
   inlet_.connect(channel_lane, writer);
   watch(writer, [this](const status& reason) {
-    if (inlet_.has_ended(channel_lane)) return;
-    const std::string why = reason.code() == errc::cancelled
-                                ? "its pipeline was stopped early by stage \"" + reason.message() + '"'
-                                : reason.message();
-    report({{errc::closed, stage_.label() + " lost its writer: " + why}});
+    if (inlet_.has_ended(channel_lane) || retired_by_) return;
+    report({{errc::closed, stage_.label() + " lost its writer: " + reason.message()}});
   });
+  if (retired_by_) tell_other_end({.kind = pipeline_verb::retire, .text = *retired_by_});
   // The name is free before the first item flows, so that the channel can be used again as soon as it has ended.
   const auto open = [this] { inlet_.open(); };
   unpublish(part_->members, published_name(spec_)).then(this, open, [open](caf::error&) { open(); });
 }
 
+void replica_actor::tell_other_end(pipeline_message message) {
+  message.edge = channel_edge;
+  dispatch(caf::actor_cast<caf::actor>(other_end_), std::move(message));
+}
+
 // The end
 
+/// A pipeline that waits at a channel has not stalled while the one at the other end gets on.
+void replica_actor::on_draining(const pipeline_message& news) {
+  if (news.edge == channel_edge)
+    role_.gauge->progress_heard = std::max(role_.gauge->progress_heard, news.number);
+  else if (news.number != 0 && !retired_by_)
+    tell_other_end({.kind = pipeline_verb::draining, .number = news.number});
+}
+
 void replica_actor::on_stop() {
-  if (feed_) feed_->stop();
+  if (feed_) {
+    feed_->stop();
+    // The call that is under way may be slow and bring an item, or wait for input that never comes.
+    const duration patience = env().config.shutdown_timeout / 2;
+    return run_after(patience, [this, patience] {
+      if (phase_ != phase::running || !feed_->leave_behind(late_item_reporter(env(), stage_))) return;
+      env().log.warning(stage_.label() + " is still blocked " + format_duration(patience) +
+                        " after comm::stop, and is left behind (see COMM_SHUTDOWN_TIMEOUT)");
+      advance();
+    });
+  }
   run_after(grace, [this] {
-    if (feed_) {
-      feed_->cut_off();
-    } else if (!std::exchange(joined_, true)) {
-      if (spec_.kind == stage_kind::channel_out) return report_failure({errc::closed, "it was stopped with no reader"});
-      inlet_.end_lane(channel_lane);
-    }
+    if (retired_by_ || std::exchange(joined_, true)) return;
+    if (spec_.kind == stage_kind::channel_out) return report_failure({errc::closed, "it was stopped with no reader"});
+    inlet_.end_lane(channel_lane);
     advance();
   });
 }
 
+void replica_actor::stop_early(const std::string& stopped_by) {
+  if (retired_by_) return;
+  dispatch(caf::actor_cast<caf::actor>(role_.director),
+           {.kind = pipeline_verb::stopped, .number = role_.stage, .text = stopped_by});
+  retire(stopped_by);
+}
+
+void replica_actor::on_sink_stopped(const pipeline_message& news) {
+  if (news.edge == channel_edge) {
+    expect_of_peer(spec_.kind == stage_kind::channel_out);
+    if (phase_ < phase::finished) stop_early(news.text);
+    return;
+  }
+  expect_of_peer(news.number < plan().stages.size());
+  stopped_sinks_.insert(news.number);
+  const std::vector<bool> needed = plan().needed_stages(stopped_sinks_);
+  for (std::size_t output = 0; output < stage_.outputs.size(); ++output)
+    if (!needed[plan().edges[stage_.outputs[output]].to]) outlets_[output].abandon();
+  if (!needed[role_.stage] && !retired_by_) retire(news.text);
+}
+
+/// A sink is still flushed. Any other stage finishes at once, as nobody wants what it has.
+void replica_actor::retire(const std::string& stopped_by) {
+  retired_by_ = stopped_by;
+  role_.gauge->counter.interrupt();
+  inlet_.drop_waiting();
+  if (spec_.kind == stage_kind::sink || phase_ >= phase::finished) return;
+  for (outlet& each : outlets_) each.abandon();
+  if (feed_) feed_->cut_off();
+  if (spec_.kind == stage_kind::channel_in) tell_other_end({.kind = pipeline_verb::retire, .text = stopped_by});
+  role_.gauge->source = nullptr;
+  role_.gauge->is_unflushed = false;
+  phase_ = phase::draining;
+}
+
 void replica_actor::halt(const end_cause& why) {
   phase_ = phase::halting;
+  role_.gauge->counter.interrupt();
   count_time_as(std::nullopt);
   for (std::size_t output = 0; output < stage_.outputs.size(); ++output) {
     const std::size_t next = plan().edges[stage_.outputs[output]].to;

@@ -7,6 +7,7 @@
 namespace comm::detail {
 
 class collective_actor;
+class job_supervisor;
 class roster;
 class services_actor;
 
@@ -39,6 +40,7 @@ public:
     collective_actor* collectives = nullptr;
     services_actor* services = nullptr;
     const roster* ranks = nullptr;
+    job_supervisor* supervisor = nullptr;
   };
 
   static worker_frontend& of(const messenger& peers) {

@@ -1,5 +1,7 @@
 comm_link_test(pipeline-flow SOURCES flow_test.cpp)
 comm_test(pipeline-endings SOURCES endings_test.cpp LIBRARIES test_ranks)
+comm_test(pipeline-stages SOURCES keys_test.cpp members_test.cpp LIBRARIES test_ranks)
+comm_test(pipeline-stopping SOURCES stopping_test.cpp LIBRARIES test_ranks)
 
 # Each of its plans is refused by the compiler; the test reads the messages.
 add_library(pipeline-misfits OBJECT EXCLUDE_FROM_ALL misfits.cpp)

@@ -1,28 +1,10 @@
-// Pipelines that fail, are stopped, or lose a rank.
-#include <unistd.h>
-
+// Pipelines that fail or lose a rank.
 #include "tests/pipelines/plans.hpp"
 
 namespace comm::test {
 namespace {
 
 const auto same = [](int n) { return n; };
-
-std::function<void(const pipeline_report&)> says(std::vector<std::string> parts) {
-  return [parts = std::move(parts)](const pipeline_report& report) {
-    for (const auto& part : parts) CHECK_MESSAGE(contains(report.outcome.message(), part), part);
-  };
-}
-
-/// Gives so many items, and then blocks in `read` for ever.
-stream<int> blocks_after(int count) {
-  return source("count", [count, at = 0]() mutable {
-    std::array<int, 2> ends{};
-    char byte = 0;
-    if (at == count && ::pipe(ends.data()) == 0 && ::read(ends[0], &byte, 1) < 0) throw std::runtime_error{"read"};
-    return std::optional{at++};
-  });
-}
 
 TEST_CASE("an exception or error in any stage ends the pipeline and names the stage") {
   run_trials_on({1, 3}, [](team) {
@@ -37,57 +19,13 @@ TEST_CASE("an exception or error in any stage ends the pipeline and names the st
         {source("broken", [=, at = 0]() mutable { return std::optional{fail_at_77(at++)}; }).sink("collect", got),
          says({"stage \"broken\" failed on rank 0: bad luck"}), errc::aborted},
         {blocks_after(1).map("find", refuse).sink("collect", got), says({"\"find\"", "no such row"}), errc::not_found},
-        {count_to(endless).sink("save", no_room), says({"\"save\"", "disk full"}), errc::exhausted},
+        {count_to(endless).sink("save", no_room), says({"\"save\"", "disk full", " discarded"}), errc::exhausted},
         {count_to(endless).sink("open", no_file, {.ranks = on_ranks({2})}),
          [=](const pipeline_report& report) {
            says({"\"open\"", "no such file"})(report);
            CHECK(*got.flushes == 0);
          },
          errc::system}};
-  });
-}
-
-TEST_CASE("a sink that stops early ends the pipeline, even with its source blocked in read") {
-  run_trials_on({1, 3}, [](team) {
-    const auto head = [](const stream<int>& input) -> trial {
-      const collector got;
-      const auto take = [=](int n) {
-        got(n);
-        return n == 9 ? flow::stop : flow::go_on;
-      };
-      return {input.map("same", same, {.ranks = rest, .order = keep_order}).sink("head", take),
-              [=](const pipeline_report& report) {
-                CHECK(report.stopped_by == "head");
-                CHECK(*got.items == first(10));
-              }};
-    };
-    return std::vector{head(count_to(endless)), head(blocks_after(10))};
-  });
-}
-
-struct counter {
-  void operator()(int /*item*/, key_state<int, int>& count, emitter<int>& /*emit*/) const { ++count.state; }
-  void flush(key_state<int, int>& count, emitter<int>& emit) const { emit(count.state); }
-};
-
-TEST_CASE("a graceful stop ends busy and blocked sources, and flushes all that they gave") {
-  run_trial({.ranks = 3}, [](team members) -> trial {
-    const auto made = std::make_shared<std::atomic<int>>(0);
-    const auto stop_at_500 = [=](int n) {
-      if (n == 500) stop(members);
-      return n;
-    };
-    const collector got;
-    const auto stages = source("busy", [=] { return std::optional{(*made)++}; })
-                            .merge(blocks_after(0))
-                            .map("watch", stop_at_500, {.ranks = rest})
-                            .keyed<int, int>("tally", [](int n) { return n % 5; }, counter{}, {.ranks = rest})
-                            .sink("collect", got);
-    return {stages, [=](const pipeline_report&) {
-              CHECK(*made > 500);
-              CHECK(std::reduce(got.items->begin(), got.items->end()) == *made);
-              CHECK(*got.flushes == 1);
-            }};
   });
 }
 
@@ -162,6 +100,11 @@ TEST_CASE("ranks with different plans are told so") {
   });
 }
 
+struct flushed {
+  int operator()(int item) const { return item; }
+  void flush() const {}
+};
+
 TEST_CASE("a plan that makes no sense is refused with the stage's name") {
   in_roots({.ranks = 1}, [](caf::event_based_actor* self, team members) {
     const auto refusal = [&](const plan& stages) -> std::string {
@@ -178,6 +121,18 @@ TEST_CASE("a plan that makes no sense is refused with the stage's name") {
     CHECK(contains(refusal(count_to(1).sink("drop", drop, {.retries = 1})), "\"drop\" cannot retry"));
     CHECK(contains(refusal(count_to(1).split("half", same).first.sink("drop", drop)), "\"half\" has a branch"));
     CHECK(contains(refusal(count_to(1).sink("drop", drop).with({.ranks = {0, 4}})), "names rank 4"));
+    const auto one = [](int) { return 1; };
+    const auto refusal_of = [&](const stream<int>& items) { return refusal(items.sink("drop", drop)); };
+    CHECK(contains(refusal_of(count_to(1, {.window = 2})), "\"count\" cannot have a window"));
+    CHECK(contains(refusal_of(count_to(1, {.feed = in_turn})), "\"count\" cannot be fed in turn"));
+    CHECK(contains(refusal_of(channel<int>{"way"}.source({.blocking = true})), "\"way\" cannot be blocking"));
+    CHECK(contains(refusal_of(count_to(1).by_key(one).merge(channel<int>{"way"}.source())), "by_key after merge"));
+    CHECK(contains(refusal_of(count_to(1).map("last", flushed{}, {.retries = 1})), "holds for its flush"));
+    const auto ignore = [](int, key_state<int, int>&, emitter<int>&) {};
+    CHECK(contains(refusal_of(count_to(1).keyed<int, int>("idle", one, ignore, {.tick = -1s})), "negative tick"));
+    const plan first = count_to(1).sink("drop", drop);
+    CHECK(contains(refusal(first + first.with({.ranks = {0, 4}})), "names rank 4"));
+    CHECK_THROWS_WITH(first.with({.name = "a"}) + first.with({.name = "b"}), doctest::Contains{"different names"});
   });
 }
 

@@ -1,6 +1,8 @@
 // What the tests of pipelines share.
 #pragma once
 
+#include <unistd.h>
+
 #include <numeric>
 #include <thread>
 
@@ -18,6 +20,16 @@ inline constexpr int endless = std::numeric_limits<int>::max();
 inline stream<int> count_to(int end, stage_options options = {}) {
   const auto next = [end, at = 0]() mutable { return at < end ? std::optional{at++} : std::nullopt; };
   return source("count", next, std::move(options));
+}
+
+/// Gives so many items, and then blocks in `read` for ever.
+inline stream<int> blocks_after(int count) {
+  return source("count", [count, at = 0]() mutable {
+    std::array<int, 2> ends{};
+    char byte = 0;
+    if (at == count && ::pipe(ends.data()) == 0 && ::read(ends[0], &byte, 1) < 0) throw std::runtime_error{"read"};
+    return std::optional{at++};
+  });
 }
 
 inline numbers first(int count) {
@@ -49,6 +61,12 @@ struct trial {
   /// What every rank must be told.
   errc outcome = errc::ok;
 };
+
+inline std::function<void(const pipeline_report&)> says(std::vector<std::string> parts) {
+  return [parts = std::move(parts)](const pipeline_report& report) {
+    for (const auto& part : parts) CHECK_MESSAGE(contains(report.outcome.message(), part), part);
+  };
+}
 
 inline void run_in_turn(caf::event_based_actor* self, const team& members, std::vector<trial> trials) {
   if (trials.empty()) return self->quit();

@@ -152,7 +152,10 @@ TEST_CASE("stages whose types do not fit fail to compile, and the message says w
   CHECK(result.status != 0);
   for (const char* message : {"this map's function cannot take the items of the stage before it",
                               "this sink's function cannot take the items of the stage before it",
-                              "merged streams must have the same type of item", "their type needs an inspect"})
+                              "merged streams must have the same type of item", "their type needs an inspect",
+                              "that has no pointer or view in it", "cannot be or hold a pointer or a view",
+                              "member tick would never be called", "this function's flush must be public",
+                              "a sink's flush must be public", "only a sink can return a comm::flow"})
     CHECK_MESSAGE(contains(result.err, message), message);
 }
 

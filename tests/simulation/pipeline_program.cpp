@@ -1,4 +1,5 @@
-// A random chain of stages, whose sink must get what the same functions give when called one after the other.
+// A random chain of stages, whose sink must get what the same functions give when called one after the other. A
+// second sink may branch off and stop early, which must cost the first nothing.
 #include <comm/pipeline.hpp>
 
 #include "tests/simulation/sim_fixture.hpp"
@@ -14,7 +15,7 @@ constexpr std::size_t heavy_item = 66'000;
 constexpr std::uint64_t keys = 5;
 
 struct stage_shape {
-  enum { map, filter, flat_map, diamond, keyed } kind;
+  enum { map, filter, flat_map, diamond, keyed, holding } kind;
   stage_options options;
   bool by_key = false;
   duration cost{};
@@ -25,6 +26,29 @@ struct stage_shape {
 std::uint64_t key_of(const item& each) {
   return each.first % keys;
 }
+
+/// The same key in other forms: a view of text that lies in two places, and a number that may be any NaN or zero.
+std::pair<std::string_view, double> compound_key_of(const item& each) {
+  static constexpr std::string_view names = "aabbbaabbb";
+  const double sign = each.first / keys % 2 == 0 ? 1 : -1;
+  const std::array<double, keys> numbers{0, std::nan(""), 0, std::nan(""), 1};
+  const std::uint64_t key = key_of(each);
+  return {names.substr(each.first % names.size(), 1), key == keys - 1 ? 1 : std::copysign(numbers[key], sign)};
+}
+
+/// Passes each item on when the next comes, and the last in its flush.
+struct holding_stage {
+  void operator()(item each, emitter<item>& out) {
+    flush(out);
+    held = work(each);
+  }
+  void flush(emitter<item>& out) {
+    for (item& each : std::exchange(held, {})) out(std::move(each));
+  }
+
+  std::function<std::vector<item>(const item&)> work;
+  std::vector<item> held{};
+};
 
 class pipeline_program final : public program {
 public:
@@ -41,6 +65,9 @@ public:
     if (ending_ == ending::job_stops && stage.shape().has_tags) ending_ = ending::sink_stops;
     last_item_ = random_.below(items_ + 1);
     if (stage.shape().spares_first_rank) make_survivable();
+    if (!is_heavy && random_.one_in(3))
+      branch_ = {random_.below(stages_.size() + 1), stage.shape().spares_first_rank ? 0 : random_.below(stage.size()),
+                 random_.scaled(items_ + 1)};
   }
 
   std::shared_ptr<const detail::rank_program> roots() override {
@@ -57,10 +84,15 @@ public:
 
   void check() override {
     if (stage_.is_lost(sink_rank_)) return;
-    const bool is_whole = std::ranges::any_of(
-        reports_, [](const auto& each) { return each && each->outcome.ok() && each->stopped_by.empty(); });
-    std::vector<std::uint64_t> expected = serial_results();
-    if (is_whole) {
+    const bool has_succeeded =
+        std::ranges::any_of(reports_, [](const auto& each) { return each && each->outcome.ok(); });
+    const bool has_stopped = ending_ == ending::sink_stops && was_ended_;
+    std::vector<std::uint64_t> expected = serial_results(stages_.size());
+    if (has_succeeded) check_branch(has_stopped);
+    if (has_succeeded && has_stopped) stage_.expect(flushes_ == 1, "the sink", "was not flushed after its stop");
+    if (!has_stopped && taken_.size() < expected.size())
+      stage_.expect(is_loss_reported(), "the pipeline", "lost items, and nobody was told");
+    if (has_succeeded && !has_stopped) {
       stage_.expect(given_ == items_ || was_ended_, "the source", "was not read to its end");
       stage_.expect(taken_.size() == expected.size(), "the sink",
                     "got " + std::to_string(taken_.size()) + " items of " + std::to_string(expected.size()));
@@ -85,12 +117,44 @@ private:
     pipeline_program* all;
   };
 
+  /// A second sink.
+  struct branch {
+    /// The number of stages before it.
+    std::size_t after;
+    int rank;
+    /// It stops at the item after so many.
+    std::size_t wanted;
+    std::size_t taken = 0;
+    int flushes = 0;
+
+    flow operator()(const item& /*each*/) { return ++taken > wanted ? flow::stop : flow::go_on; }
+    void flush() { ++flushes; }
+  };
+
+  void check_branch(bool has_main_stopped) {
+    if (!branch_) return;
+    const bool has_stopped = branch_->taken > branch_->wanted;
+    stage_.expect(branch_->flushes == 1, "the second sink", "was not flushed once");
+    stage_.expect(branch_->taken == std::min(branch_->wanted + 1, serial_results(branch_->after).size()),
+                  "the second sink", "got " + std::to_string(branch_->taken) + " items");
+    stage_.expect(has_stopped || given_ == items_ || (was_ended_ && !has_main_stopped), "the second sink",
+                  "was cut short");
+  }
+
+  /// By a death, a report, or a rank's status with a count.
+  [[nodiscard]] bool is_loss_reported() {
+    return std::ranges::any_of(stage_.all_ranks(), [this](int rank) {
+      return stage_.is_lost(rank) || (reports_[rank] && !reports_[rank]->outcome.ok()) || stage_.has_discarded(rank);
+    });
+  }
+
   static bool keeps_order(const stage_shape& each) {
+    if (each.kind == stage_shape::holding) return each.replicas() == 1;
     return each.kind != stage_shape::diamond && (each.replicas() == 1 || each.options.order == keep_order);
   }
 
   void draw_stage(bool is_heavy) {
-    stage_shape made{is_heavy ? stage_shape::map : static_cast<decltype(stage_shape::kind)>(random_.below(5))};
+    stage_shape made{is_heavy ? stage_shape::map : static_cast<decltype(stage_shape::kind)>(random_.below(6))};
     std::set<int> ranks;
     for (int count = random_.between(1, 3); count > 0; --count) ranks.insert(random_.below(stage_.size()));
     made.options = {.ranks = on_ranks({ranks.begin(), ranks.end()}),
@@ -127,10 +191,10 @@ private:
     return results;
   }
 
-  [[nodiscard]] std::vector<std::uint64_t> serial_results() const {
+  [[nodiscard]] std::vector<std::uint64_t> serial_results(std::size_t stages) const {
     std::vector<std::uint64_t> numbers(given_);
     std::iota(numbers.begin(), numbers.end(), 0);
-    for (const auto& shape : stages_)
+    for (const auto& shape : std::span{stages_}.first(stages))
       for (const auto each : std::exchange(numbers, {}))
         std::ranges::copy(results_of(shape, each), std::back_inserter(numbers));
     return numbers;
@@ -185,30 +249,46 @@ private:
       case stage_shape::diamond: {
         const auto [even, odd] = input.split(
             name, [](const item& each) { return each.first % 2 == 0; }, shape.options);
-        return even.filter(name + " even", passes, {.ranks = shape.options.ranks}).merge(odd);
+        // Both halves stay fed by key through the merge.
+        const auto both = even.filter(name + " even", passes, {.ranks = shape.options.ranks})
+                              .by_key(key_of)
+                              .merge(odd.by_key(key_of));
+        const auto check_place = [this, &shape](const replica& self) {
+          return [this, &shape, self](item each) {
+            const int place = places_.try_emplace({&shape, key_of(each)}, self.index).first->second;
+            stage_.expect(place == self.index, "a merge", "has sent a key to two places");
+            return each;
+          };
+        };
+        return both.map(name + " merged", factory{check_place}, {.ranks = shape.options.ranks});
       }
+      case stage_shape::holding: return input.flat_map<item>(name, holding_stage{results}, shape.options);
       case stage_shape::keyed: break;
     }
-    // A key that reached two replicas would have two counts.
-    const auto count = [this, &shape, results](const item& each, key_state<std::uint64_t, int>& entry,
-                                               emitter<item>& out) {
-      stage_.expect(++entry.state == ++seen_[{&shape, entry.key}], "a keyed stage", "has a key in two places");
+    // A key that reached two replicas, or had two states, would have two counts.
+    const auto count = [this, &shape, results](const item& each, auto& entry, emitter<item>& out) {
+      stage_.expect(++entry.state == ++seen_[{&shape, key_of(each)}], "a keyed stage", "has a key in two places");
       out(results(each)[0]);
     };
-    return input.keyed<int, item>(name, key_of, count, shape.options);
+    return input.keyed<int, item>(name, compound_key_of, count, shape.options);
   }
 
   plan make_plan() {
-    auto items = source("source", [this] { return give(); }, {.ranks = on_ranks({source_rank_})});
+    const auto items = source("source", [this] { return give(); }, {.ranks = on_ranks({source_rank_})});
+    std::vector streams{items};
     for (std::size_t at = 0; at < stages_.size(); ++at)
-      items = add_stage(items, stages_[at], "stage " + std::to_string(at));
-    return items.sink("sink", last_stage{this}, {.ranks = on_ranks({sink_rank_}), .window = sink_window_})
-        .with({.progress = false});
+      streams.push_back(add_stage(streams.back(), stages_[at], "stage " + std::to_string(at)));
+    const plan main = streams.back()
+                          .sink("sink", last_stage{this}, {.ranks = on_ranks({sink_rank_}), .window = sink_window_})
+                          .with({.progress = false});
+    if (!branch_) return main;
+    return streams[branch_->after].sink("second", std::ref(*branch_), {.ranks = on_ranks({branch_->rank})}) + main;
   }
 
   [[nodiscard]] bool may_fail_by_loss() const {
     const auto lost = [this](int rank) { return stage_.is_lost(rank); };
-    return lost(0) || lost(source_rank_) || lost(sink_rank_) || std::ranges::any_of(stages_, [&](auto& each) {
+    return lost(0) || lost(source_rank_) || lost(sink_rank_) || (branch_ && lost(branch_->rank)) ||
+           std::ranges::any_of(stages_, [&](auto& each) {
              const auto count = std::ranges::count_if(each.options.ranks.listed, lost);
              return count > each.options.retries || count == std::ssize(each.options.ranks.listed);
            });
@@ -220,7 +300,9 @@ private:
     const status& outcome = report.outcome;
     stage_.note(rank, "has the pipeline's report " + outcome.message());
     stage_.expect(!reports_[rank], who, "ended twice");
-    stage_.expect(report.stopped_by.empty() || (ending_ == ending::sink_stops && was_ended_), who, "was stopped");
+    const bool has_cause =
+        report.stopped_by == "second" ? branch_->taken > branch_->wanted : ending_ == ending::sink_stops && was_ended_;
+    stage_.expect(report.stopped_by.empty() || has_cause, who, "was stopped");
     stage_.expect(outcome.ok() || (ending_ == ending::thrown && was_ended_) || stage_.shape().hasty ||
                       (outcome.code() == errc::peer_lost && may_fail_by_loss()),
                   who, "failed: " + outcome.message());
@@ -241,6 +323,7 @@ private:
   int sink_rank_;
   std::size_t sink_window_;
   std::vector<stage_shape> stages_;
+  std::optional<branch> branch_;
   ending ending_ = ending::none;
   /// Where that ending comes.
   std::size_t last_item_;
@@ -248,6 +331,7 @@ private:
   std::size_t given_ = 0;
   bool was_ended_ = false;
   std::map<std::pair<const stage_shape*, std::uint64_t>, int> seen_;
+  std::map<std::pair<const stage_shape*, std::uint64_t>, int> places_;
   std::vector<std::uint64_t> taken_;
   int flushes_ = 0;
   std::vector<std::optional<pipeline_report>> reports_;

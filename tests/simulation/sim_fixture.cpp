@@ -45,7 +45,8 @@ void sim_fixture::run() {
     const auto outcome = job_->outcome(rank);
     note(rank, outcome ? "left the job" : "did not leave the job");
     expect(has_finished(rank) || is_lost(rank), who, "never finished its work");
-    if (outcome) expect(outcome->ok() != ranks_[rank].failed, who, "left the job with: " + outcome->message());
+    if (outcome && !has_discarded(rank))
+      expect(outcome->ok() != ranks_[rank].failed, who, "left the job with: " + outcome->message());
   }
   expect(ended, "the job", "never ended");
 }
@@ -138,6 +139,11 @@ void sim_fixture::fail(int rank) {
 
 bool sim_fixture::is_lost(int rank) const {
   return closed_ || ranks_[rank].failed || (job_ && job_->was_killed(rank));
+}
+
+bool sim_fixture::has_discarded(int rank) const {
+  const auto outcome = job_->outcome(rank);
+  return shape_.hasty && outcome && outcome->message().starts_with("the actor that started a pipeline has ended");
 }
 
 bool sim_fixture::is_ending() const {

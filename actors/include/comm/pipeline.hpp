@@ -2,6 +2,7 @@
 //
 // Streams and plans are values that never change, so any thread may use them. A stage's function is copied for each
 // replica, and is called by one thread at a time. An exception in it fails the pipeline.
+// A function's member `flush` is called after its last item; one that could not be called does not compile.
 // A call that takes `self` belongs in that actor's own handlers.
 #pragma once
 
@@ -18,7 +19,7 @@ struct plan_access;
 }
 
 /// Starts a plan. `next()` gives a `std::optional` item, and nothing at the end. It may block. If it still does when
-/// the pipeline ends, its thread is left behind, so it must own whatever it uses.
+/// the pipeline has ended, its thread is left behind, so it must own whatever it uses.
 template <class F>
 auto source(std::string name, F next, stage_options options = {});
 
@@ -27,13 +28,15 @@ class plan {
 public:
   using on_end = std::function<void(const pipeline_report&)>;
 
-  /// Both as one pipeline, with the options of `a`. The stages that they have in common run once.
+  /// Both as one pipeline, with the options of both. The stages that they have in common run once. Throws
+  /// `comm::error` if they are given different ranks or names.
   friend plan operator+(plan a, const plan& b);
+  /// The same stages, with these options in place of any before.
   [[nodiscard]] plan with(pipeline_options options) const;
 
   /// Starts this rank's part beside `self`, and later calls `ended` in `self`. The pipeline fails if `self` ends
-  /// before that. Every rank of the plan must call it. Throws `comm::error` if the plan makes no sense, or this
-  /// rank is not among its ranks.
+  /// before that, and so does the rank's exit status if items are lost. Every rank of the plan must call it. Throws
+  /// `comm::error` if the plan makes no sense, or this rank is not among its ranks.
   void start(caf::event_based_actor* self, const team& members, on_end ended) const;
 
 private:
@@ -77,8 +80,8 @@ public:
       return *this;
   }
 
-  /// `function(item)` gives a container of results; or, with `Out` named, `function(item, comm::emitter<Out>&)`
-  /// emits them.
+  /// `function(item)` gives a container of results, or a view of them, which are then copied; or, with `Out` named,
+  /// `function(item, comm::emitter<Out>&)` emits them.
   template <class Out = void, class F>
   auto flat_map(std::string name, F function, stage_options options = {}) const {
     using callee = detail::function_of<F>;
@@ -101,48 +104,54 @@ public:
     constexpr bool fits = std::is_invocable_r_v<bool, detail::function_of<F>&, const T&>;
     static_assert(fits, "comm pipeline: this split must take the items of the stage before it and return a bool");
     auto next = next_stage(std::move(name), detail::stage_kind::split, std::move(options));
-    if constexpr (fits) next.make_body = detail::body_maker<detail::stateless_body<T, F, detail::choice_step>>(test);
+    if constexpr (fits)
+      detail::set_body<detail::stateless_body<T, void, F, detail::choice_step>>(next, std::move(test));
     stream chosen = after(std::move(next));
     return {chosen, stream{{{chosen.ends_[0].stage, 1}}}};
   }
 
-  /// Feeds the next stage by key: items with equal `key_of(item)` go to one replica, in order.
+  /// Feeds the next stage by key: items with equal `key_of(item)` go to one replica, in order. A key is a value: text
+  /// and other views count by their content.
   template <class KeyOf>
   stream by_key(KeyOf key_of) const {
     constexpr bool fits = std::is_invocable_v<const KeyOf&, const T&>;
     static_assert(fits, "comm pipeline: this key function cannot take the items of the stage before it");
+    static_assert(
+        !fits || detail::gives_key<KeyOf, T>,
+        "comm pipeline: a key is a number, a text, a pair, tuple, optional, variant, array or vector of keys, "
+        "or a type with == and a std::hash that has no pointer or view in it");
     stream routed = *this;
-    if constexpr (fits) {
-      using hash = std::hash<detail::key_type_of<KeyOf, T>>;
-      static_assert(std::is_default_constructible_v<hash>, "comm pipeline: a key's type needs a std::hash");
-      routed.key_hash_ = [key_of](detail::batch& items, std::size_t place) {
-        return hash{}(std::invoke(key_of, std::as_const(detail::items_in<T>(items)[place])));
+    if constexpr (detail::gives_key<KeyOf, T>) {
+      const detail::key_hasher hash = [key_of](detail::batch& items, std::size_t place) {
+        return detail::keys::hash(std::invoke(key_of, std::as_const(detail::items_in<T>(items)[place])));
       };
+      for (auto& each : routed.ends_) each.key_hash = detail::both_keys(std::move(each.key_hash), hash);
     }
     return routed;
   }
 
   /// A stage with a `State` for each key. It calls `handler(item, comm::key_state<Key, State>&, comm::emitter<Out>&)`.
   /// The members `tick` and `flush`, if the handler has them, get the last two arguments for each key: every
-  /// `options.tick`, and at the end of the stream.
+  /// `options.tick`, and at the end of the stream. `Key` owns its value: for any text it is `std::string`.
   template <class State, class Out, class KeyOf, class F>
   stream<Out> keyed(std::string name, KeyOf key_of, F handler, stage_options options = {}) const {
     auto next = by_key(key_of).next_stage(std::move(name), detail::stage_kind::keyed, std::move(options));
-    if constexpr (std::is_invocable_v<const KeyOf&, const T&>) {
+    if constexpr (detail::gives_key<KeyOf, T>) {
       using body = detail::keyed_body<T, State, Out, F, KeyOf>;
       constexpr bool fits = detail::accepts<detail::function_of<F>, T, typename body::entry&, emitter<Out>&>;
       static_assert(fits,
                     "comm pipeline: this keyed stage's handler must take an item of the stage before it, "
-                    "a comm::key_state<Key, State>& and a comm::emitter<Out>&");
+                    "a comm::key_state<Key, State>& and a comm::emitter<Out>&; the Key for any text is std::string");
       if (body::has_tick != (next.options.tick > duration{}))
         throw error{errc::invalid_argument, "stage \"" + next.name + "\" needs both a member tick and the option tick"};
-      if constexpr (fits) next.make_body = detail::body_maker<body>(handler, key_of);
+      if constexpr (fits) detail::set_body<body>(next, std::move(handler), key_of);
     }
     return stream<Out>::after(std::move(next));
   }
 
   /// `function(item)` may block, and returns nothing, a `comm::flow` or a `comm::status`. Its member `flush()`, if it
-  /// has one, is called after the last item or its own `flow::stop`, and not after a failure.
+  /// has one, is called after the last item or its own `flow::stop`, and not after a failure. The other sinks go on
+  /// after a `flow::stop`.
   template <class F>
   [[nodiscard]] plan sink(std::string name, F function, stage_options options = {}) const {
     return plan{sink_stage(std::move(name), std::move(function), std::move(options))};
@@ -153,7 +162,7 @@ public:
     return plan{next_stage(way.name(), detail::stage_kind::channel_out, std::move(options))};
   }
 
-  /// The items of both streams, as they come.
+  /// The items of both streams, as they come. If one goes by key, so must the other.
   template <class Other>
   stream merge(const stream<Other>& other) const {
     static_assert(std::is_same_v<T, Other>, "comm pipeline: merged streams must have the same type of item");
@@ -172,19 +181,22 @@ private:
   explicit stream(std::vector<detail::stream_end> ends) : ends_{std::move(ends)} {}
 
   static stream after(detail::stage_spec stage) {
+    static_assert(!detail::keys::borrows<T>,
+                  "comm pipeline: an item outlives the call that made it, so it cannot be or hold a pointer or a view; "
+                  "use a std::string or a std::vector");
     stage.gives = detail::item_type_of<T>();
     return stream{{{std::make_shared<const detail::stage_spec>(std::move(stage))}}};
   }
 
   [[nodiscard]] detail::stage_spec next_stage(std::string name, detail::stage_kind kind, stage_options options) const {
     const auto type = detail::item_type_of<T>();
-    return {std::move(name), kind, std::move(options), type, type, ends_, key_hash_};
+    return {std::move(name), kind, std::move(options), type, type, ends_};
   }
 
   template <class Out, class Step, class F>
   stream<Out> stateless(std::string name, F function, stage_options options) const {
     auto next = next_stage(std::move(name), detail::stage_kind::stateless, std::move(options));
-    next.make_body = detail::body_maker<detail::stateless_body<T, F, Step>>(std::move(function));
+    detail::set_body<detail::stateless_body<T, Out, F, Step>>(next, std::move(function));
     return stream<Out>::after(std::move(next));
   }
 
@@ -193,12 +205,11 @@ private:
     constexpr bool fits = detail::accepts<detail::function_of<F>, T>;
     static_assert(fits, "comm pipeline: this sink's function cannot take the items of the stage before it");
     auto last = next_stage(std::move(name), detail::stage_kind::sink, std::move(options));
-    if constexpr (fits) last.make_body = detail::body_maker<detail::sink_body<T, F>>(std::move(function));
+    if constexpr (fits) detail::set_body<detail::sink_body<T, F>>(last, std::move(function));
     return last;
   }
 
   std::vector<detail::stream_end> ends_;
-  detail::key_hasher key_hash_;
 };
 
 template <class F>

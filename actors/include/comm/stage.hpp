@@ -43,7 +43,7 @@ struct stage_options {
   std::size_t window = 8;
   ordering order = ordering::any;
   feeding feed = feeding::on_demand;
-  /// How often an item may be redone after its replica's rank has died. For stages without state.
+  /// How often an item may be redone after its replica's rank has died. For stages without state or `flush`.
   int retries = 0;
   /// How often a keyed stage's `tick` is called.
   duration tick{};
@@ -68,7 +68,7 @@ struct factory {
 template <class Make>
 factory(Make) -> factory<Make>;
 
-/// What a sink may return.
+/// What a sink may return. `stop` ends that sink, and the stages that lead to no other.
 enum class flow { go_on, stop };
 
 namespace detail {
@@ -115,7 +115,7 @@ struct stage_figures {
 /// How a pipeline ended. Every living rank of it gets the same.
 struct pipeline_report {
   status outcome;
-  /// The stage that ended it early, if one did. That is no failure.
+  /// The first sink that stopped early, if one did. That is no failure.
   std::string stopped_by;
   duration elapsed{};
   std::vector<stage_figures> stages;

@@ -24,6 +24,9 @@ enum class pipeline_verb : std::uint8_t {
   halt,
   halted,
   over,
+  stopped,   ///< the sink that is stage `number` wants no more, and `text` names who decided that
+  retire,    ///< the same, from the coordinator; with the `edge` of a channel, from its reader
+  draining,  ///< the job is stopping; news of progress may cross `number` more channels
 };
 
 struct pipeline_message {
