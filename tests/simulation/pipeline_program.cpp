@@ -278,11 +278,11 @@ private:
     std::vector streams{items};
     for (std::size_t at = 0; at < stages_.size(); ++at)
       streams.push_back(add_stage(streams.back(), stages_[at], "stage " + std::to_string(at)));
-    const plan main = streams.back()
-                          .sink("sink", last_stage{this}, {.ranks = on_ranks({sink_rank_}), .window = sink_window_})
-                          .with({.progress = false});
-    if (!branch_) return main;
-    return streams[branch_->after].sink("second", std::ref(*branch_), {.ranks = on_ranks({branch_->rank})}) + main;
+    plan chain = streams.back()
+                     .sink("sink", last_stage{this}, {.ranks = on_ranks({sink_rank_}), .window = sink_window_})
+                     .with({.progress = false});
+    if (!branch_) return chain;
+    return streams[branch_->after].sink("second", std::ref(*branch_), {.ranks = on_ranks({branch_->rank})}) + chain;
   }
 
   [[nodiscard]] bool may_fail_by_loss() const {
