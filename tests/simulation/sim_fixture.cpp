@@ -143,7 +143,7 @@ bool sim_fixture::is_lost(int rank) const {
 
 bool sim_fixture::has_discarded(int rank) const {
   const auto outcome = job_->outcome(rank);
-  return shape_.hasty && outcome && outcome->message().starts_with("the actor that started a pipeline has ended");
+  return shape_.hasty && outcome && outcome->message().find("the actor that started") != std::string::npos;
 }
 
 bool sim_fixture::is_ending() const {

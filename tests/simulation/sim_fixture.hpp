@@ -88,7 +88,7 @@ public:
   /// Killed or failed. What such a rank sees is not judged.
   [[nodiscard]] bool is_lost(int rank) const;
   [[nodiscard]] bool has_finished(int rank) const { return ranks_[rank].finished; }
-  /// Its root was ended in haste, and its status says what its pipeline lost by that.
+  /// A root was ended in haste, and this rank's status says what the pipeline lost by that.
   [[nodiscard]] bool has_discarded(int rank) const;
   /// Every rank has finished or is lost, so anything may be cut short.
   [[nodiscard]] bool is_ending() const;
