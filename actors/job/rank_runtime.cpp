@@ -40,7 +40,7 @@ rank_runtime::rank_runtime(worker_options options)
   frontend_->worker().directory->on_failure = [supervisor = supervisor_](const status& reason) {
     tell_by_mail(*supervisor, msg::fail_rank{reason});
   };
-  frontend_->rank = {&*collectives_, &*services_, &ranks_};
+  frontend_->rank = {&*collectives_, &*services_, &ranks_, &*supervisor_};
   frontend_->env().system().registry().put(services_actor::registry_key, caf::strong_actor_ptr{services_->ctrl()});
 }
 
