@@ -17,10 +17,27 @@ attachment_holder empty_holder(std::size_t index) {
     return index == Index ? attachment_holder{std::in_place_index<Index>} : empty_holder<Index + 1>(index);
 }
 
+const type_entry& entry_for(type_label sent, type_table& known) {
+  if (sent.name.size() > longest_type_name) codec::damaged("has a type whose name is over 4 KiB long");
+  const std::string name{sent.name};
+  const type_entry* type = known.find(name);
+  if (type == nullptr)
+    throw error{errc::unknown_type, "the type " + name + " is unknown there (pass its type id block to comm::run)"};
+  if (type->layout == nullptr) return *type;
+  const std::string difference = layout_difference({sent.layout, "at the sender"}, {type->layout(), "at the receiver"});
+  if (!difference.empty()) codec::other_layout(name, difference);
+  return *type;
+}
+
 }  // namespace
 
 void codec::damaged(const char* how) {
   throw error{errc::unknown_type, std::string{"the message "} + how};
+}
+
+void codec::other_layout(std::string_view type, const std::string& difference) {
+  throw error{errc::mismatch, "the type " + std::string{type} + " differs between the two programs: " + difference +
+                                  " (build both from the same source)"};
 }
 
 void compat::cannot_send(const std::type_info& type, const char* why) {
@@ -107,7 +124,12 @@ std::span<std::byte> memory_of(attachment_holder& holder) {
 void put_signature(byte_writer& out, const signature& types) {
   if (types.size() > most_values) codec::damaged("has more than 65534 values");
   out.put(static_cast<std::uint32_t>(types.size()));
-  for (const auto* type : types) out.put_text(type->name);
+  for (const auto* type : types) {
+    if (type->layout == nullptr)
+      out.put_text(type->name);
+    else
+      out.put_text(type_label{type->name, type->layout()}.joined());
+  }
 }
 
 signature get_signature(byte_reader& in, type_table& known) {
@@ -117,11 +139,7 @@ signature get_signature(byte_reader& in, type_table& known) {
   while (types.size() < count) {
     const bytes_view text = in.get_block();
     if (!in.ok()) codec::damaged("is cut short");
-    if (text.size() > longest_type_name) codec::damaged("has a type whose name is over 4 KiB long");
-    const std::string name = text_of(text);
-    types.push_back(known.find(name));
-    if (types.back() == nullptr)
-      throw error{errc::unknown_type, "the type " + name + " is unknown there (pass its type id block to comm::run)"};
+    types.push_back(&entry_for(type_label::split({reinterpret_cast<const char*>(text.data()), text.size()}), known));
   }
   return types;
 }

@@ -1,6 +1,6 @@
 // The frames that carry actors' mail. Beside `mail`, they are control heads:
 //
-//   signature(small)  + type names     numbers a list of types, before its first use
+//   signature(small)  + type labels    numbers a list of types, before its first use
 //   mail_credit(id, size)              the actor `id` has handled that much
 //   holds + hold_changes               what the sender's proxies need of the receiver's actors; see ref_tracker.hpp
 //   ref_sync(id), ref_synced(id)       asks, and answers, whether the handles sent so far are held
@@ -68,7 +68,7 @@ constexpr std::size_t credit_lump(std::size_t budget) noexcept {
 }
 
 void put_signature(byte_writer& out, const signature& types);
-/// Throws `comm::error` that names a type that is not known.
+/// Throws `comm::error` that names a type that is not known, or that has another layout here.
 signature get_signature(byte_reader& in, type_table& known);
 
 }  // namespace comm::detail

@@ -1,5 +1,7 @@
 #include "actors/pipeline/coordinator.hpp"
 
+#include "actors/pipeline/agreement.hpp"
+
 #include "actors/pipeline/metrics.hpp"
 #include "libcomm/units.hpp"
 
@@ -59,9 +61,7 @@ private:
   void on_hello(const pipeline_message& hello) {
     expect_of_peer(!hello.actors.empty());
     const std::size_t place = std::ranges::find(plan().ranks, hello.number) - plan().ranks.begin();
-    if (hello.text != plan().fingerprint())
-      note({{errc::mismatch, "rank " + std::to_string(hello.number) + " has another plan than " + plan().rank_name(0) +
-                                 ": every rank must build the same"}});
+    if (status same = compare_plans(plan(), hello.text, hello.number); !same.ok()) note({std::move(same)});
     if (place == ranks_.size() || ranks_[place].director) {
       const end_cause refusal{{errc::mismatch, "another pipeline of that name is starting on " + plan().rank_name(0)}};
       return dispatch(hello.actors[0], refusal.as(pipeline_verb::over));

@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "actors/pipeline/agreement.hpp"
 #include "actors/pipeline/coordinator.hpp"
 #include "actors/pipeline/replica_actor.hpp"
 
@@ -57,7 +58,7 @@ private:
     watch(found, [this](const status& reason) { lose_coordinator(reason); });
     pipeline_message hello{.kind = pipeline_verb::hello,
                            .number = static_cast<std::uint64_t>(part_->members.rank()),
-                           .text = plan().fingerprint(),
+                           .text = describe_plan(plan()),
                            .actors = {handle()}};
     hello.actors.insert(hello.actors.end(), replicas_.begin(), replicas_.end());
     dispatch(found, std::move(hello));

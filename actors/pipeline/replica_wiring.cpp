@@ -1,4 +1,5 @@
 // How a replica meets its neighbours and the other end of its channel, loses them, and ends.
+#include "actors/pipeline/agreement.hpp"
 #include "actors/pipeline/replica_actor.hpp"
 
 namespace comm::detail {
@@ -76,7 +77,7 @@ void replica_actor::seek_channel() {
     if (phase_ == phase::halting) return;
     joined_ = true;
     outlets_[0].connect(0, reader);
-    dispatch(reader, {.kind = pipeline_verb::attach, .text = name_of(spec_.gives), .actors = {handle()}});
+    dispatch(reader, {.kind = pipeline_verb::attach, .text = describe_items(spec_.gives), .actors = {handle()}});
     watch(reader, [this](const status& reason) {
       if (outlets_[0].is_done()) return;
       if (reason.code() == errc::cancelled) return report({reason});
@@ -94,9 +95,7 @@ void replica_actor::on_attach(const pipeline_message& request) {
   if (std::exchange(joined_, true))
     return dispatch(
         writer, end_cause{{errc::already_exists, stage_.label() + " has a writer already"}}.as(pipeline_verb::trouble));
-  if (request.text != name_of(spec_.takes)) {
-    const end_cause misfit{
-        {errc::mismatch, stage_.label() + " is written as " + request.text + " but read as " + name_of(spec_.takes)}};
+  if (const end_cause misfit{compare_items(stage_, request.text)}; !misfit.cause.ok()) {
     dispatch(writer, misfit.as(pipeline_verb::trouble));
     return report(misfit);
   }

@@ -4,6 +4,7 @@
 #include <caf/serializer.hpp>
 
 #include "actors/caf/proxy_lender.hpp"
+#include "actors/caf/tagged_values.hpp"
 #include "actors/caf/v0_17/unchecked_types.hpp"
 
 namespace comm::detail::compat {
@@ -47,11 +48,11 @@ protected:
 
 class sink final : public builtin_coder<sink, caf::serializer> {
 public:
-  sink(compat::context* unit, encoder& out) : builtin_coder{unit}, out_{out} {}
+  sink(compat::context* unit, encoder& out, tagging tags) : builtin_coder{unit}, out_{out}, values_{out, tags} {}
 
   template <class T>
   void transfer(T& x) {
-    out_.save_field({}, x);
+    values_.put(x);
   }
   caf::error begin_object(std::uint16_t& number, std::string& name) override { return code_header(number, name); }
   caf::error begin_sequence(std::size_t& count) override { return code(count); }
@@ -62,16 +63,17 @@ public:
 
 private:
   encoder& out_;
+  tagged_writer values_;
 };
 
 class source final : public builtin_coder<source, caf::deserializer> {
 public:
-  source(compat::context* unit, decoder& in) : builtin_coder{unit}, in_{in} {}
+  source(compat::context* unit, decoder& in, tagging tags, std::string_view type)
+      : builtin_coder{unit}, in_{in}, values_{in, tags, type} {}
 
   template <class T>
   void transfer(T& x) {
-    in_.load(x);
-    if (!in_.in.ok()) codec::damaged("is cut short");
+    values_.get(x);
   }
   caf::error begin_object(std::uint16_t& number, std::string& name) override {
     check_stack();
@@ -106,24 +108,26 @@ private:
   }
 
   decoder& in_;
+  tagged_reader values_;
   const char* stack_base_ = static_cast<const char*>(__builtin_frame_address(0));
 };
 
 }  // namespace
 
-void with_serializer(encoder& out, const std::function<caf::error(caf::serializer&)>& save) {
+void with_serializer(encoder& out, tagging tags, const std::function<caf::error(caf::serializer&)>& save) {
   caf::scoped_execution_unit unit{&out.context.types().system()};
-  sink target{&unit, out};
+  sink target{&unit, out, tags};
   check(save(target));
 }
 
-void with_deserializer(decoder& in, const std::function<caf::error(caf::deserializer&)>& load) {
+void with_deserializer(decoder& in, tagging tags, std::string_view type,
+                       const std::function<caf::error(caf::deserializer&)>& load) {
   auto& system = in.context.types().system();
   proxy_lender lender{in.context};
   caf::proxy_registry proxies{system, lender};
   caf::scoped_execution_unit unit{&system};
   unit.proxy_registry_ptr(&proxies);
-  source from{&unit, in};
+  source from{&unit, in, tags, type};
   check(load(from));
 }
 

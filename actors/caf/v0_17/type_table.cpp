@@ -53,6 +53,10 @@ private:
   boost::container::small_vector<caf::type_erased_value_ptr, 4> values_;
 };
 
+compat::tagging tagging_of(const type_entry& type) {
+  return type.key.first == 0 ? compat::tagging::on : compat::tagging::off;
+}
+
 using small_boxes = recycled<std::array<std::byte, compat::small_box_size>>;
 
 }  // namespace
@@ -132,13 +136,14 @@ void type_table::save(encoder& out, const compat::content& values, const signatu
     if (types[i]->save != nullptr)
       types[i]->save(out, values.get(i));
     else
-      compat::with_serializer(out, [&](caf::serializer& sink) { return values.save(i, sink); });
+      compat::with_serializer(out, tagging_of(*types[i]), [&](caf::serializer& sink) { return values.save(i, sink); });
   }
 }
 
 [[gnu::noinline]] caf::type_erased_value_ptr type_table::load_by_caf(decoder& in, const type_entry& type) {
-  auto value = system_.types().make_value(type.name.substr(caf_prefix.size()));
-  compat::with_deserializer(in, [&](caf::deserializer& source) { return value->load(source); });
+  const std::string name = type.name.substr(caf_prefix.size());
+  auto value = system_.types().make_value(name);
+  compat::with_deserializer(in, tagging_of(type), name, [&](caf::deserializer& source) { return value->load(source); });
   if (type.key.first == caf::type_nr<caf::duration>::value &&
       static_cast<const caf::duration*>(value->get())->unit > caf::time_unit::nanoseconds)
     codec::damaged("has a duration of no known unit");

@@ -1,6 +1,6 @@
 #include <caf/detail/type_id_list_builder.hpp>
 
-#include "actors/caf/proxy_lender.hpp"
+#include "actors/caf/compat.hpp"
 
 namespace comm::detail {
 namespace {
@@ -10,35 +10,8 @@ constexpr std::string_view caf_prefix = "caf:";
 constexpr std::size_t most_values = 65534;
 constexpr std::size_t most_listed_ids = std::size_t{1} << 20;
 
-/// While it lives, the handles that CAF loads on this thread are libcomm's proxies.
-class lent_proxies {
-public:
-  explicit lent_proxies(codec_context& home) : lender_{home}, registry_{home.types().system(), lender_} {
-    caf::proxy_registry::current(&registry_);
-  }
-  lent_proxies(const lent_proxies&) = delete;
-  lent_proxies& operator=(const lent_proxies&) = delete;
-  ~lent_proxies() { caf::proxy_registry::current(outer_); }
-
-private:
-  caf::proxy_registry* outer_ = caf::proxy_registry::current();
-  compat::proxy_lender lender_;
-  caf::proxy_registry registry_;
-};
-
-void save_through_caf(encoder& out, const caf::detail::meta_object& meta, const void* value) {
-  compat::saver sink{out, {}};
-  if (meta.save(sink, value)) return;
-  if (sink.get_error() == caf::sec::unsafe_type)
-    throw error{errc::unknown_type,
-                "the type " + std::string{meta.type_name} + " cannot be sent: it is for one process only"};
-  compat::refused(sink.get_error());
-}
-
-void load_through_caf(decoder& in, const caf::detail::meta_object& meta, void* value) {
-  const lent_proxies proxies{in.context};
-  compat::loader source{in};
-  if (!meta.load(source, value)) compat::refused(source.get_error());
+compat::tagging tagging_of(const type_entry& type) {
+  return type.id >= caf::first_custom_type_id ? compat::tagging::on : compat::tagging::off;
 }
 
 }  // namespace
@@ -86,7 +59,8 @@ void type_table::save(encoder& out, const compat::content& values, const signatu
     if (type->save != nullptr)
       type->save(out, value);
     else
-      save_through_caf(out, meta, value);
+      compat::with_serializer(out, tagging_of(*type), meta.type_name,
+                              [&](caf::serializer& sink) { return meta.save(sink, value); });
     value += meta.padded_size;
   }
 }
@@ -113,7 +87,8 @@ caf::message type_table::load_message(decoder& in, const signature& types) {
     if (type->load != nullptr)
       type->load(in, value);
     else
-      load_through_caf(in, meta, value);
+      compat::with_deserializer(in, tagging_of(*type), meta.type_name,
+                                [&](caf::deserializer& source) { return meta.load(source, value); });
     value += meta.padded_size;
   }
   return caf::message{caf::message::data_ptr{data.release(), false}};

@@ -113,18 +113,15 @@ item_list<T>& items_in(batch& erased) noexcept {
 struct item_type {
   const std::type_info* id = nullptr;
   batch_ptr (*make_batch)() = nullptr;
+  layout_source layout = nullptr;
 };
 
 template <class T>
 item_type item_type_of() {
-  static_assert(std::is_copy_constructible_v<T> && std::is_default_constructible_v<T>,
-                "comm pipeline: items must be copyable and default-constructible, as CAF's messages are");
-  static_assert(codec::raw<T> || std::is_same_v<T, bool> || std::is_same_v<T, buffer> || std::ranges::range<T> ||
-                    codec::handle<T> || codec::tuple_like<T> || codec::is_a<T, std::optional> ||
-                    codec::is_a<T, std::variant> || std::is_same_v<T, caf::message> || std::is_empty_v<T> ||
-                    compat::describes_itself<T>(),
-                "comm pipeline: items may cross between ranks, so their type needs an inspect (see comm::fields)");
-  return {&typeid(T), []() -> batch_ptr { return std::make_shared<batch_of<T>>(); }};
+  if constexpr (codec::check_item<T>)
+    return {&typeid(T), []() -> batch_ptr { return std::make_shared<batch_of<T>>(); }, layout_of<T>};
+  else
+    return {};
 }
 
 }  // namespace comm::detail

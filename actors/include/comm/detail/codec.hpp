@@ -6,13 +6,9 @@
 #include <caf/actor_addr.hpp>
 #include <caf/error.hpp>
 #include <caf/message.hpp>
-#include <chrono>
-#include <optional>
-#include <tuple>
-#include <variant>
 
-#include <comm/buffer.hpp>
 #include <comm/detail/bytes.hpp>
+#include <comm/detail/value_kinds.hpp>
 #include <comm/status.hpp>
 
 namespace comm::detail {
@@ -54,13 +50,15 @@ protected:
 
 namespace compat {
 
+/// Whether the values that pass through CAF's virtual serializers have tags. CAF's own types are the same in all
+/// programs, and need none.
+enum class tagging { off, on };
+
 /// Values that describe themselves with `inspect`, and CAF's own.
 template <class T>
 void save_object(encoder& out, const T& value);
 template <class T>
 void load_object(decoder& in, T& value);
-template <class T>
-consteval bool describes_itself();
 
 }  // namespace compat
 
@@ -69,51 +67,24 @@ namespace codec {
 inline constexpr int deepest_nesting = 200;
 inline constexpr std::uint32_t attached = 0xffffffff;
 
-template <class T, template <class...> class Template>
-inline constexpr bool is_a = false;
-template <template <class...> class Template, class... Ts>
-inline constexpr bool is_a<Template<Ts...>, Template> = true;
-
-template <class T>
-concept number = (std::is_arithmetic_v<T> && !std::is_same_v<T, bool>) || std::is_enum_v<T>;
-template <class T>
-concept raw = number<T> || is_a<T, std::chrono::duration> || is_a<T, std::chrono::time_point>;
-template <class T>
-concept number_array = (is_a<T, std::vector> || is_a<T, std::basic_string>)&&number<typename T::value_type>;
-template <class T>
-concept tuple_like = is_a<T, std::pair> || is_a<T, std::tuple>;
-template <class T>
-concept growable = requires(T items) {
-  items.clear();
-  items.insert(items.end(), *items.begin());
-};
-template <class T>
-concept fixed_range = std::ranges::sized_range<T> &&(std::is_array_v<T> || requires { std::tuple_size<T>::value; });
-template <class T>
-concept handle = std::is_same_v<T, caf::actor> || std::is_same_v<T, caf::actor_addr> ||
-    std::is_same_v<T, caf::strong_actor_ptr> || std::is_same_v<T, caf::weak_actor_ptr>;
-
-template <class T, std::size_t Index = 0>
-consteval std::uint8_t holder_index() {
-  if constexpr (Index == std::variant_size_v<attachment_holder>)
+/// 0 if the variant has no such alternative.
+template <class T, class Variant, std::size_t Index = 0>
+consteval std::uint8_t index_in() {
+  if constexpr (Index == std::variant_size_v<Variant>)
     return 0;
-  else if constexpr (std::is_same_v<T, std::variant_alternative_t<Index, attachment_holder>>)
+  else if constexpr (std::is_same_v<T, std::variant_alternative_t<Index, Variant>>)
     return Index;
   else
-    return holder_index<T, Index + 1>();
+    return index_in<T, Variant, Index + 1>();
 }
 
-/// A map's element, with a key that can be loaded.
 template <class T>
-struct loadable {
-  using type = T;
-};
-template <class Key, class Value>
-struct loadable<std::pair<const Key, Value>> {
-  using type = std::pair<Key, Value>;
-};
+consteval std::uint8_t holder_index() {
+  return index_in<T, attachment_holder>();
+}
 
 [[noreturn]] void damaged(const char* how);
+[[noreturn]] void other_layout(std::string_view type, const std::string& difference);
 
 class nesting {
 public:
@@ -158,7 +129,7 @@ public:
       std::visit([&](const auto& held) { save(held); }, value);
     } else if constexpr (codec::fixed_range<T>) {
       for (const auto& each : value) save(each);
-    } else if constexpr (codec::growable<T> && !compat::describes_itself<T>()) {
+    } else if constexpr (codec::sequence<T>) {
       save_sequence(value);
     } else {
       const codec::nesting level{depth};
@@ -238,7 +209,7 @@ public:
       load_alternative<0>(value, in.get<std::uint8_t>());
     } else if constexpr (codec::fixed_range<T>) {
       for (auto& each : value) load(each);
-    } else if constexpr (codec::growable<T> && !compat::describes_itself<T>()) {
+    } else if constexpr (codec::sequence<T>) {
       load_sequence(value);
     } else {
       const codec::nesting level{depth};

@@ -9,6 +9,7 @@
 #include <caf/send.hpp>
 #include <caf/stateful_actor.hpp>
 
+#include <comm/detail/std_inspect.hpp>
 #include <comm/messages.hpp>
 #include <comm/messenger.hpp>
 
@@ -16,11 +17,48 @@
 #define COMM_DETAIL_TYPE_ID(number, type)
 
 namespace comm {
+namespace detail::compat {
+
+template <class T>
+concept has_inspect =
+    caf::detail::is_inspectable<caf::serializer, T>::value || caf::detail::is_inspectable<caf::deserializer, T>::value;
+
+template <class T>
+consteval bool describes_itself() {
+  return has_inspect<T> || caf::detail::has_serialize<T>::value;
+}
+
+template <class T>
+consteval bool is_known_to_caf() {
+  return describes_itself<T>() || caf::meta::is_annotation<T>::value;
+}
+
+/// What CAF makes of a value in a message: a string of a literal, for example.
+template <class T>
+using mailed_type = typename caf::unbox_message_element<typename caf::detail::strip_and_convert<T>::type>::type;
+
+/// Calls `use` with the values, unless one of them has failed to compile.
+template <class Result, class F, class... Values>
+Result with_checked(std::tuple<Values...>& values, F use) {
+  if constexpr ((codec::check_mailed<mailed_type<Values>> && ...))
+    return std::apply(use, values);
+  else
+    std::abort();
+}
+
+}  // namespace detail::compat
 
 /// The body of an `inspect`: `template <class F> auto inspect(F& f, point& x) { return comm::fields(f, x, x.a, x.b); }`
 template <class Inspector, class T, class... Fields>
 typename Inspector::result_type fields(Inspector& f, T& /*object*/, Fields&... members) {
-  return f(members...);
+  using result = typename Inspector::result_type;
+  // Those that print take anything, and give no error.
+  if constexpr (!std::is_same_v<result, caf::error>)
+    return f(members...);
+  else if constexpr ((detail::codec::check_member<Fields> && ...))
+    return f(members...);
+  else
+    return result{};
 }
 
 namespace detail {
@@ -75,7 +113,8 @@ public:
 
   template <class Handle>
   void send(const Handle& to) && {
-    std::apply([&](auto&... each) { self_.template delayed_send<Priority>(to, delay_, std::move(each)...); }, values_);
+    with_checked<void>(values_,
+                       [&](auto&... each) { self_.template delayed_send<Priority>(to, delay_, std::move(each)...); });
   }
 
 private:
@@ -94,26 +133,24 @@ public:
 
   template <class Handle>
   void send(const Handle& to) && {
-    with_values([&](auto&&... each) { self_.template send<Priority>(to, std::move(each)...); });
+    with_checked<void>(values_, [&](auto&&... each) { self_.template send<Priority>(to, std::move(each)...); });
   }
   template <class Handle, class Timeout>
   auto request(const Handle& to, Timeout timeout) && {
     // CAF's overload for a std::chrono timeout drops the priority.
-    return with_values([&](auto&&... each) {
+    using result = decltype(self_.template request<Priority>(to, caf::duration{}, std::declval<Values>()...));
+    return with_checked<result>(values_, [&](auto&&... each) {
       return self_.template request<Priority>(to, caf_duration(timeout), std::move(each)...);
     });
   }
   template <class Handle>
   auto delegate(const Handle& to) && {
-    return with_values([&](auto&&... each) { return self_.template delegate<Priority>(to, std::move(each)...); });
+    using result = decltype(self_.template delegate<Priority>(to, std::declval<Values>()...));
+    return with_checked<result>(
+        values_, [&](auto&&... each) { return self_.template delegate<Priority>(to, std::move(each)...); });
   }
 
 private:
-  template <class F>
-  decltype(auto) with_values(F use) {
-    return std::apply(use, values_);
-  }
-
   Self& self_;
   std::tuple<Values...> values_;
 };
@@ -121,9 +158,15 @@ private:
 template <class... Blocks>
 void announce_types() {}
 
+template <class Block, caf::type_id_t... Ids>
+void register_block(caf::actor_system_config& config, std::integer_sequence<caf::type_id_t, Ids...> /*ids*/) {
+  if constexpr ((codec::check_received<typename caf::type_by_id<Block::begin + Ids>::type> && ...))
+    config.add_message_types<Block>();
+}
+
 template <class Block>
 void register_block(caf::actor_system_config& config) {
-  config.add_message_types<Block>();
+  register_block<Block>(config, std::make_integer_sequence<caf::type_id_t, Block::end - Block::begin>{});
 }
 
 }  // namespace detail::compat

@@ -11,8 +11,7 @@
 #include <typeindex>
 #include <unordered_map>
 
-#include <comm/compat.hpp>
-#include <comm/detail/codec.hpp>
+#include <comm/detail/inspectors.hpp>
 
 namespace comm::detail {
 
@@ -20,14 +19,6 @@ namespace compat {
 
 /// The values of a message.
 using content = caf::type_erased_tuple;
-
-/// For types that only CAF's own serializer classes can describe. They write libcomm's format.
-void with_serializer(encoder& out, const std::function<caf::error(caf::serializer&)>& save);
-void with_deserializer(decoder& in, const std::function<caf::error(caf::deserializer&)>& load);
-[[noreturn]] void cannot_send(const std::type_info& type, const char* why);
-void check(const caf::error& problem);
-void save_error(encoder& out, const caf::error& value);
-caf::error load_error(decoder& in);
 
 inline constexpr std::size_t small_box_size = 64;
 void* take_small_box();
@@ -44,82 +35,6 @@ template <class T>
 using box = std::conditional_t<sizeof(small_box<T>) <= small_box_size && alignof(T) <= alignof(std::max_align_t),
                                small_box<T>, caf::detail::type_erased_value_impl<T>>;
 
-/// What a type's `inspect` is called with.
-template <bool Saving>
-struct inspector {
-  using result_type = caf::error;
-  using is_saving = std::bool_constant<Saving>;
-  using is_loading = std::bool_constant<!Saving>;
-  static constexpr bool reads_state = Saving;
-  static constexpr bool writes_state = !Saving;
-
-  template <class... Fields>
-  caf::error operator()(Fields&&... members) {
-    (visit(members), ...);
-    return {};
-  }
-  template <class Field>
-  caf::error apply(Field& member) {
-    return (*this)(member);
-  }
-
-  template <class Field>
-  void visit(Field& member) {
-    using type = std::remove_const_t<Field>;
-    if constexpr (caf::meta::is_save_callback<type>::value || caf::meta::is_load_callback<type>::value) {
-      if constexpr (caf::meta::is_save_callback<type>::value == Saving) check(member.fun());
-    } else if constexpr (!caf::meta::is_annotation<type>::value) {
-      if constexpr (Saving)
-        coder.save_field(object, member);
-      else
-        coder.load(member);
-    }
-  }
-
-  std::conditional_t<Saving, encoder, decoder>& coder;
-  bytes_view object;
-};
-
-template <class T>
-concept inspectable = requires(inspector<true> f, T value) {
-  inspect(f, value);
-};
-
-template <class T>
-consteval bool describes_itself() {
-  return inspectable<T> || caf::detail::has_serialize<T>::value ||
-         caf::detail::is_inspectable<caf::serializer, T>::value;
-}
-
-template <class T>
-void save_object(encoder& out, const T& value) {
-  auto& same = const_cast<T&>(value);  // `inspect` takes no constant, even to save
-  if constexpr (std::is_same_v<T, caf::error>) {
-    save_error(out, value);
-  } else if constexpr (caf::allowed_unsafe_message_type<T>::value) {
-    cannot_send(typeid(T), "it is for one process only");
-  } else if constexpr (inspectable<T>) {
-    inspector<true> f{out, {reinterpret_cast<const std::byte*>(&value), sizeof value}};
-    check(inspect(f, same));
-  } else if constexpr (!std::is_empty_v<T>) {
-    with_serializer(out, [&](caf::serializer& sink) { return sink(same); });
-  }
-}
-
-template <class T>
-void load_object(decoder& in, T& value) {
-  if constexpr (std::is_same_v<T, caf::error>) {
-    value = load_error(in);
-  } else if constexpr (caf::allowed_unsafe_message_type<T>::value) {
-    cannot_send(typeid(T), "it is for one process only");
-  } else if constexpr (inspectable<T>) {
-    inspector<false> f{in, {}};
-    check(inspect(f, value));
-  } else if constexpr (!std::is_empty_v<T>) {
-    with_deserializer(in, [&](caf::deserializer& source) { return source(value); });
-  }
-}
-
 }  // namespace compat
 
 struct type_entry {
@@ -129,6 +44,8 @@ struct type_entry {
   /// Both are null for a type that only CAF has been told of.
   void (*save)(encoder&, const void*) = nullptr;
   caf::type_erased_value_ptr (*load)(decoder&) = nullptr;
+  /// Null also for CAF's types and libcomm's, which are the same in all programs.
+  layout_source layout = nullptr;
 };
 
 using signature = std::vector<const type_entry*>;
@@ -139,21 +56,21 @@ public:
   explicit type_table(caf::actor_system& system);
 
   template <class T>
-  void add(std::string name) {
+  void add(std::string name, layout_source layout = nullptr) {
     insert({std::move(name), caf::make_rtti_pair<T>(),
             [](encoder& out, const void* value) { out.save(*static_cast<const T*>(value)); },
             [](decoder& in) -> caf::type_erased_value_ptr {
               auto box = std::make_unique<compat::box<T>>();
               in.load(*static_cast<T*>(box->get_mutable()));
               return box;
-            }});
+            },
+            layout});
   }
 
   template <class Block>
   void add_block() {
     [&]<caf::type_id_t... Ids>(std::integer_sequence<caf::type_id_t, Ids...>) {
-      (this->add<typename caf::type_by_id<Block::begin + Ids>::type>(caf::type_name_by_id<Block::begin + Ids>::value),
-       ...);
+      (this->add_by_id<Block::begin + Ids>(), ...);
     }
     (std::make_integer_sequence<caf::type_id_t, Block::end - Block::begin>{});
   }
@@ -170,6 +87,12 @@ public:
   [[nodiscard]] caf::actor_system& system() const noexcept { return system_; }
 
 private:
+  template <caf::type_id_t Id>
+  void add_by_id() {
+    using type = typename caf::type_by_id<Id>::type;
+    if constexpr (codec::check_received<type>) add<type>(caf::type_name_by_id<Id>::value, layout_of<type>);
+  }
+
   const type_entry* insert(type_entry entry);
   const type_entry* entry_for(caf::rtti_pair key);
   caf::type_erased_value_ptr load_by_caf(decoder& in, const type_entry& type);

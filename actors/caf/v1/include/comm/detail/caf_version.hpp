@@ -13,6 +13,7 @@
 #include <caf/stateful_actor.hpp>
 #include <iostream>  // CAF 0.17 brings it along
 
+#include <comm/detail/adapted_field.hpp>
 #include <comm/messages.hpp>
 #include <comm/messenger.hpp>
 
@@ -49,6 +50,31 @@ protected:
   caf::actor_system* system_ = nullptr;
 };
 
+/// How CAF would go about a type.
+template <class Inspector, class T>
+using access_to = decltype(caf::inspect_access_type<Inspector, T>());
+
+template <class T>
+consteval bool describes_itself() {
+  using access = access_to<caf::serializer, T>;
+  return std::is_same_v<access, caf::inspector_access_type::inspect> ||
+         std::is_same_v<access, caf::inspector_access_type::specialization>;
+}
+
+template <class T>
+consteval bool is_known_to_caf() {
+  return !std::is_same_v<access_to<caf::serializer, T>, caf::inspector_access_type::none>;
+}
+
+/// A value without a type id fails to compile in any case. If it could not travel with one either, that is the news.
+template <class T>
+consteval bool check_mailed() {
+  if constexpr (caf::detail::sendable<T>)
+    return true;
+  else
+    return codec::check_mailed<caf::detail::strip_and_convert_t<T>>;
+}
+
 /// CAF's text formats need the fields of an object to have different names.
 template <std::size_t Index>
 inline constexpr std::array<char, 3> field_name{'_', '0' + Index / 10, '0' + Index % 10};
@@ -70,13 +96,18 @@ void for_each_type(const Visitor& visit) {
 
 template <class T>
 void announce_type(std::string_view name) {
-  announce(caf::type_id_v<T>, caf::detail::make_meta_object<T>(name));
+  if constexpr (codec::check_received<T>) announce(caf::type_id_v<T>, caf::detail::make_meta_object<T>(name));
 }
 
 template <class... Blocks>
 void announce_types() {
   announce_own_types();
   (for_each_type<Blocks>([]<class T>(std::type_identity<T>, std::string_view name) { announce_type<T>(name); }), ...);
+}
+
+template <class Inspector, class T, std::size_t... Index, class... Fields>
+bool named_fields(Inspector& f, T& object, std::index_sequence<Index...> /*indexes*/, Fields&&... members) {
+  return f.object(object).fields(f.field({field_name<Index>.data(), field_name<Index>.size()}, members)...);
 }
 
 /// CAF 1 keeps no types in its configuration.
@@ -88,11 +119,17 @@ void register_block(caf::actor_system_config& /*config*/) {}
 /// The body of an `inspect`: `template <class F> auto inspect(F& f, point& x) { return comm::fields(f, x, x.a, x.b); }`
 template <class Inspector, class T, class... Fields>
 bool fields(Inspector& f, T& object, Fields&... members) {
-  using detail::compat::field_name;
-  return [&]<std::size_t... Index>(std::index_sequence<Index...>) {
-    return f.object(object).fields(f.field({field_name<Index>.data(), field_name<Index>.size()}, members)...);
-  }
-  (std::index_sequence_for<Fields...>{});
+  namespace compat = detail::compat;
+  constexpr std::index_sequence_for<Fields...> indexes;
+  // It prints anything, so a struct that is only printed may have pointers.
+  if constexpr (std::is_same_v<Inspector, caf::detail::stringification_inspector>)
+    return compat::named_fields(f, object, indexes, compat::as_field(members)...);
+  else if constexpr (!(detail::codec::check_member<Fields> && ...))
+    return false;
+  else if constexpr (requires { f.code_fields(members...); })
+    return f.code_fields(members...);
+  else
+    return compat::named_fields(f, object, indexes, compat::as_field(members)...);
 }
 
 namespace detail {
@@ -135,7 +172,10 @@ void on_exit_message(Self* self, Handler handler) {
 /// `self` is an actor's pointer or a `caf::scoped_actor`.
 template <class Self, class... Values>
 auto mail(Self* self, Values&&... values) {
-  return self->mail(std::forward<Values>(values)...);
+  if constexpr ((detail::compat::check_mailed<Values>() && ...))
+    return self->mail(std::forward<Values>(values)...);
+  else
+    return self->mail(caf::unit);
 }
 
 template <class Inspector>

@@ -1,7 +1,7 @@
 // CAF 1's inspectors over libcomm's format: numbers bit for bit, and lengths and nesting checked.
 //
 // An `inspect` that is a template sees these classes themselves, which hand each field whole to the codec. All other
-// code sees CAF's virtual interface, and goes number by number.
+// code sees CAF's virtual interface, and goes number by number: see serializers.cpp.
 #pragma once
 
 #include <caf/deserializer.hpp>
@@ -9,6 +9,7 @@
 
 #include <comm/compat.hpp>
 #include <comm/detail/codec.hpp>
+#include <comm/detail/type_layout.hpp>
 
 namespace comm::detail::compat {
 
@@ -83,6 +84,10 @@ public:
     out_.save_field(object_, x);
     return true;
   }
+  template <class... Fields>
+  bool code_fields(const Fields&... members) {
+    return (code(members) && ...);
+  }
   template <class T>
   bool apply(const T& x) {
     return code(x);
@@ -114,6 +119,10 @@ public:
   bool code(T& x) {
     in_.load(x);
     return in_.in.ok();
+  }
+  template <class... Fields>
+  bool code_fields(Fields&... members) {
+    return (code(members) && ...);
   }
   template <class T>
   bool apply(T& x) {
@@ -149,23 +158,41 @@ void check(const caf::error& problem);
 void save_error(encoder& out, const caf::error& value);
 caf::error load_error(decoder& in);
 
-/// How CAF would go about a type.
-template <class Inspector, class T>
-using access_to = decltype(caf::inspect_access_type<Inspector, T>());
+/// For code that takes only CAF's virtual inspectors. `type` names the value in errors.
+void with_serializer(encoder& out, tagging tags, std::string_view type,
+                     const std::function<bool(caf::serializer&)>& save);
+void with_deserializer(decoder& in, tagging tags, std::string_view type,
+                       const std::function<bool(caf::deserializer&)>& load);
+
+namespace probe {
+
+/// For a `loader`, this is a better match than an `inspect` that takes a `caf::deserializer`, but worse than a
+/// template.
+struct best_match {};
+template <class T>
+best_match inspect(inspector<loader, caf::deserializer>& f, T& value);
 
 template <class T>
-consteval bool describes_itself() {
-  using access = access_to<caf::serializer, T>;
-  return std::is_same_v<access, caf::inspector_access_type::inspect> ||
-         std::is_same_v<access, caf::inspector_access_type::specialization>;
-}
+concept has_no_template = requires(loader f, T value) {
+  { inspect(f, value) } -> std::same_as<best_match>;
+};
+
+}  // namespace probe
+
+template <class T>
+concept needs_virtual_inspectors =
+    std::is_same_v<access_to<caf::deserializer, T>, caf::inspector_access_type::inspect> && probe::has_no_template<T>;
 
 template <class T>
 void save_object(encoder& out, const T& value) {
   if constexpr (std::is_same_v<T, caf::error>) {
     save_error(out, value);
-  } else if constexpr (caf::allowed_unsafe_message_type<T>::value) {
+  } else if constexpr (codec::local<T>) {
     cannot_send(typeid(T), "it is for one process only");
+  } else if constexpr (needs_virtual_inspectors<T>) {
+    with_serializer(out, tagging::on, short_name_of<T>(), [&](caf::serializer& sink) { return sink.apply(value); });
+  } else if constexpr (!is_known_to_caf<T>()) {
+    static_cast<void>(codec::check_member<T>);
   } else if constexpr (!std::is_empty_v<T>) {
     saver f{out, {reinterpret_cast<const std::byte*>(&value), sizeof value}};
     auto& same = const_cast<T&>(value);  // `inspect` takes no constant, even to save
@@ -177,9 +204,12 @@ template <class T>
 void load_object(decoder& in, T& value) {
   if constexpr (std::is_same_v<T, caf::error>) {
     value = load_error(in);
-  } else if constexpr (caf::allowed_unsafe_message_type<T>::value) {
+  } else if constexpr (codec::local<T>) {
     cannot_send(typeid(T), "it is for one process only");
-  } else if constexpr (!std::is_empty_v<T>) {
+  } else if constexpr (needs_virtual_inspectors<T>) {
+    with_deserializer(in, tagging::on, short_name_of<T>(),
+                      [&](caf::deserializer& source) { return source.apply(value); });
+  } else if constexpr (!std::is_empty_v<T> && codec::check_member<T>) {
     loader f{in};
     if (!caf::detail::load(f, value, access_to<caf::deserializer, T>{})) refused(f.get_error());
   }

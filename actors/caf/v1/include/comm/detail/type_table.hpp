@@ -5,7 +5,7 @@
 #include <map>
 #include <unordered_map>
 
-#include <comm/detail/inspectors.hpp>
+#include <comm/detail/describer.hpp>
 
 namespace comm::detail {
 
@@ -23,6 +23,8 @@ struct type_entry {
   /// Both are null for a type that only CAF has been told of.
   void (*save)(encoder&, const void*) = nullptr;
   void (*load)(decoder&, void*) = nullptr;
+  /// Null also for CAF's types and libcomm's, which are the same in all programs.
+  layout_source layout = nullptr;
 };
 
 using signature = std::vector<const type_entry*>;
@@ -33,15 +35,17 @@ public:
   explicit type_table(caf::actor_system& system);
 
   template <class T>
-  void add(std::string_view name) {
+  void add(std::string_view name, layout_source layout = nullptr) {
     insert({std::string{name}, caf::type_id_v<T>,
             [](encoder& out, const void* value) { out.save(*static_cast<const T*>(value)); },
-            [](decoder& in, void* value) { in.load(*static_cast<T*>(value)); }});
+            [](decoder& in, void* value) { in.load(*static_cast<T*>(value)); }, layout});
   }
 
   template <class Block>
   void add_block() {
-    compat::for_each_type<Block>([this]<class T>(std::type_identity<T>, std::string_view name) { add<T>(name); });
+    compat::for_each_type<Block>([this]<class T>(std::type_identity<T>, std::string_view name) {
+      if constexpr (codec::check_received<T>) add<T>(name, layout_of<T>);
+    });
   }
 
   /// Null if the name is unknown.
