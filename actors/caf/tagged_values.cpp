@@ -5,17 +5,22 @@
 namespace comm::detail::compat {
 namespace {
 
-template <std::size_t Index = 0>
+template <class T>
+constexpr const char* value_name() {
+  if constexpr (codec::number_array<T>)
+    return std::is_same_v<T, std::string> ? "a string" : "a wide string";
+  else
+    return number_name<T>();
+}
+
+template <class... Ts>
+constexpr std::array<const char*, sizeof...(Ts)> names_in(std::type_identity<std::variant<Ts...>> /*types*/) {
+  return {value_name<Ts>()...};
+}
+
 const char* name_of_tag(std::size_t tag) {
-  if constexpr (Index == std::variant_size_v<tagged_types>) {
-    return "of no known type";
-  } else if (using type = std::variant_alternative_t<Index, tagged_types>; tag != Index) {
-    return name_of_tag<Index + 1>(tag);
-  } else if constexpr (codec::number_array<type>) {
-    return std::is_same_v<type, std::string> ? "a string" : "a wide string";
-  } else {
-    return number_name<type>();
-  }
+  constexpr auto names = names_in(std::type_identity<tagged_types>{});
+  return tag < names.size() ? names[tag] : "of no known type";
 }
 
 bool is_local(actor_name actor, codec_context& context) {

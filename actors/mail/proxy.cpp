@@ -36,7 +36,7 @@ void msg::send_mail::own(message_storage& storage) const {
   }
   const bool may_be_exit = !element->sender || compat::has_ended(*element->sender->get());
   const caf::exit_msg* exit = may_be_exit ? compat::as_exit_message(*element) : nullptr;
-  if (exit != nullptr && is_by_link(*exit, element->sender)) return forget_link(exit->source);
+  if (exit != nullptr && is_by_link(*exit, element->sender) && forget_link(exit->source)) return;
   // Linking to an actor that has ended sends this under both actors' locks.
   if (exit != nullptr && !element->sender) return tell_by_mail(port_, msg::send_mail{peer_, this, std::move(element)});
   tell(port_, msg::send_mail{peer_, this, std::move(element)});

@@ -37,15 +37,30 @@ auto inspect(Inspector& f, record& x) {
   return comm::fields(f, x, x.absent, x.twice, x.choice, x.cells, x.groups, x.sets, x.lists, x.when, x.children);
 }
 
+/// CAF's own types, some of which only its virtual serializers know.
+struct origin {
+  caf::node_id node;
+  caf::uri address;
+  caf::config_value setting;
+  caf::error problem;
+  caf::message note;
+};
+
+template <class Inspector>
+auto inspect(Inspector& f, origin& x) {
+  return comm::fields(f, x, x.node, x.address, x.setting, x.problem, x.note);
+}
+
 /// Only CAF is told of this one.
 struct envelope {
   record content;
   std::optional<caf::actor> owner;
+  origin from;
 };
 
 template <class Inspector>
 auto inspect(Inspector& f, envelope& x) {
-  return comm::fields(f, x, x.content, x.owner);
+  return comm::fields(f, x, x.content, x.owner, x.from);
 }
 
 using either = std::variant<std::int32_t, std::string>;
@@ -56,6 +71,7 @@ using table = std::map<std::string, std::vector<std::optional<double>>>;
 CAF_BEGIN_TYPE_ID_BLOCK(members, caf::first_custom_type_id)
 CAF_ADD_TYPE_ID(members, (members::record))
 CAF_ADD_TYPE_ID(members, (std::optional<members::point>))
+CAF_ADD_TYPE_ID(members, (members::origin))
 CAF_ADD_TYPE_ID(members, (members::either))
 CAF_ADD_TYPE_ID(members, (members::table))
 CAF_END_TYPE_ID_BLOCK(members)
@@ -105,9 +121,15 @@ void against_echo(void (*ask)(caf::blocking_actor* self, const caf::actor& other
           ask(asker, team[1]);
           comm::stop(team);
         });
-      return {[](record& value) { return value; },           [](std::optional<point>& value) { return value; },
-              [](either& value) { return value; },           [](table& value) { return value; },
-              [](envelope& value) { return value; },         [](caf::actor& owner) { return envelope{{}, owner}; },
+      return {[](record& value) { return value; },
+              [](std::optional<point>& value) { return value; },
+              [](origin& value) { return value; },
+              [](either& value) { return value; },
+              [](table& value) { return value; },
+              [](envelope& value) { return value; },
+              [](caf::actor& owner) {
+                return envelope{{}, owner};
+              },
               [self](comm::stop_requested) { self->quit(); }};
     };
     CHECK(comm::run<caf::id_block::members>({.caf = &config}, root) == 0);
@@ -123,6 +145,17 @@ TEST_CASE("optionals, variants and nested containers travel as members and as va
     CHECK(returns(either{"text"}));
     CHECK(returns(table{{"a", {1.5, std::nullopt}}}));
     CHECK((answer_to<envelope>(self, other, envelope{sample()}).content == sample()));
+  });
+}
+
+TEST_CASE("CAF's own types travel as members") {
+  against_echo([](caf::blocking_actor* self, const caf::actor& other) {
+    const origin sent{self->node(), *caf::make_uri("tcp://host:80/path?a=b"),
+                      caf::config_value{caf::config_value::list{caf::config_value{1.5}, caf::config_value{"text"}}},
+                      comm::to_error({comm::errc::closed, "why"}), caf::make_message(1, std::string{"two"})};
+    CHECK(caf::deep_to_string(answer_to<origin>(self, other, sent)) == caf::deep_to_string(sent));
+    CHECK(caf::deep_to_string(answer_to<envelope>(self, other, envelope{.from = sent}).from) ==
+          caf::deep_to_string(sent));
   });
 }
 

@@ -12,7 +12,7 @@ namespace {
 TEST_CASE("a type that cannot travel gives one error, which names the type and says what to do") {
   std::ifstream file{MISFIT_COMMAND};
   const outcome result =
-      run(lines_of({std::istreambuf_iterator<char>{file}, {}}), {.deadline = std::chrono::seconds{240}});
+      run(lines_of(std::string{std::istreambuf_iterator<char>{file}, {}}), {.deadline = std::chrono::seconds{240}});
   INFO(result.err);
   const auto lines = lines_of(result.err);
   const auto errors_with = [&](std::string_view text) {

@@ -165,6 +165,28 @@ TEST_CASE("a typed handle crosses in a struct, and its actor's exit reason comes
   });
 }
 
+TEST_CASE("a link that is made through the remote actor's handle tells that actor of an exit") {
+  in_processes({}, [] {
+    bool is_told = own_rank() != 1;
+    const auto root = [&is_told](self_ptr self, comm::team team) -> caf::behavior {
+      if (team.rank() == 0) {
+        self->spawn([other = team[1]](self_ptr child) {
+          other->link_to(caf::actor_cast<caf::actor>(child));
+          child->quit(caf::sec::invalid_argument);
+        });
+        return {};
+      }
+      comm::on_exit_message(self, [self, &is_told](caf::exit_msg& exit) {
+        is_told = exit.reason == caf::sec::invalid_argument;
+        self->quit();
+      });
+      return {[](int) {}};
+    };
+    CHECK(comm::run(comm::run_options{}, root) == 0);
+    CHECK(is_told);
+  });
+}
+
 TEST_CASE("a type that only CAF was told of arrives with its handles and its doubles") {
   in_processes({}, [] {
     caf::actor_system_config config;

@@ -140,11 +140,13 @@ constexpr auto find_flaw() {
     using element = typename loadable<typename T::value_type>::type;
     return find_flaw<element, T, Outer...>() | flaw_in_making<element>{};
   } else if constexpr (pointer<T>) {
-    return flawed_unless < T, flaw::pointer, !std::is_pointer_v<T> && compat::describes_itself<T>() > {};
+    constexpr bool has_inspect = !std::is_pointer_v<T> && compat::describes_itself<T>();
+    return flawed_unless<T, flaw::pointer, has_inspect>{};
   } else if constexpr (view<T>) {
     return flawed_unless<T, flaw::view, compat::describes_itself<T>()>{};
   } else {
-    return flawed_unless < T, flaw::no_inspect, std::is_empty_v<T> || compat::is_known_to_caf<T>() > {};
+    constexpr bool is_known = std::is_empty_v<T> || compat::is_known_to_caf<T>();
+    return flawed_unless<T, flaw::no_inspect, is_known>{};
   }
 }
 
@@ -163,10 +165,14 @@ inline constexpr bool check_mailed = accepted<decltype(find_flaw<T>() | flaw_in_
 /// What a type in a type id block needs.
 template <class T>
 inline constexpr bool check_received = accepted<decltype(find_flaw<T>() | flaw_in_copying<T>{} | flaw_in_making<T>{})>;
-/// What a pipeline's item needs. Any may cross between ranks, so it does not help to mark it as local.
+
+/// Any item may cross between ranks, so it does not help to mark its type as local.
 template <class T>
-inline constexpr bool check_item = check_received<T>&& accepted<flawed_unless<
-    T, flaw::no_inspect, !local<T> || std::is_empty_v<T> || std::ranges::range<T> || compat::describes_itself<T>()>>;
+concept only_local = local<T> && !std::is_empty_v<T> && !std::ranges::range<T> && !compat::describes_itself<T>();
+/// What a pipeline's item needs.
+template <class T>
+inline constexpr bool check_item =
+    only_local<T> ? accepted<flawed_unless<T, flaw::no_inspect, !only_local<T>>> : check_received<T>;
 
 }  // namespace codec
 }  // namespace comm::detail

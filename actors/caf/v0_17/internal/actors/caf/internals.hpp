@@ -58,9 +58,10 @@ public:
   /// What the peer has done on its side, which must not be told back to it.
   void mirror_link(caf::abstract_actor& local) { actor_proxy::add_link(&local); }
   void mirror_unlink(caf::abstract_actor& local) { actor_proxy::remove_link(&local); }
-  /// Drops the link to a local actor that has ended.
-  void forget_link(const caf::actor_addr& ended) {
+  /// Drops the link to a local actor that has ended. True if the peer knows of the link, as it always does here.
+  bool forget_link(const caf::actor_addr& ended) {
     detach(caf::default_attachable::observe_token{ended, caf::default_attachable::link});
+    return true;
   }
 
 protected:

@@ -4,6 +4,7 @@
 #include <caf/actor_proxy.hpp>
 #include <caf/default_attachable.hpp>
 #include <caf/mailbox_element.hpp>
+#include <set>
 
 #include <comm/detail/type_table.hpp>
 
@@ -54,11 +55,32 @@ public:
   }
 
   /// What the peer has done on its side, which must not be told back to it.
-  void mirror_link(caf::abstract_actor& local) { add_link(&local); }
-  void mirror_unlink(caf::abstract_actor& local) { remove_link(&local); }
-  /// Drops the link to a local actor that has ended.
-  void forget_link(const caf::actor_addr& ended) {
+  void mirror_link(caf::abstract_actor& local) {
+    if (const std::lock_guard lock{mtx_}; !local.getf(is_terminated_flag)) shared_links_.insert(local.id());
+    add_link(&local);
+  }
+  void mirror_unlink(caf::abstract_actor& local) {
+    remove_link(&local);
+    const std::lock_guard lock{mtx_};
+    shared_links_.erase(local.id());
+  }
+  /// Drops the link to a local actor that has ended. False if the peer does not know of the link, so that the exit
+  /// must travel as mail.
+  bool forget_link(const caf::actor_addr& ended) {
     detach(caf::default_attachable::observe_token{ended, caf::default_attachable::link});
+    const std::lock_guard lock{mtx_};
+    return ended.node() != home_system().node() || shared_links_.erase(ended.id()) != 0;
+  }
+
+  // CAF calls these two under this actor's lock.
+  bool add_backlink(caf::abstract_actor* other) override {
+    const bool added = actor_proxy::add_backlink(other);
+    if (added && other->node() == home_system().node()) shared_links_.insert(other->id());
+    return added;
+  }
+  bool remove_backlink(caf::abstract_actor* other) override {
+    if (other->node() == home_system().node()) shared_links_.erase(other->id());
+    return actor_proxy::remove_backlink(other);
   }
 
 protected:
@@ -68,6 +90,9 @@ protected:
 
 private:
   void force_close_mailbox() final {}
+
+  /// The local actors whose links the peer has too.
+  std::set<caf::actor_id> shared_links_;
 };
 
 /// Not hidden, as CAF's own actors and libcomm's are.
