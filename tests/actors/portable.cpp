@@ -171,7 +171,8 @@ TEST_CASE("a link that is made through the remote actor's handle tells that acto
     const auto root = [&is_told](self_ptr self, comm::team team) -> caf::behavior {
       if (team.rank() == 0) {
         self->spawn([other = team[1]](self_ptr child) {
-          other->link_to(caf::actor_cast<caf::actor>(child));
+          auto* remote = static_cast<caf::actor_proxy*>(caf::actor_cast<caf::abstract_actor*>(other));
+          remote->link_to(caf::actor_cast<caf::actor>(child));
           child->quit(caf::sec::invalid_argument);
         });
         return {};
