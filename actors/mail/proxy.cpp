@@ -58,7 +58,7 @@ bool proxy::admit(const caf::mailbox_element& element, const compat::context* wa
   if (!is_plain && !admit(*element, waker)) return;
   const bool may_be_exit = !element->sender || compat::has_ended(*element->sender->get());
   const caf::exit_msg* exit = may_be_exit ? compat::as_exit_message(*element) : nullptr;
-  if (exit != nullptr && is_by_link(*exit, element->sender)) return forget_link(exit->source);
+  if (exit != nullptr && is_by_link(*exit, element->sender) && forget_link(exit->source)) return;
   // Linking to an actor that has ended sends this under both actors' locks.
   if (exit != nullptr && !element->sender) return tell_by_mail(port_, msg::send_mail{peer_, this, std::move(element)});
   tell(port_, msg::send_mail{peer_, this, std::move(element)});

@@ -1,4 +1,5 @@
 // How a replica meets its neighbours and the other end of its channel, loses them, and ends.
+#include "actors/pipeline/agreement.hpp"
 #include "actors/pipeline/replica_actor.hpp"
 
 #include "actors/job/exit_status.hpp"
@@ -87,7 +88,7 @@ void replica_actor::seek_channel() {
     joined_ = true;
     other_end_ = reader.address();
     outlets_[0].connect(0, reader);
-    dispatch(reader, {.kind = pipeline_verb::attach, .text = name_of(spec_.gives), .actors = {handle()}});
+    dispatch(reader, {.kind = pipeline_verb::attach, .text = describe_items(spec_.gives), .actors = {handle()}});
     watch(reader, [this](const status& reason) {
       if (outlets_[0].is_done()) return;
       if (reason.code() == errc::cancelled) {
@@ -108,9 +109,7 @@ void replica_actor::on_attach(const pipeline_message& request) {
   if (std::exchange(joined_, true))
     return dispatch(
         writer, end_cause{{errc::already_exists, stage_.label() + " has a writer already"}}.as(pipeline_verb::trouble));
-  if (request.text != name_of(spec_.takes)) {
-    const end_cause misfit{
-        {errc::mismatch, stage_.label() + " is written as " + request.text + " but read as " + name_of(spec_.takes)}};
+  if (const end_cause misfit{compare_items(stage_, request.text)}; !misfit.cause.ok()) {
     dispatch(writer, misfit.as(pipeline_verb::trouble));
     return report(misfit);
   }
