@@ -1,6 +1,7 @@
 comm_public_library(comm_core core
   address.cpp
   key.cpp
+  loans.cpp
   log.cpp
   memory/buffer.cpp
   memory/segment.cpp

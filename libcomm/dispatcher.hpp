@@ -20,7 +20,7 @@ public:
   virtual void refuse_hopeless_wait() = 0;
   virtual void wait(request_state& request) = 0;
 
-  virtual region expose(std::span<const std::byte> memory, permission mode) = 0;
+  virtual region expose(std::span<const std::byte> memory, container_ref container, permission mode) = 0;
   /// -1 if there is no such peer.
   [[nodiscard]] virtual int find_peer(worker_id id) const = 0;
   /// No peer has had this number or a higher one.

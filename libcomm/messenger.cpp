@@ -72,11 +72,16 @@ const communicator& messenger_access::communicator_of(const messenger& peers) {
 void messenger_access::lend(request_state& request, source_data&& data) noexcept {
   request.memory = for_reading(data.bytes_);
   request.result.size = data.bytes_.size();
+  request.container = data.container_;
+  request.borrows = data.owned_.empty() && !data.bytes_.empty();
   if (!data.owned_.empty()) request.result.data = std::move(data.owned_);
 }
 
 void messenger_access::lend(request_state& request, target_data&& data) {
   request.memory = data.bytes_;
+  request.container = data.container_;
+  request.element_size = data.element_size_;
+  request.borrows = (data.owned_.empty() || !data.pieces_.empty()) && !data.bytes_.empty();
   if (!data.owned_.empty()) request.result.data = std::move(data.owned_);
   if (!data.pieces_.empty()) request.more().pieces = std::move(data.pieces_);
 }
@@ -108,18 +113,27 @@ const std::array<std::uint64_t, 4>* messenger_access::key_of(const region& handl
   auto* state = tagged(*this, op::send, to, tag);
   state->memory = for_reading(data);
   state->result.size = data.size();
+  state->borrows = !data.empty();
   return state;
 }
 
-[[gnu::flatten]] request_state* messenger::prepare_recv(int from, std::uint64_t tag, std::span<std::byte> into) const {
+[[gnu::flatten]] request_state* messenger::prepare_recv(int from, std::uint64_t tag, std::span<std::byte> into,
+                                                        std::uint32_t element_size) const {
   auto* state = tagged(*this, op::recv, from, tag);
   state->memory = into;
+  state->element_size = element_size;
+  state->borrows = !into.empty();
   return state;
 }
 
 void messenger::give(request_state& state, buffer owned, scatter_list pieces) {
   state.result.data = std::move(owned);
+  state.borrows = !pieces.empty();
   if (!pieces.empty()) state.more().pieces = std::move(pieces);
+}
+
+void messenger::set_container(request_state& state, container_ref container) noexcept {
+  state.container = container;
 }
 
 operation<received> messenger::recv(int from, std::uint64_t tag) const {
@@ -148,8 +162,8 @@ operation<received> messenger::recv(claim message) const {
   return operation<received>{state};
 }
 
-region messenger::expose_bytes(std::span<const std::byte> memory, permission mode) const {
-  return messenger_access::communicator_of(*this).home->expose(memory, mode);
+region messenger::expose_bytes(std::span<const std::byte> memory, container_ref container, permission mode) const {
+  return messenger_access::communicator_of(*this).home->expose(memory, container, mode);
 }
 
 operation<done> messenger::withdraw(const region& own) const {

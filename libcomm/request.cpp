@@ -91,6 +91,10 @@ request_state* make_task(const messenger& peers, std::unique_ptr<task> work) {
 }
 
 status interruption(const request_state& request, errc why, std::string_view doing) {
+  if (why == memory_recalled)
+    return {errc::cancelled,
+            (request.owner != nullptr ? "its actor has ended while " : "its request was dropped while ") +
+                std::string{doing}};
   const std::string how = why == errc::timed_out ? "timed out after " + format_duration(request.timeout) : "cancelled";
   return {why, how + " while " + std::string{doing}};
 }

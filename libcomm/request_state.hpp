@@ -51,6 +51,19 @@ enum class wait_stage : std::uint8_t {
   held_frame,
 };
 
+/// Borrowed memory, as far as is needed to tell how long it lasts.
+struct loan {
+  /// Null for none.
+  const void* data = nullptr;
+  container_ref container;
+};
+
+/// Whoever wants borrowed memory back waits until the last copy of this is dropped.
+using recall_token = std::shared_ptr<void>;
+
+/// As the reason of an interruption: the operation's memory is about to be freed.
+inline constexpr errc memory_recalled = errc::withdrawn;
+
 /// An operation that is made of other work, such as a collective. All calls come on the loop.
 class task {
 public:
@@ -67,6 +80,13 @@ public:
   [[nodiscard]] virtual std::string_view title() const = 0;
   /// True if it has no effect but its result. Like a receive, it is then cancelled when nobody is left to take that.
   [[nodiscard]] virtual bool only_waits() const { return false; }
+
+  // For one that borrows memory beside its request's
+  [[nodiscard]] virtual std::array<loan, 2> loans(const communicator& /*members*/) const { return {}; }
+  /// Before `start`. False leaves it to the caller to fail the request.
+  virtual bool refuse(const status& /*reason*/) { return false; }
+  /// True if it can go on without that memory, and does so from now on.
+  virtual bool give_memory_back() { return false; }
 };
 
 using list_hook = boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>;
@@ -90,6 +110,17 @@ struct request_state final : request_end, recycled<request_state> {
     region remote;
     std::size_t offset = 0;
     std::unique_ptr<task> work;
+    /// What `memory` views, once it is no longer borrowed.
+    buffer copy;
+    recall_token recall;
+    /// Keeps an `owner` that gets no completion.
+    std::shared_ptr<const void> lender;
+
+    /// Lets a recall go on, and gives the hold on the lender to the caller.
+    std::shared_ptr<const void> end_loan() noexcept {
+      recall = nullptr;
+      return std::move(lender);
+    }
   };
 
   enum class tracking : std::uint8_t { none, listed, indexed };
@@ -106,6 +137,10 @@ struct request_state final : request_end, recycled<request_state> {
   /// See `task::only_waits`.
   [[nodiscard]] bool only_waits() const {
     return kind <= op::matched_probe || (kind == op::task && extra->work->only_waits());
+  }
+  /// It can go on with a copy of `memory`. The only task that has any is a send to a named queue.
+  [[nodiscard]] bool only_reads() const noexcept {
+    return kind == op::send || kind == op::put || (kind == op::task && !memory.empty());
   }
   /// True for the last of its holders.
   [[nodiscard]] bool let_go() noexcept { return holders.fetch_sub(1, std::memory_order_acq_rel) == 1; }
@@ -125,6 +160,8 @@ struct request_state final : request_end, recycled<request_state> {
   bool survives_deaths = false;
   /// A receive that was given no memory.
   bool allocates = false;
+  /// It uses the application's memory in place.
+  bool borrows = false;
   /// Nobody holds a `request` for it, so its end also frees it.
   bool detached = false;
   /// Set by the holder of its `request`. The message that cancels it is a second holder, and the last one frees it.
@@ -137,6 +174,9 @@ struct request_state final : request_end, recycled<request_state> {
   int peer = any_source;
   std::uint64_t mask = ~std::uint64_t{0};
   std::span<std::byte> memory;
+  container_ref container;
+  /// A receive takes only whole elements, or `whole_variable`.
+  std::uint32_t element_size = 1;
 
   std::uint64_t serial = 0;
   /// Its number in the place that `waits_in` names.
@@ -148,7 +188,7 @@ struct request_state final : request_end, recycled<request_state> {
   timer_id timer;
 
   deliver_function deliver = nullptr;
-  /// The actor that gets the completion, or whose memory a collective's transfer uses.
+  /// The actor that gets the completion, or else whose memory it uses.
   void* owner = nullptr;
   reply_address reply;
   std::function<void(completion&)> callback;

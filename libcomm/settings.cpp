@@ -49,7 +49,7 @@ field size_field(const char* name, std::size_t settings::*member, std::size_t lo
                     [](std::size_t value) { return value == settings::never ? "off" : format_size(value); });
 }
 
-field time_field(const char* name, duration settings::*member, duration low, const char* meaning) {
+field time_field(const char* name, any_duration settings::*member, duration low, const char* meaning) {
   const auto parse = [=](std::string_view text) {
     const auto value = parse_duration(text);
     return value && *value >= low ? value : std::nullopt;

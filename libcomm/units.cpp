@@ -107,8 +107,7 @@ std::optional<duration> parse_duration(std::string_view text) {
   if (!amount) return std::nullopt;
   if (amount->number == 0 && amount->suffix.empty()) return duration{};
   for (const auto& [name, factor] : time_units)
-    if (amount->suffix == name)
-      if (const auto count = amount->times(factor)) return duration{*count};
+    if (amount->suffix == name) return bounded(duration{amount->times(factor).value_or(longest_delay.count())});
   return std::nullopt;
 }
 

@@ -28,7 +28,7 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
 
 /// "512", "64K", "1.5MiB", "2 GB": every unit is a power of 1024.
 std::optional<std::size_t> parse_size(std::string_view text);
-/// "5s", "1.5 ms", "2min"; a unit is needed unless the number is 0.
+/// "5s", "1.5 ms", "2min"; a unit is needed unless the number is 0. It saturates at `longest_delay`.
 std::optional<duration> parse_duration(std::string_view text);
 std::string format_size(std::size_t bytes);
 std::string format_duration(duration time);

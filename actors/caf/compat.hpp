@@ -24,6 +24,11 @@ inline bool has_ended(const caf::abstract_actor& actor) noexcept {
   return actor.getf(caf::abstract_actor::is_terminated_flag);
 }
 
+/// It has ended, or will handle no more mail.
+inline bool has_quit(const caf::abstract_actor& actor) noexcept {
+  return actor.getf(caf::abstract_actor::is_terminated_flag | caf::abstract_actor::is_shutting_down_flag);
+}
+
 inline bool is_blocking(const caf::abstract_actor& actor) noexcept {
   return actor.getf(caf::abstract_actor::is_blocking_flag);
 }
@@ -51,6 +56,8 @@ worker_id worker_of(const caf::node_id& node);
 caf::strong_actor_ptr find_registered(caf::actor_system& system, caf::actor_id id);
 std::size_t running_actors(caf::actor_system& system);
 void clear_thread_logger();
+/// The actor that CAF's own scheduler, or a thread of the actor's own, runs on this thread; 0 for none.
+caf::actor_id actor_on_this_thread();
 /// The requests whose responses the actor still expects; nothing where CAF answers every request anyway. Call it on
 /// the actor's own thread.
 std::optional<std::set<std::uint64_t>> expected_responses(caf::scheduled_actor& self);

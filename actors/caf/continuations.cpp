@@ -1,81 +1,78 @@
-// CAF searches an actor's response handlers one by one, so all of its continuations share one such handler.
 #include <mutex>
-#include <unordered_map>
 
-#include "actors/caf/exit_watch.hpp"
+#include "actors/caf/continuation_table.hpp"
 
 namespace comm::detail {
 namespace {
 
-/// An actor's continuations. Its response handler owns it, so it goes when that has run for the last time, or when
-/// CAF drops the actor's handlers.
-class continuation_table : public std::enable_shared_from_this<continuation_table> {
-public:
-  struct entry {
-    std::unique_ptr<continuation> next;
-    exit_watch monitor;
-  };
-
-  static std::shared_ptr<continuation_table> of(caf::scheduled_actor& self) {
-    auto& all = registry::instance();
-    const std::lock_guard lock{all.mutex};
-    auto& known = all.tables[&self];
-    if (known != nullptr) return known->shared_from_this();
-    auto fresh = std::make_shared<continuation_table>(self);
-    known = fresh.get();
-    return fresh;
+struct registry {
+  /// Never destroyed, because a job in a global variable may end after it would be.
+  static registry& instance() {
+    static auto* const all = new registry;
+    return *all;
   }
 
-  explicit continuation_table(caf::scheduled_actor& self)
-      : self_{self}, response_{self.new_request_id(caf::message_priority::normal).response_id()} {}
-  continuation_table(const continuation_table&) = delete;
-  continuation_table& operator=(const continuation_table&) = delete;
-  ~continuation_table() {
+  std::mutex mutex;
+  std::unordered_map<const caf::scheduled_actor*, continuation_table*> tables;
+};
+
+}  // namespace
+
+std::shared_ptr<continuation_table> continuation_table::of(caf::scheduled_actor& self) {
+  auto& all = registry::instance();
+  const std::lock_guard lock{all.mutex};
+  auto& known = all.tables[&self];
+  if (known != nullptr) return known->shared_from_this();
+  auto fresh = std::make_shared<continuation_table>(self);
+  known = fresh.get();
+  return fresh;
+}
+
+continuation_table::continuation_table(caf::scheduled_actor& self)
+    : self_{self}, response_{self.new_request_id(caf::message_priority::normal).response_id()} {}
+
+continuation_table::~continuation_table() {
+  {
     auto& all = registry::instance();
     const std::lock_guard lock{all.mutex};
     all.tables.erase(&self_);
   }
+  if (!on_quit_ || !is_needed()) return;
+  self_.unsetf(is_guarded_flag);
+  // CAF ends an actor without a `quit` only if it is unreachable or its loop has closed. Then nothing is borrowed.
+  if (compat::has_quit(self_) && !compat::has_ended(self_))
+    on_quit_([this] { return postpone_exit(self_, std::move(entries_)); });
+}
 
-  std::pair<reply_address, entry&> add(std::unique_ptr<continuation> next) {
-    arm();
-    entry& added = entries_[++last_number_] = {std::move(next)};
-    return {{response_.integer_value(), last_number_}, added};
-  }
+std::pair<reply_address, continuation_table::entry&> continuation_table::add(std::unique_ptr<continuation> next) {
+  arm();
+  entry& added = entries_[++last_number_] = {std::move(next)};
+  return {{response_.integer_value(), last_number_}, added};
+}
 
-private:
-  struct registry {
-    /// Never destroyed, because a job in a global variable may end after it would be.
-    static registry& instance() {
-      static auto* const all = new registry;
-      return *all;
-    }
+reply_address continuation_table::guard(guard_term term, quit_handler on_quit) {
+  arm();
+  on_quit_ = std::move(on_quit);
+  if (term == guard_term::life) self_.setf(is_guarded_flag);
+  if (term != guard_term::until_released) return {};
+  ++guards_;
+  return {response_.integer_value(), 0};
+}
 
-    std::mutex mutex;
-    std::unordered_map<const caf::scheduled_actor*, continuation_table*> tables;
-  };
+void continuation_table::arm() {
+  if (std::exchange(is_armed_, true)) return;
+  self_.add_multiplexed_response_handler(
+      response_, caf::behavior{[table = shared_from_this()](resumption& message) { table->run(message); }});
+}
 
-  void arm() {
-    if (std::exchange(is_armed_, true)) return;
-    self_.add_multiplexed_response_handler(
-        response_, caf::behavior{[table = shared_from_this()](resumption& message) { table->run(message); }});
-  }
-
-  void run(resumption& message) {
-    is_armed_ = false;
-    const auto due = entries_.extract(message.continuation);
-    // Before the continuation runs, so that a `quit` in it removes the handler.
-    if (!entries_.empty()) arm();
-    due.mapped().next->resume(message.outcome);
-  }
-
-  caf::scheduled_actor& self_;
-  caf::message_id response_;
-  bool is_armed_ = false;
-  std::unordered_map<std::uint64_t, entry> entries_;
-  std::uint64_t last_number_ = 0;
-};
-
-}  // namespace
+void continuation_table::run(resumption& message) {
+  is_armed_ = false;
+  const auto due = entries_.extract(message.continuation);
+  if (!due) --guards_;
+  // Before the continuation runs, so that a `quit` in it removes the handler.
+  if (is_needed()) arm();
+  if (due) due.mapped().next->resume(message.outcome);
+}
 
 reply_address add_continuation(caf::scheduled_actor& self, std::unique_ptr<continuation> next) {
   return continuation_table::of(self)->add(std::move(next)).first;

@@ -43,7 +43,7 @@ void collective_actor::handle(msg::begin_collective order) {
   state.calls.push_back(call);
   if (!state.reason.ok()) announce(state, {});
 
-  status fault = check_arguments(call->call, members.rank, members.size);
+  status fault = !call->refusal.ok() ? call->refusal : check_arguments(call->call, members.rank, members.size);
   if (fault.ok() && call->order) fault = offer_context(*call);
   if (!fault.ok()) revoke(state, sequence, call->explain(fault));
   while (!state.shown.empty() && state.shown.begin()->first == sequence)

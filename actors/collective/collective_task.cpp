@@ -13,13 +13,20 @@ namespace {
 
 constexpr std::size_t most_ranks_named = 8;
 
+operation<done> make_operation(const team& members, std::unique_ptr<collective_task> work) {
+  const bool borrows = !work->call.input.empty() || !work->call.output.empty();
+  request_state* state = make_task(members, std::move(work));
+  state->borrows = borrows;
+  return operation<done>{state};
+}
+
 operation<done> order_team(const team& parent, collective kind, ballot own, team& result) {
   auto order = std::make_unique<collective_task::team_order>(
       collective_task::team_order{&result, std::vector<ballot>(parent.size(), own)});
   auto slot = std::span{order->ballots}.subspan(parent.rank(), 1);
   auto work = std::make_unique<collective_task>(make_collective(kind, slot, order->ballots));
   work->order = std::move(order);
-  return operation<done>{make_task(parent, std::move(work))};
+  return make_operation(parent, std::move(work));
 }
 
 }  // namespace
@@ -39,12 +46,34 @@ std::string_view collective_task::title() const {
   return name_of(call.kind);
 }
 
+std::array<loan, 2> collective_task::loans(const communicator& team) const {
+  if (order) return {loan{order->result}};
+  const bool is_root = team.rank == call.root;
+  const bool uses_input = !call.input.empty() && (is_root || call.kind != collective::scatter);
+  const bool uses_output =
+      !call.output.empty() && (is_root || (call.kind != collective::reduce && call.kind != collective::gather));
+  return {uses_input ? loan{call.input.data(), call.input_container} : loan{},
+          uses_output ? loan{call.output.data(), call.output_container} : loan{}};
+}
+
+bool collective_task::refuse(const status& reason) {
+  // The other ranks have to hear of it, or they would wait for this call.
+  refusal = reason;
+  return true;
+}
+
+bool collective_task::give_memory_back() {
+  if (order) order->result = nullptr;
+  return order != nullptr;
+}
+
 void collective_task::transfer_ended(std::size_t transfer, const completion& end) {
   tell(*actor_, msg::step_ended{this, transfer, end.outcome, end.size});
 }
 
 bool collective_task::orphaned() const {
-  return request->owner != nullptr && compat::has_ended(*static_cast<const caf::abstract_actor*>(request->owner));
+  if (order && order->result == nullptr) return true;
+  return request->owner != nullptr && compat::has_quit(*static_cast<const caf::abstract_actor*>(request->owner));
 }
 
 std::string collective_task::name() const {
@@ -90,7 +119,7 @@ std::optional<communicator> collective_task::elected() const {
 }  // namespace detail
 
 operation<done> team::prepare(detail::collective_call&& call) const {
-  return operation<done>{detail::make_task(*this, std::make_unique<detail::collective_task>(std::move(call)))};
+  return detail::make_operation(*this, std::make_unique<detail::collective_task>(std::move(call)));
 }
 
 operation<done> team::barrier() const {

@@ -24,6 +24,7 @@ struct ballot {
 class collective_task final : public task, public execution::port, public recycled<collective_task> {
 public:
   struct team_order {
+    /// Null once nobody wants it.
     team* result;
     std::vector<ballot> ballots;
     /// Its number in the `context_table`, or 0 if it has not started.
@@ -35,6 +36,9 @@ public:
   void start(request_state& self) override;
   void interrupt(errc why) override;
   [[nodiscard]] std::string_view title() const override;
+  [[nodiscard]] std::array<loan, 2> loans(const communicator& team) const override;
+  bool refuse(const status& reason) override;
+  bool give_memory_back() override;
   void transfer_ended(std::size_t transfer, const completion& end) override;
   [[nodiscard]] bool orphaned() const override;
 
@@ -50,6 +54,8 @@ public:
 
   collective_call call;
   std::unique_ptr<team_order> order;
+  /// Why it fails as soon as it has its place in the sequence.
+  status refusal;
   request_state* request = nullptr;
   std::uint64_t sequence = 0;
   std::uint64_t tag = 0;

@@ -1,6 +1,7 @@
 #include "actors/runtime/actor_host.hpp"
 
 #include "actors/caf/context.hpp"
+#include "actors/caf/exit_guard.hpp"
 #include "actors/caf/mailbox.hpp"
 #include "actors/caf/own_system.hpp"
 #include "actors/runtime/actor_tracker.hpp"
@@ -51,7 +52,7 @@ public:
 
 private:
   bool run(caf::resumable* job, time_slice& slice) {
-    if (compat::resume(*job, *this, slice) == caf::resumable::resume_later) return true;
+    if (resume_guarded(*job, *this, slice) == caf::resumable::resume_later) return true;
     intrusive_ptr_release(job);
     return false;
   }

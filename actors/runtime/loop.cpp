@@ -152,6 +152,7 @@ inline void loop::end_turn() noexcept {
 
 std::size_t loop::turn() {
   turning_ = true;
+  turn_frame_ = __builtin_frame_address(0);
   events_ = 0;
   try {
     if (--turns_to_timers_ < 0) poll_timers_and_fds();

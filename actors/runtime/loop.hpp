@@ -89,6 +89,8 @@ public:
   [[nodiscard]] bool is_with_application() const noexcept { return !turning_ || in_callback_; }
   /// The owner is within `run_library_until`.
   [[nodiscard]] bool is_nested() const noexcept { return is_nested_; }
+  /// While it turns, the stack below this address holds the local variables of handlers and callbacks.
+  [[nodiscard]] const void* turn_frame() const noexcept { return turn_frame_; }
   /// An actor has mail or a callback is due, counting what other threads have handed over.
   [[nodiscard]] bool has_ready_actors() const noexcept {
     return has_handlers_queued() || has_posted_.load(std::memory_order_relaxed);
@@ -206,6 +208,7 @@ private:
   bool turning_ = false;
   bool in_callback_ = false;
   bool is_nested_ = false;
+  const void* turn_frame_ = nullptr;
   bool is_closing_ = false;
   /// Descriptors may have become ready while nobody looked.
   bool must_check_ = false;

@@ -27,6 +27,8 @@ void loop_dispatcher::finish_fully(request_state& request) {
   pending_.remove(request);
   if (request.timer) loop_.cancel(request.timer);
   if (request.extra && !request.extra->pieces.empty()) scatter(request);
+  // The lender goes last, because its state may hold this request.
+  const auto lender = request.extra ? request.extra->end_loan() : nullptr;
   if (request.deliver != nullptr) {
     request.deliver(request.owner, request.reply, request.result);
   } else if (request.callback) {

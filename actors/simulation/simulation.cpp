@@ -61,12 +61,12 @@ simulation::simulation(simulation&& other) noexcept = default;
 simulation& simulation::operator=(simulation&& other) noexcept = default;
 simulation::~simulation() = default;
 
-bool simulation::run(duration limit) {
-  return parts_->job->run(limit);
+bool simulation::run(any_duration limit) {
+  return parts_->job->run(std::max<duration>(limit, {}));
 }
 
-bool simulation::run_until(const std::function<bool()>& done, duration limit) {
-  return parts_->job->run_until(done, limit);
+bool simulation::run_until(const std::function<bool()>& done, any_duration limit) {
+  return parts_->job->run_until(done, std::max<duration>(limit, {}));
 }
 
 duration simulation::elapsed() const {

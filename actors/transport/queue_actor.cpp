@@ -108,7 +108,7 @@ private:
   }
 
   bool try_receive(request_state& request) {
-    if (request.owner != nullptr && compat::has_ended(*static_cast<const caf::abstract_actor*>(request.owner)))
+    if (request.owner != nullptr && compat::has_quit(*static_cast<const caf::abstract_actor*>(request.owner)))
       throw error{errc::cancelled, "its actor has ended"};
     if (request.detached && request.deliver == nullptr && !request.callback)
       throw error{errc::cancelled, "its request was dropped"};

@@ -1,6 +1,6 @@
 #include <comm/detail/delivery.hpp>
 
-#include "actors/caf/compat.hpp"
+#include "actors/caf/exit_guard.hpp"
 
 namespace comm::detail {
 namespace {
@@ -19,12 +19,14 @@ template <class Result>
 void deliver_completion(void* owner, reply_address reply, completion& end) {
   auto& actor = *static_cast<caf::abstract_actor*>(owner);
   const caf::strong_actor_ptr hold{actor.ctrl(), false};
+  // This comes first, so that an actor without a behavior ends, and does not find the completion unexpected.
+  if (reply.response != 0 && reply.continuation == 0) release_exit_guard(actor, reply);
   if (end.outcome.ok()) {
-    if (reply.response != 0) return resume(actor, reply, message_for<Result>(end));
+    if (reply.continuation != 0) return resume(actor, reply, message_for<Result>(end));
     return compat::deliver(actor, compat::make_element(nullptr, caf::make_message_id(), message_for<Result>(end)));
   }
   failed failure{to_error(end.outcome), end.outcome, end.peer, end.tag, std::move(end.data), end.id};
-  if (reply.response != 0) return resume(actor, reply, std::move(failure));
+  if (reply.continuation != 0) return resume(actor, reply, std::move(failure));
   // As its own sender, an actor that has no handler for this gets CAF's error for that, and does not hang.
   auto sender = compat::is_blocking(actor) ? nullptr : hold;
   compat::deliver(actor, compat::make_element(std::move(sender), caf::make_message_id(), std::move(failure)));

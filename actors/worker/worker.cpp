@@ -71,11 +71,11 @@ arm_result worker::arm() {
   return loop_to_turn(*frontend_, "arm").arm() ? arm_result::ok : arm_result::busy;
 }
 
-bool worker::wait(duration limit) {
+bool worker::wait(any_duration limit) {
   loop& turns = loop_to_turn(*frontend_, "wait");
   if (!turns.arm()) return true;
   const bool shortened = turns.has_handshakes() && limit > longest_wait_while_connecting;
-  const bool woken = turns.descriptors().sleep(shortened ? longest_wait_while_connecting : limit);
+  const bool woken = turns.descriptors().sleep(shortened ? longest_wait_while_connecting : duration{limit});
   turns.view().head().asleep = 0;
   if (woken) turns.forget_signal();
   return woken || shortened;

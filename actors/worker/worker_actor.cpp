@@ -63,13 +63,6 @@ void worker_actor::handle(msg::cancel_request order) {
   order.bounce({});
 }
 
-void worker_actor::handle(msg::abandon_request order) {
-  request_state& request = *order.request;
-  if (request.ended.load(std::memory_order_relaxed)) return order.bounce({});
-  request.detached = true;
-  if (request.only_waits()) interrupt(request, errc::cancelled);
-}
-
 void worker_actor::handle(msg::check_wildcard order) {
   start_timer(wildcard_grace, [this, order] {
     request_state* request = dispatcher::find(order.which);
@@ -83,35 +76,10 @@ void worker_actor::handle(msg::check_wildcard order) {
   });
 }
 
-void worker_actor::watch_poster(caf::abstract_actor& actor) {
-  const caf::actor_id id = last_poster_ = actor.id();
-  const auto [entry, is_new] = posters_.try_emplace(id);
-  if (!is_new) return;
-  entry->second.actor = actor.ctrl();
-  entry->second.watch = {
-      actor, [self = actor_ref{*this}, id](const caf::error&) { tell_by_mail(*self, msg::poster_ended{id}); }};
-}
-
-void worker_actor::handle(msg::poster_ended news) {
-  const auto ended = posters_.extract(news.id);
-  if (ended.empty()) return;
-  last_poster_ = 0;
-  const caf::abstract_actor* actor = ended.mapped().actor.get()->get();
-  matcher_.on_claimant_ended(actor);
-  for (const std::uint64_t serial : completions_.pending().owned_by(actor)) {
-    request_state* request = completions_.pending().find(serial);
-    if (request == nullptr || !request->only_waits()) continue;
-    if (request->waits_in == wait_stage::posted || request->waits_in == wait_stage::indexed)
-      matcher_.fail(*request, {errc::cancelled, "its actor has ended"});
-    else
-      interrupt(*request, errc::cancelled);
-  }
-}
-
 // Exposed memory
 
-region worker_actor::expose(bytes_view memory, permission mode) {
-  return regions_.expose(++last_region_, memory, mode);
+region worker_actor::expose(bytes_view memory, permission mode, std::shared_ptr<const void> lender) {
+  return regions_.expose(++last_region_, memory, mode, std::move(lender));
 }
 
 void worker_actor::list_accessors(std::function<void(const std::vector<int>&)> use) {

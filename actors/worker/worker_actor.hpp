@@ -3,6 +3,7 @@
 #include "actors/caf/exit_watch.hpp"
 #include "actors/endpoint/endpoint_actor.hpp"
 #include "actors/worker/worker_protocol.hpp"
+#include "libcomm/loans.hpp"
 #include "libcomm/protocol/matcher.hpp"
 #include "libcomm/protocol/region_table.hpp"
 
@@ -11,7 +12,8 @@ namespace comm::detail {
 /// Owns matching, exposed memory, the transports and the endpoints. Every request starts here. It makes an endpoint
 /// when a peer is first used or connects, and passes the news of its exit on.
 ///
-/// Requests are handled in worker_actor.cpp, and its children and its end in worker_lifetime.cpp.
+/// Requests are handled in worker_actor.cpp, those whose caller has gone in worker_recall.cpp, and its children and its
+/// end in worker_lifetime.cpp.
 class worker_actor final : public loop_actor, match_port, region_port {
 public:
   using protocol = all_of<loop_actor::protocol, worker_orders, transport_events, endpoint_events, peer_orders,
@@ -30,7 +32,7 @@ public:
   [[nodiscard]] address_ptr address() const;
   // For its owner, on the loop
   /// The one call that is no message: its caller may be a handler, which cannot wait. Its order does not matter.
-  region expose(bytes_view memory, permission mode);
+  region expose(bytes_view memory, permission mode, std::shared_ptr<const void> lender);
   [[nodiscard]] std::size_t finished_ranks() const noexcept { return finished_ranks_; }
   using loop_actor::has_exited;
 
@@ -40,10 +42,13 @@ public:
   void handle(msg::submit_request order);
   void handle(msg::interrupt_request order);
   void handle(msg::cancel_request order);
-  void handle(msg::abandon_request order);
+  void handle(const msg::abandon_request& order);
   void handle(msg::check_wildcard order);
-  void handle(msg::expose_memory order) { order.answer.set_value(expose(order.memory, order.mode)); }
+  void handle(msg::expose_memory order) {
+    order.answer.set_value(expose(order.memory, order.mode, std::move(order.lender)));
+  }
   void handle(msg::poster_ended news);
+  void handle(const msg::recall_loans& order);
 
   // From the endpoints
   void handle(const msg::eager_arrived& arrival);
@@ -101,7 +106,7 @@ private:
   status watch(int peer) override;
   void list_accessors(std::function<void(const std::vector<int>&)> use) override;
   [[nodiscard]] bool orphaned(const request_state& request) const override {
-    return compat::has_ended(*static_cast<const caf::abstract_actor*>(request.owner));
+    return compat::has_quit(*static_cast<const caf::abstract_actor*>(request.owner));
   }
   [[nodiscard]] time_point now() const override { return turns().now(); }
   void run_after(duration delay, std::function<void()> action) override { start_timer(delay, std::move(action)); }
@@ -115,6 +120,8 @@ private:
   void submit_rare(request_state& request);
   void watch_poster(caf::abstract_actor& actor);
   void interrupt(request_state& request, errc why);
+  void end_requests_of(const caf::abstract_actor* actor, const recall_token& token);
+  void recall(request_state& request, const recall_token& token, loan_copies& copies);
   template <class Action>
   void checking(int peer, Action action);
   [[gnu::cold]] void overdrawn(int peer);
@@ -174,9 +181,10 @@ inline void worker_actor::handle(msg::submit_request order) {
   const bool is_plain = request.timeout == request_state::no_timeout && request.result.outcome.ok() && closed_.ok();
   if (!is_plain && !admit(request)) return;
   if (request.detached) completions_.pending().add(request);
-  if (request.for_endpoint()) return route(request.peer, order);
+  if (request.kind == op::send) return route(request.peer, order);
   auto* actor = static_cast<caf::abstract_actor*>(request.owner);
   if (actor != nullptr && actor->ctrl()->id() != last_poster_) watch_poster(*actor);
+  if (request.for_endpoint()) return route(request.peer, order);
   if (request.kind > op::recv_claimed) return submit_rare(request);
   matcher_.post(request);
 }

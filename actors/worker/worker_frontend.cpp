@@ -1,5 +1,6 @@
 #include "actors/worker/worker_frontend.hpp"
 
+#include "actors/caf/exit_guard.hpp"
 #include "libcomm/driver_registry.hpp"
 #include "libcomm/telemetry/timeline.hpp"
 #include "libcomm/units.hpp"
@@ -62,10 +63,19 @@ void worker_frontend::send(Message message) {
   if (turns().is_current()) turns().wake_if_armed();
 }
 
+inline void worker_frontend::secure_loan(request_state& request) {
+  const auto* owner = static_cast<const caf::abstract_actor*>(request.owner);
+  if (!turns().is_turning() && owner == nullptr) return;
+  if (owner == nullptr || !is_guarded_caller(*owner) || !turns().is_turning() ||
+      stack_range::up_to(turns().turn_frame()).has_loan_of(request))
+    secure_loan_slowly(request);
+}
+
 // Calls between files would take more time than all the work for a small message, so its way down is one function.
 [[gnu::flatten]] request_state* worker_frontend::submit(request_state& request) {
   if (!turns().is_current()) enter();
   if (turns().is_current()) [[likely]] {
+    if (request.borrows) secure_loan(request);
     tell_here(*worker_.actor, msg::submit_request{&request});
     turns().wake_if_armed();
   } else {
@@ -75,6 +85,7 @@ void worker_frontend::send(Message message) {
 }
 
 void worker_frontend::submit_from_afar(request_state& request) {
+  if (request.borrows && request.detached) secure_loan_slowly(request);
   std::unique_lock lock{closing_mutex_};
   if (closed_.ok()) return tell_by_mail(*worker_.actor, msg::submit_request{&request});
   lock.unlock();
@@ -93,13 +104,26 @@ void worker_frontend::cancel(request_state& request) {
 
 void worker_frontend::abandon(request_state& request) {
   request.is_dropped.store(true, std::memory_order_relaxed);
+  // A put, get or collective may be dropped on purpose, to be followed by a flush or the like.
+  const bool is_tagged = request.kind == op::send || request.kind <= op::recv_claimed;
+  if (request.borrows && (is_tagged || std::uncaught_exceptions() != 0)) return take_memory_back(request);
   send(msg::abandon_request{&request});
 }
 
-region worker_frontend::expose(std::span<const std::byte> memory, permission mode) {
+void worker_frontend::take_memory_back(request_state& request) {
+  auto token = std::make_shared<std::promise<void>>();
+  const std::weak_ptr<void> pending = token;
+  const std::future<void> dropped = token->get_future();
+  send(msg::abandon_request{&request, std::move(token)});
+  if (!turns().is_current()) return dropped.wait();
+  if (!turns().is_turning() && !env().is_simulated()) turns().run_until([&] { return pending.expired(); });
+}
+
+region worker_frontend::expose(std::span<const std::byte> memory, container_ref container, permission mode) {
   enter();
-  if (turns().is_current()) return worker_.actor->expose(memory, mode);
-  msg::expose_memory order{memory, mode};
+  auto lender = memory.empty() ? nullptr : secure_region({memory.data(), container});
+  if (turns().is_current()) return worker_.actor->expose(memory, mode, std::move(lender));
+  msg::expose_memory order{memory, mode, std::move(lender)};
   auto answer = order.answer.get_future();
   {
     const std::lock_guard lock{closing_mutex_};

@@ -61,7 +61,7 @@ public:
   void cancel(request_state& request) override;
   void abandon(request_state& request) override;
   void wait(request_state& request) override;
-  region expose(std::span<const std::byte> memory, permission mode) override;
+  region expose(std::span<const std::byte> memory, container_ref container, permission mode) override;
   [[nodiscard]] int find_peer(worker_id id) const override { return worker_.peers->find(id); }
   [[nodiscard]] int peer_count() const override { return worker_.peers->count(); }
 
@@ -74,6 +74,14 @@ private:
   template <class Message>
   void send(Message message);
   [[gnu::noinline]] void submit_from_afar(request_state& request);
+  /// Sees to it that a request which borrows memory cannot outlive that. See lending.cpp.
+  void secure_loan(request_state& request);
+  [[gnu::noinline]] void secure_loan_slowly(request_state& request);
+  /// For one that no actor gets the completion of.
+  void secure_callers_loan(request_state& request);
+  /// The actor whose end withdraws memory that is being exposed; null for none. Throws for a local variable.
+  std::shared_ptr<const void> secure_region(const loan& memory);
+  void take_memory_back(request_state& request);
   void wait_for_any_source(request_state& request);
   void open_transports();
 

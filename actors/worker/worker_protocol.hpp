@@ -27,6 +27,8 @@ struct cancel_request {
 /// The holder of a `request` no longer wants the completion.
 struct abandon_request {
   request_state* request;
+  /// Set if it wants its memory back.
+  recall_token token{};
 
   void bounce(const status& /*reason*/) const {
     if (request->ended.load(std::memory_order_acquire) && request->let_go()) delete request;
@@ -41,6 +43,8 @@ struct check_wildcard {
 struct expose_memory {
   bytes_view memory;
   permission mode;
+  /// See `region_table::expose`.
+  std::shared_ptr<const void> lender;
   std::promise<region> answer;
 
   void bounce(const status& reason) {
@@ -51,6 +55,12 @@ struct expose_memory {
 /// An actor that has posted requests has ended.
 struct poster_ended {
   caf::actor_id id;
+};
+
+/// An actor that has lent memory has quit. It keeps its state until the token is dropped.
+struct recall_loans {
+  const caf::abstract_actor* actor;
+  recall_token token;
 };
 
 // From the actors of a rank
@@ -102,9 +112,10 @@ struct force_close {};
 
 }  // namespace msg
 
-using worker_orders = protocol_of<msg::submit_request, msg::interrupt_request, msg::cancel_request,
-                                  msg::abandon_request, msg::check_wildcard, msg::expose_memory, msg::poster_ended,
-                                  msg::subscribe, msg::add_transport, msg::begin_team, msg::end_team, msg::close_team,
-                                  msg::discard_messages, msg::finish_when_idle, msg::close_worker, msg::force_close>;
+using worker_orders =
+    protocol_of<msg::submit_request, msg::interrupt_request, msg::cancel_request, msg::abandon_request,
+                msg::check_wildcard, msg::expose_memory, msg::poster_ended, msg::recall_loans, msg::subscribe,
+                msg::add_transport, msg::begin_team, msg::end_team, msg::close_team, msg::discard_messages,
+                msg::finish_when_idle, msg::close_worker, msg::force_close>;
 
 }  // namespace comm::detail

@@ -19,6 +19,17 @@ public:
       : steps_{steps}, call_{call}, ranks_{ranks}, limits_{limits}, all_{ranks.all()} {}
 
   void plan() {
+    add_algorithm();
+    // A value that is combined with no other must still become 0 or 1. Combined with itself, it does.
+    if ((call_.operation == reduction::logical_and || call_.operation == reduction::logical_or) &&
+        inputs_in_result() == 1) {
+      steps_.await_all();
+      steps_.combine(call_.output.data(), call_.output.data(), call_.output.data(), call_.output.size());
+    }
+  }
+
+private:
+  void add_algorithm() {
     switch (call_.kind) {
       case collective::barrier:
       case collective::allreduce: return allreduce();
@@ -36,7 +47,6 @@ public:
     }
   }
 
-private:
   // The operations
 
   void allreduce() {
@@ -204,6 +214,11 @@ private:
   // The arguments
 
   [[nodiscard]] std::size_t element() const noexcept { return call_.type.size; }
+  /// How many ranks' inputs a reduction combines in this rank's output.
+  [[nodiscard]] int inputs_in_result() const noexcept {
+    if (call_.kind == collective::scan) return all_.self + 1;
+    return call_.kind == collective::exclusive_scan ? all_.self : all_.size();
+  }
   [[nodiscard]] bool is_root() const noexcept { return all_.self == call_.root; }
   [[nodiscard]] bool leads() const noexcept { return ranks_.local().self == ranks_.local_leader(call_.root); }
 

@@ -107,22 +107,21 @@ void bulk_receiver::start(fetching& entry) {
 void bulk_receiver::read(fetching& entry, std::size_t from, std::size_t to) {
   if (!can_read(entry)) return ask(entry, from, to);
   ++entry.reading;
-  entry.last_read =
-      port_.get(entry.ref.key, from, entry.into.subspan(from, to - from),
-                [this, id = entry.ref.id, from, to](const status& outcome) {
-                  const auto at = fetches_.find(id);
-                  auto& same = at->second;
-                  --same.reading;
-                  if (outcome.ok()) {
-                    same.missing -= to - from;
-                  } else if (outcome.code() == errc::withdrawn) {
-                    return abort(at, {errc::withdrawn, port_.peer_name() + " gave up sending the message"});
-                  } else if (same.failure.ok()) {
-                    // Frames either bring the data, or the link tells that the peer is dead.
-                    ask(same, from, to);
-                  }
-                  settle(at);
-                });
+  entry.last_read = port_.get(entry.ref.key, from, entry.into.subspan(from, to - from),
+                              [this, id = entry.ref.id, from, to](const status& outcome) {
+                                const auto at = fetches_.find(id);
+                                auto& same = at->second;
+                                --same.reading;
+                                if (outcome.ok()) {
+                                  same.missing -= to - from;
+                                } else if (same.failure.ok()) {
+                                  // Frames bring the data, or tell that the peer has given up; or the link tells that
+                                  // it is dead.
+                                  if (outcome.code() == errc::withdrawn) same.ref.how = bulk_ref::way::frames;
+                                  ask(same, from, to);
+                                }
+                                settle(at);
+                              });
 }
 
 void bulk_receiver::ask(fetching& entry, std::size_t from, std::size_t to) {

@@ -94,9 +94,31 @@ void bulk_sender::on_frame(const control_head& head, byte_reader& rest) {
   if (head.offset > entry.data.size() || head.size > entry.data.size() - head.offset || head.size == 0)
     malformed("a request for bytes outside an offer");
   if (head.kind == frame_kind::help) return help(head, read_head<remote_key>(rest), entry);
+  entry.wanted_from = head.offset;
+  entry.wanted_size = head.size;
+  stream_wanted(at);
+}
+
+void bulk_sender::stream_wanted(offer_map::iterator at) {
+  auto& entry = at->second;
   if (entry.outcome) return;
   if (!entry.open) entry.open = std::make_shared<bool>(true);
-  port_.send_stream({frame_kind::chunk, head.id, entry.data.subspan(head.offset, head.size), head.offset, entry.open});
+  port_.send_stream({frame_kind::chunk, at->first, entry.data.subspan(entry.wanted_from, entry.wanted_size),
+                     entry.wanted_from, entry.open});
+}
+
+void bulk_sender::move_data(offer_map::iterator at) {
+  auto& entry = at->second;
+  entry.data = entry.request->memory;
+  entry.recall = std::move(entry.request->extra->recall);
+  // The peer's reads fail from now on, and it asks for frames instead.
+  if (entry.key) port_.withdraw(*entry.key);
+  if (entry.open) {
+    // The stream starts again. The peer skips the chunks that it has had.
+    *std::exchange(entry.open, nullptr) = false;
+    stream_wanted(at);
+  }
+  settle(at);
 }
 
 void bulk_sender::help(const control_head& head, const remote_key& key, offered& entry) {
@@ -122,7 +144,9 @@ void bulk_sender::close(offer_map::iterator at, const status& outcome) {
 
 void bulk_sender::settle(offer_map::iterator at) {
   auto& entry = at->second;
-  if (!entry.outcome || entry.helping != 0) return;
+  if (entry.helping != 0) return;
+  entry.recall = nullptr;
+  if (!entry.outcome) return;
   if (auto* request = std::exchange(entry.request, nullptr)) finish(*request, *entry.outcome);
   if (!entry.taken) return;
   if (entry.key) port_.release(*entry.key);
@@ -131,6 +155,7 @@ void bulk_sender::settle(offer_map::iterator at) {
 
 void bulk_sender::interrupt(request_state& request, errc why) {
   const auto at = offers_.find(request.key);
+  if (why == memory_recalled) return move_data(at);
   // Only the peer knows whether a receive has matched, so cancelling asks it; a timeout cannot wait for that.
   port_.send({.kind = why == errc::cancelled ? frame_kind::recall : frame_kind::revoked, .id = at->first});
   if (why != errc::cancelled) close(at, interruption(request, why, "waiting for " + port_.peer_name() + " to receive"));

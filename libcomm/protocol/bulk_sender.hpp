@@ -28,7 +28,7 @@ public:
   }
 
   void on_frame(const control_head& head, byte_reader& rest);
-  /// For a request that is `wait_stage::offered`.
+  /// For a request that is `wait_stage::offered`. With `memory_recalled` it goes on, from its new memory.
   void interrupt(request_state& request, errc why);
   void fail(const status& reason);
   [[nodiscard]] bool idle() const noexcept { return offers_.empty(); }
@@ -40,6 +40,11 @@ private:
     request_state* request = nullptr;
     std::shared_ptr<const void> keeper;
     std::shared_ptr<bool> open;
+    /// The part that the peer has last asked for.
+    std::size_t wanted_from = 0;
+    std::size_t wanted_size = 0;
+    /// Held while puts may read the memory from which the data has moved.
+    recall_token recall;
     /// Puts that still read the data.
     int helping = 0;
     /// Set once the data is off offer.
@@ -53,6 +58,8 @@ private:
   void trim_segments();
   [[nodiscard]] status outcome_of(errc answer) const;
   bulk_ref publish(offered entry);
+  void stream_wanted(offer_map::iterator at);
+  void move_data(offer_map::iterator at);
   void help(const control_head& head, const remote_key& key, offered& entry);
   void close(offer_map::iterator at, const status& outcome);
   void settle(offer_map::iterator at);

@@ -77,10 +77,19 @@ void matcher::unpost(request_state& request) {
   unlink(request.peer == any_source ? any_posted_ : sources_.find(request.peer)->posted, request);
 }
 
-void matcher::truncate(request_state& request, int peer) {
-  finish(request, {errc::truncated, port_.name_of(peer) + " sent " + std::to_string(request.result.size) +
-                                        " bytes with tag " + std::to_string(request.result.tag) +
-                                        ", but the receive has room for " + std::to_string(request.memory.size())});
+bool matcher::accept_other_length(request_state& request, int peer) {
+  const std::size_t size = request.result.size;
+  const std::size_t room = request.memory.size();
+  if (size < room && request.element_size != whole_variable && size % request.element_size == 0) return true;
+  const std::string sent = port_.name_of(peer) + " sent " + std::to_string(size) + " bytes with tag " +
+                           std::to_string(request.result.tag) + ", but the receive ";
+  if (size > room)
+    finish(request, {errc::truncated, sent + "has room for " + std::to_string(room)});
+  else if (request.element_size == whole_variable)
+    finish(request, {errc::mismatch, sent + "is for a variable of " + std::to_string(room)});
+  else
+    finish(request, {errc::mismatch, sent + "is for elements of " + std::to_string(request.element_size) + " each"});
+  return false;
 }
 
 void matcher::arrive_eager(source& from, const tag_head& head, bytes_view payload, request_state* first) {

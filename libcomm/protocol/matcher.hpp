@@ -133,7 +133,7 @@ private:
   void unpost(request_state& request);
   static void describe(request_state& request, int peer, std::uint64_t tag, std::size_t size);
   bool accept(request_state& request, int peer, std::uint64_t tag, std::size_t size);
-  [[gnu::cold]] void truncate(request_state& request, int peer);
+  bool accept_other_length(request_state& request, int peer);
   void arrive_eager(source& from, const tag_head& head, bytes_view payload, request_state* first);
   void arrive(source& from, message arrival, request_state* first);
   void satisfy(request_state& request, message& waiting);
@@ -238,9 +238,8 @@ inline void matcher::describe(request_state& request, int peer, std::uint64_t ta
 
 inline bool matcher::accept(request_state& request, int peer, std::uint64_t tag, std::size_t size) {
   describe(request, peer, tag, size);
-  if (size <= request.memory.size() || request.allocates) return true;
-  truncate(request, peer);
-  return false;
+  if (size == request.memory.size() || request.allocates) return true;
+  return (size < request.memory.size() && request.element_size == 1) || accept_other_length(request, peer);
 }
 
 inline bool matcher::on_eager(int peer, const tag_head& head, bytes_view payload) {

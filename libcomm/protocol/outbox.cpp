@@ -20,10 +20,9 @@ outbox::outbox(driver& carrier, std::size_t max_frame, int peer, traffic& backlo
       backlog_{backlog} {}
 
 void outbox::queue(bytes_view head, bytes_view body, request_state* request, descriptor fd) {
-  auto& waiting = frames_.emplace_back(frame{{head.begin(), head.end()}, {}, request, std::move(fd)});
+  auto& waiting = frames_.emplace_back(frame{{head.begin(), head.end()}, request, std::move(fd)});
   backlog_.add(head.size() + body.size());
   if (request != nullptr) {
-    waiting.lent = body;
     request->waits_in = wait_stage::queued_frame;
     request->key = first_frame_ + frames_.size() - 1;
     show(*request);
@@ -35,16 +34,17 @@ void outbox::queue(bytes_view head, bytes_view body, request_state* request, des
 
 bool outbox::pump_frame() {
   auto& next = frames_.front();
-  const std::size_t size = next.own.size() + next.lent.size();
+  const bytes_view lent = next.request != nullptr ? next.request->memory : bytes_view{};
+  const std::size_t size = next.own.size() + lent.size();
   send_result result{};
   std::size_t taken = size;
   if (next.fd) {
     result = descriptors_->try_pass(peer_, next.own, next.fd.get());
   } else if (size <= max_frame_) {
-    result = link_.try_send(peer_, next.own, next.lent);
+    result = link_.try_send(peer_, next.own, lent);
   } else {
     auto piece = next.done < next.own.size() ? bytes_view{next.own}.subspan(next.done)
-                                             : next.lent.subspan(next.done - next.own.size());
+                                             : lent.subspan(next.done - next.own.size());
     taken = std::min(piece.size(), max_frame_ - sizeof(fragment_head));
     result = link_.try_send(peer_, bytes_of(fragment_head{.size = size}), piece.first(taken));
   }
@@ -96,8 +96,7 @@ void outbox::expire(request_state& request, const std::string& peer_name) {
     unlink(held_, request);
   } else {
     frame& waiting = frames_[request.key - first_frame_];
-    waiting.own.insert(waiting.own.end(), waiting.lent.begin(), waiting.lent.end());
-    waiting.lent = {};
+    waiting.own.insert(waiting.own.end(), request.memory.begin(), request.memory.end());
     waiting.request = nullptr;
   }
   finish(request, interruption(request, errc::timed_out, "sending to " + peer_name));

@@ -11,7 +11,7 @@ class outbox {
 public:
   outbox(driver& carrier, std::size_t max_frame, int peer, traffic& backlog);
 
-  /// A `request` lends `body` and is finished when it has left; otherwise what must wait is copied.
+  /// A `request` lends `body`, its memory, and is finished when it has left; otherwise what must wait is copied.
   void send(bytes_view head, bytes_view body, request_state* request) {
     if (frames_.empty() && head.size() + body.size() <= max_frame_) {
       const auto result = link_.try_send(peer_, head, body);
@@ -37,9 +37,8 @@ public:
 
 private:
   struct frame {
-    /// The head, and the body too unless it is lent.
+    /// The head, and the body too unless that is the request's memory, which may move meanwhile.
     bytes own;
-    bytes_view lent;
     request_state* request;
     descriptor fd;
     std::size_t done = 0;

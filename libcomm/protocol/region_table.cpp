@@ -12,9 +12,12 @@ void region_table::add_driver(std::uint16_t tag, std::unique_ptr<memory_registra
   drivers_.push_back(tag);
 }
 
-region region_table::expose(std::uint64_t number, bytes_view memory, permission mode) {
+region region_table::expose(std::uint64_t number, bytes_view memory, permission mode,
+                            std::shared_ptr<const void> lender) {
   exposed& made =
       regions_[number] = {for_reading(memory), messenger_access::make_region(self_, number, memory.size(), mode)};
+  if (lender) lent_.emplace(reinterpret_cast<std::uintptr_t>(lender.get()), number);
+  made.lender = std::move(lender);
   if (memory.empty()) return made.handle;
   const access allowed = mode == permission::writable ? access::writable : access::read_only;
   for (const std::uint16_t driver : drivers_)
@@ -32,18 +35,37 @@ void region_table::shut(exposed& region) {
   for (const auto& [driver, key] : region.keys) registrars_[driver]->withdraw(key);
 }
 
+void region_table::begin_withdrawal(std::uint64_t number, exposed& region) {
+  if (!*region.open) return;
+  shut(region);
+  port_.list_accessors([this, number](const std::vector<int>& peers) { ask_accessors(number, peers); });
+}
+
 void region_table::withdraw(request_state& request) {
   const std::uint64_t number = messenger_access::number_of(request.extra->remote);
   const auto found = regions_.find(number);
-  if (found == regions_.end() || found->second.handle != request.extra->remote || !*found->second.open)
+  // A withdrawal that has timed out can be taken up again, also if it has come to its end since.
+  if (found == regions_.end() && messenger_access::owner_of(request.extra->remote) == self_ &&
+      overdue_.erase(number) != 0)
+    return finish(request);
+  if (found == regions_.end() || found->second.handle != request.extra->remote ||
+      (!*found->second.open && overdue_.erase(number) == 0))
     return finish(request, {errc::invalid_argument, "this worker has no such region, or has withdrawn it already"});
-  shut(found->second);
+  begin_withdrawal(number, found->second);
   // A reader checks after copying, so only writers need to be waited for.
   if (found->second.handle.writable())
     found->second.withdrawal = &request;
   else
     finish(request);
-  port_.list_accessors([this, number](const std::vector<int>& peers) { ask_accessors(number, peers); });
+}
+
+void region_table::recall(const void* lender, const recall_token& token) {
+  const auto key = reinterpret_cast<std::uintptr_t>(lender);
+  for (auto at = lent_.lower_bound({key, 0}); at != lent_.end() && at->first == key; ++at) {
+    exposed& region = regions_.at(at->second);
+    if (region.handle.writable()) region.recall = token;
+    begin_withdrawal(at->second, region);
+  }
 }
 
 void region_table::ask_accessors(std::uint64_t number, const std::vector<int>& peers) {
@@ -65,13 +87,16 @@ void region_table::stop_awaiting(std::uint64_t number, int peer) {
 
 void region_table::release(std::uint64_t number) {
   const auto gone = regions_.extract(number);
+  lent_.erase({reinterpret_cast<std::uintptr_t>(gone.mapped().lender.get()), number});
   for (const auto& [driver, key] : gone.mapped().keys) registrars_[driver]->release(key);
   if (gone.mapped().withdrawal != nullptr) finish(*gone.mapped().withdrawal);
 }
 
 void region_table::expire(request_state& request) {
-  exposed& region = regions_.at(messenger_access::number_of(request.extra->remote));
+  const std::uint64_t number = messenger_access::number_of(request.extra->remote);
+  exposed& region = regions_.at(number);
   region.withdrawal = nullptr;
+  overdue_.insert(number);
   const std::string writer = region.awaited.empty() ? "peers" : port_.name_of(*region.awaited.begin());
   finish(request,
          interruption(request, errc::timed_out, "waiting for " + writer + ", which may still write the region"));
@@ -142,6 +167,7 @@ std::vector<driver_key> region_table::withdraw_all() {
 }
 
 void region_table::close(const status& reason) {
+  lent_.clear();
   for (auto& [number, region] : std::exchange(regions_, {}))
     if (region.withdrawal != nullptr) finish(*region.withdrawal, reason);
   registrars_.clear();

@@ -27,9 +27,11 @@ public:
   region_table(region_port& port, worker_id self) : port_{port}, self_{self} {}
 
   void add_driver(std::uint16_t tag, std::unique_ptr<memory_registrar> registrar);
-  /// `number` is new.
-  region expose(std::uint64_t number, bytes_view memory, permission mode);
+  /// `number` is new. `lender` stands for the actor whose memory it is, if any, and is held as long as the region.
+  region expose(std::uint64_t number, bytes_view memory, permission mode, std::shared_ptr<const void> lender);
   void withdraw(request_state& request);
+  /// Withdraws the lender's regions, and holds `token` while a peer can write one.
+  void recall(const void* lender, const recall_token& token);
   /// Ends a withdrawal whose time is up.
   void expire(request_state& request);
 
@@ -52,6 +54,8 @@ private:
     /// While it is being withdrawn: the request, if it still waits, and the peers that have not answered.
     request_state* withdrawal = nullptr;
     std::set<int> awaited;
+    std::shared_ptr<const void> lender;
+    recall_token recall;
   };
 
   struct writing {
@@ -67,6 +71,7 @@ private:
 
   void serve(int peer, const control_head& head, byte_reader rest);
   void shut(exposed& region);
+  void begin_withdrawal(std::uint64_t number, exposed& region);
   void ask_accessors(std::uint64_t number, const std::vector<int>& peers);
   void stop_awaiting(std::uint64_t number, int peer);
   void release(std::uint64_t number);
@@ -77,6 +82,10 @@ private:
   /// In the order of their drivers, so that the fastest get their keys into the handles.
   std::vector<std::uint16_t> drivers_;
   std::map<std::uint64_t, exposed> regions_;
+  /// The regions' numbers, by lender.
+  std::set<std::pair<std::uintptr_t, std::uint64_t>> lent_;
+  /// The regions whose last withdrawal has timed out.
+  std::set<std::uint64_t> overdue_;
   std::map<int, accessor> accessors_;
 };
 

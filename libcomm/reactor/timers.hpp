@@ -72,4 +72,9 @@ inline time_point after(time_point start, std::chrono::nanoseconds span) noexcep
   return span < time_point::max() - start ? start + span : time_point::max();
 }
 
+/// CAF adds a delay to the present without a check. A sum that has overflowed lies centuries back, and means never.
+inline time_point unwrapped(time_point when) noexcept {
+  return when != time_point::min() && when < time_point{-std::chrono::years{100}} ? time_point::max() : when;
+}
+
 }  // namespace comm::detail

@@ -9,3 +9,7 @@ comm_test(collectives-sim SOURCES hosts.cpp plans.cpp LIBRARIES collective_trial
 comm_link_test(collectives-links SOURCES actors.cpp links.cpp LIBRARIES collective_trials)
 comm_test(collectives-programs SOURCES programs.cpp LIBRARIES test_support PNG::PNG)
 add_dependencies(test-collectives-programs comm-run comm-heat comm-bench)
+
+# Each of its calls is refused by the compiler; the test reads the messages.
+comm_test(data-types SOURCES data_types.cpp LIBRARIES test_support comm)
+target_compile_definitions(test-data-types PRIVATE COMPILER="${CMAKE_CXX_COMPILER}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")

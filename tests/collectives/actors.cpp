@@ -40,6 +40,7 @@ TEST_CASE("a collective whose actor has ended leaves that actor's memory alone a
     if (world.rank() == 1) {
       const auto quitter = self->spawn([=](caf::event_based_actor* own) {
         world.allreduce(std::span{number.get(), 1}, sum).post(own);
+        own->quit();
       });
       comm::monitor(self, quitter, [=](const caf::error&) { comm::mail(self, caf::ok_atom_v).send(world[0]); });
     }

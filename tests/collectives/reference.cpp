@@ -1,4 +1,6 @@
 // Collectives in real processes, against the serial reference.
+#include <algorithm>
+#include <cmath>
 #include <complex>
 
 #include "tests/collectives/trials.hpp"
@@ -61,6 +63,51 @@ void check_types(const team& world) {
   (check_built_ins<Types>(world), ...);
 }
 
+/// Each rank in turn holds the odd value, in a scalar, in a vector loop with a remainder, and in large data.
+template <class T>
+void check_extremes(const team& world) {
+  const auto all_are = [&](auto combine, T usual, T odd, auto is_right) {
+    for (const std::size_t count : {1, 77, 40'000})
+      for (int holder = 0; holder < world.size(); ++holder) {
+        INFO(typeid(T).name(), ", ", count, " elements, the odd one on rank ", holder);
+        std::vector<T> data(count, world.rank() == holder ? odd : usual);
+        world.allreduce(data, combine).wait();
+        CHECK(std::ranges::all_of(data, is_right));
+      }
+  };
+  const auto is_nan = [](T value) { return std::isnan(value); };
+  all_are(min, static_cast<T>(world.rank()), std::numeric_limits<T>::quiet_NaN(), is_nan);
+  all_are(max, static_cast<T>(world.rank()), std::numeric_limits<T>::quiet_NaN(), is_nan);
+  all_are(min, T{0}, -T{0}, [](T value) { return value == 0 && std::signbit(value); });
+  all_are(max, -T{0}, T{0}, [](T value) { return value == 0 && !std::signbit(value); });
+}
+
+template <class T, class Operation>
+void check_truth_values(const team& world, Operation combine) {
+  for (const std::size_t share : {1, 20'000}) {
+    const std::size_t count = share * world.size();
+    INFO(typeid(T).name(), ", ", count, " elements on rank ", world.rank(), " of ", world.size());
+    const std::vector<T> fives(count, 5);
+    std::vector<T> out(count, 7);
+    const auto is_all = [&](T value) {
+      const bool is_right = out == std::vector<T>(out.size(), value);
+      std::ranges::fill(out, 7);
+      return is_right;
+    };
+    world.allreduce(fives, out, combine).wait();
+    CHECK(is_all(1));
+    world.reduce(fives, out, combine, 0).wait();
+    CHECK(is_all(world.rank() == 0 ? 1 : 7));
+    world.scan(fives, out, combine).wait();
+    CHECK(is_all(1));
+    world.exclusive_scan(fives, out, combine).wait();
+    CHECK(is_all(world.rank() == 0 ? 7 : 1));
+    out.resize(share);
+    world.reduce_scatter(fives, out, combine).wait();
+    CHECK(is_all(1));
+  }
+}
+
 std::vector<int> world_ranks_of(const team& part, int own) {
   std::vector<int> ranks(part.size());
   part.allgather(std::span{&own, 1}, ranks).start().wait();
@@ -92,6 +139,29 @@ TEST_CASE("every built-in operation works on every kind of number") {
     bool agrees = world.rank() != 1;
     world.allreduce(std::span{&agrees, 1}, logical_and).start().wait();
     CHECK(!agrees);
+  });
+}
+
+TEST_CASE("min and max give NaN wherever one is, and order the two zeros") {
+  in_job({.ranks = 4}, [](team world) {
+    check_extremes<float>(world);
+    check_extremes<double>(world);
+    check_extremes<long double>(world);
+    std::chrono::duration<double> time{world.rank() == 2 ? NAN : 1};
+    world.allreduce(time, max).wait();
+    CHECK(std::isnan(time.count()));
+  });
+}
+
+TEST_CASE("logical operations give 0 or 1, also where one rank's value is all that they combine") {
+  in_job({.ranks = 3}, [](team world) {
+    team alone;
+    world.split(world.rank(), 0, alone).wait();
+    for (const team& members : {alone, world}) {
+      check_truth_values<int>(members, logical_and);
+      check_truth_values<double>(members, logical_or);
+      check_truth_values<long double>(members, logical_and);
+    }
   });
 }
 

@@ -136,6 +136,18 @@ TEST_CASE("a stopped peer stays alive, and with cma its data moves without it") 
 
     const side& s = job_side;
     s.step(
+        "a withdrawal that has timed out can be taken up again", [&] { s.stop(); },
+        [&] {
+          data memory(100);
+          const region own = s.peers.expose(memory, permission::writable);
+          s.while_other_is_stopped([&] {
+            for (int tries = 0; tries < 2; ++tries)
+              check_failure(outcome_of(s.peers.withdraw(own).timeout(5ms)), errc::timed_out, {"may still write"});
+          });
+          s.peers.withdraw(own).wait();
+          check_failure(outcome_of(s.peers.withdraw(own)), errc::invalid_argument);
+        });
+    s.step(
         "a stopped target",
         [&] {
           data memory(message.size());

@@ -103,6 +103,25 @@ TEST_CASE("tagged messages arrive whole and match by tag in the order sent") {
       }
       CHECK_FALSE(is_there(s, 3));
     });
+    s.step("a variable takes only its own length, and a range only whole elements", [&] {
+      for (const bool expected : {true, false}) {
+        double one = 1;
+        std::vector<double> many(2, 1);
+        const auto end_of = [&](source_data message, target_data into) {
+          request in = expected ? s.peers.recv(s.other, 3, into).start() : request{};
+          s.exchange();
+          s.peers.send(s.other, 3, std::move(message)).wait();
+          if (expected) return in.result().outcome;
+          return outcome_of(s.peers.recv(s.peers.matched_probe(s.other, 3).wait().message, std::move(into)));
+        };
+        check_failure(end_of(2.5F, one), errc::mismatch, {"sent 4 bytes", "a variable of 8"});
+        check_failure(end_of({}, one), errc::mismatch, {"sent 0 bytes"});
+        check_failure(end_of(buffer{12}, many), errc::mismatch, {"sent 12 bytes", "elements of 8"});
+        CHECK((one == 1 && many == std::vector{1.0, 1.0}));
+        CHECK((end_of(2.5, one).ok() && end_of(3.5, many).ok()));
+        CHECK((one == 2.5 && many == std::vector{3.5, 1.0}));
+      }
+    });
     s.step("a wildcard does not cross from a team to its worker", [&] {
       s.own.send(s.other, 4).start().wait();
       s.own.probe(s.other, 4).start().wait();

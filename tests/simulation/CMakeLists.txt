@@ -8,6 +8,6 @@ add_executable(soak-sim main.cpp)
 target_link_libraries(soak-sim PRIVATE scenarios test_soak)
 add_test(NAME simulation-seeds COMMAND soak-sim --seed 1 --seeds 1500)
 
-comm_test(simulation SOURCES fixture_test.cpp job_test.cpp seeds_test.cpp LIBRARIES scenarios test_support)
+comm_test(simulation SOURCES fixture_test.cpp job_test.cpp loans_test.cpp seeds_test.cpp LIBRARIES scenarios test_support)
 target_compile_definitions(test-simulation PRIVATE SOAK_SIM="$<TARGET_FILE:soak-sim>")
 add_dependencies(test-simulation soak-sim)

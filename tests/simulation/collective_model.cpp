@@ -42,6 +42,9 @@ void collective_model::append(words& to, int rank, std::size_t first, std::size_
 }
 
 words collective_model::combined(int ranks, std::size_t first, std::size_t length) const {
+  // No input is 0.
+  if (combines == combiner::logical_and) return words(length, 1);
+  const bool sums = combines == combiner::sum;
   words total;
   append(total, 0, first, length);
   words next;
@@ -119,7 +122,9 @@ operation<done> collective_model::call(const team& members, std::span<const std:
       for (int from = 0; from < size; ++from) from_each.push_back(share(from, members.rank()));
       return members.all_to_all(in, shares_from(members.rank()), out, std::move(from_each));
     }
-    default: return sums ? reduction(sum) : reduction(compose);
+    default:
+      if (combines == combiner::logical_and) return reduction(logical_and);
+      return combines == combiner::sum ? reduction(sum) : reduction(compose);
   }
 }
 

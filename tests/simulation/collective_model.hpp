@@ -30,8 +30,8 @@ public:
   /// The elements of a share, or of all the data where there are no shares.
   std::size_t count = 0;
   bool uneven = false;
-  /// Otherwise the operation is a user's, which does not commute.
-  bool sums = false;
+  /// The user's operation does not commute.
+  enum class combiner { users, sum, logical_and } combines = combiner::users;
   std::uint64_t salt = 0;
 
   [[nodiscard]] std::string name() const;

@@ -74,7 +74,8 @@ private:
     on.calls.push_back(&made);
     made.model = {.size = static_cast<int>(on.members.size())};
     made.model.root = random_.below(made.model.size);
-    made.model.sums = random_.one_in(2);
+    using enum collective_model::combiner;
+    made.model.combines = random_.pick({users, users, sum, sum, logical_and});
     made.model.salt = random_.next();
     return made;
   }

@@ -12,6 +12,8 @@ constexpr std::uint64_t message_bit = std::uint64_t{1} << 63;
 constexpr int color_bits = 2;
 constexpr std::size_t cost_of_any_message = 256;
 
+using word = std::uint32_t;
+
 struct receive;
 
 struct message {
@@ -36,6 +38,8 @@ struct receive {
   /// It takes no message.
   bool only_looks = false;
   std::optional<bytes> memory;
+  /// The memory is given as one `word`, as a range of them, or as bytes.
+  enum class shape { bytes, words, variable } filled_as = shape::bytes;
   attempt* call = nullptr;
   message* taken = nullptr;
 
@@ -144,8 +148,18 @@ private:
       });
     }
     if (random_.one_in(2)) wish.memory.emplace(item.size + random_.pick<std::size_t>({0, 1, 20'000}));
-    post(wish, "receive", wish.memory ? world.recv(source, wish.tag, *wish.memory) : world.recv(source, wish.tag),
+    post(wish, "receive", wish.memory ? world.recv(source, wish.tag, draw_shape(wish)) : world.recv(source, wish.tag),
          [this, &wish](completion& end) { check_data(wish, *wish.call, end); });
+  }
+
+  target_data draw_shape(receive& wish) {
+    bytes& memory = *wish.memory;
+    if (!random_.one_in(5)) return memory;
+    wish.filled_as = random_.pick({receive::shape::words, receive::shape::variable});
+    const bool is_variable = wish.filled_as == receive::shape::variable;
+    memory.resize(sizeof(word) * (1 + (is_variable ? 0 : memory.size() / sizeof(word))));
+    const std::span all{reinterpret_cast<word*>(memory.data()), memory.size() / sizeof(word)};
+    return is_variable ? target_data{all.front()} : target_data{all};
   }
 
   void claim(receive& wish, comm::claim found) {
@@ -208,6 +222,11 @@ private:
     const message* item = wish.taken;
     const bool too_long = item != nullptr && wish.memory && item->size > wish.memory->size();
     stage_.expect(too_long == (outcome.code() == errc::truncated), call.name, "is wrong about truncation");
+    const bool is_ragged =
+        item != nullptr && wish.filled_as != receive::shape::bytes &&
+        (item->size % sizeof(word) != 0 || (item->size == 0 && wish.filled_as == receive::shape::variable));
+    if (is_ragged && !too_long)
+      return stage_.expect(outcome.code() == errc::mismatch, call.name, "took a message that ends within an element");
     if (outcome.ok() || too_long) return;
     if (outcome.code() == errc::withdrawn && item != nullptr &&
         (stage_.is_interrupted(*item->send) || stage_.is_lost(item->from)))

@@ -47,6 +47,11 @@ void detail::compat::clear_thread_logger() {
   caf::logger::set_current_actor_system(nullptr);
 }
 
+caf::actor_id detail::compat::actor_on_this_thread() {
+  caf::logger* log = caf::logger::current_logger();
+  return log != nullptr ? log->thread_local_aid() : 0;
+}
+
 std::optional<std::set<std::uint64_t>> detail::compat::expected_responses(caf::scheduled_actor& self) {
   struct opener : caf::scheduled_actor {
     using scheduled_actor::awaited_responses_;

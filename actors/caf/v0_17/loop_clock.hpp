@@ -13,7 +13,7 @@ class loop_clock final : public caf::actor_clock {
 public:
   explicit loop_clock(clock_host& timers) : loop_{timers} {}
 
-  [[nodiscard]] time_point now() const noexcept override { return loop_.now(); }
+  [[nodiscard]] time_point now() const noexcept override;
   void set_ordinary_timeout(time_point when, caf::abstract_actor* self, caf::atom_value type, uint64_t id) override;
   void set_multi_timeout(time_point when, caf::abstract_actor* self, caf::atom_value type, uint64_t id) override;
   void set_request_timeout(time_point when, caf::abstract_actor* self, caf::message_id id) override;

@@ -28,6 +28,10 @@ void detail::compat::clear_thread_logger() {
   caf::logger::current_logger(nullptr);
 }
 
+caf::actor_id detail::compat::actor_on_this_thread() {
+  return caf::logger::thread_local_aid();
+}
+
 std::optional<std::set<std::uint64_t>> detail::compat::expected_responses(caf::scheduled_actor& /*self*/) {
   return std::nullopt;
 }

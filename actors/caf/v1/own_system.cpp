@@ -36,7 +36,7 @@ private:
   void add(time_point when, const caf::action& work) {
     if (pending_.size() >= sweep_at_) sweep();
     const auto at = pending_.insert(pending_.end(), {work, {}});
-    at->timer = loop_.run_at(when, [this, at] {
+    at->timer = loop_.run_at(unwrapped(when), [this, at] {
       auto due = std::move(at->work);
       pending_.erase(at);
       due.run();

@@ -16,7 +16,7 @@ public:
   pending(operation<done> work, std::function<T()> value) : work_{std::move(work)}, value_{std::move(value)} {}
 
   /// Fails with `errc::timed_out` after `limit`.
-  [[nodiscard]] pending&& timeout(duration limit) && {
+  [[nodiscard]] pending&& timeout(any_duration limit) && {
     static_cast<void>(std::move(work_).timeout(limit));
     return std::move(*this);
   }

@@ -34,9 +34,9 @@ public:
 
   /// Runs until every rank has left the job or died. False if `limit` of virtual time passes first, as it does at once
   /// for a job that is stuck. The job can then be run on.
-  bool run(duration limit = std::chrono::minutes{10});
+  bool run(any_duration limit = std::chrono::minutes{10});
   /// The same, until `done()` holds; it is asked after each turn.
-  bool run_until(const std::function<bool()>& done, duration limit = std::chrono::minutes{10});
+  bool run_until(const std::function<bool()>& done, any_duration limit = std::chrono::minutes{10});
   /// Virtual time since the start.
   [[nodiscard]] duration elapsed() const;
 

@@ -46,7 +46,7 @@ struct stage_options {
   /// How often an item may be redone after its replica's rank has died. For stages without state.
   int retries = 0;
   /// How often a keyed stage's `tick` is called.
-  duration tick{};
+  any_duration tick{};
   /// Gives each replica a thread, as sources and sinks have anyway. Otherwise it runs on its rank's loop.
   bool blocking = false;
 };

@@ -53,7 +53,7 @@ public:
   /// Call before each sleep on `event_fd`. After `busy`, call `progress` instead of sleeping.
   [[nodiscard]] arm_result arm();
   /// Arms and sleeps until there may be something for `progress`. False if `limit` passed first.
-  bool wait(duration limit = duration::max());
+  bool wait(any_duration limit = duration::max());
   /// Any thread. Wakes the sleeper; without one, the next `arm` answers busy.
   void signal() const noexcept;
   /// Adds `event_fd` to the caller's epoll set, with `data` in each of its events. Throws `comm::error`.

@@ -10,6 +10,8 @@
 #include <type_traits>
 #include <utility>
 
+#include <comm/detail/plain_data.hpp>
+
 namespace comm {
 
 /// Where a buffer's bytes live.
@@ -21,10 +23,10 @@ enum class memory_kind : std::uint8_t {
   shared,  ///< passes to a rank on the same host without a copy
 };
 
-/// Contiguous elements that may travel as their bytes.
+/// Contiguous elements that may travel as their bytes: trivially copyable, and no pointers, views or spans.
 template <class R>
 concept plain_range = std::ranges::contiguous_range<R> && std::ranges::sized_range<R> &&
-    std::is_trivially_copyable_v<std::ranges::range_value_t<R>>;
+    detail::plain_data<std::ranges::range_value_t<R>>;
 
 namespace detail {
 

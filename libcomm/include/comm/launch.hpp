@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include <comm/duration.hpp>
+
 namespace comm {
 
 struct launch_plan {
@@ -23,7 +25,7 @@ struct launch_plan {
   /// Lets the other ranks carry on when one fails.
   bool keep_going = false;
   /// Ends the job after this long.
-  std::optional<std::chrono::nanoseconds> timeout{};
+  std::optional<any_duration> timeout{};
 };
 
 /// Reads a time as the settings write it, such as "500ms", "1.5s", "2min" or "1h". Gives nothing for other text.

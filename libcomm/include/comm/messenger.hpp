@@ -25,11 +25,13 @@ namespace detail {
 struct communicator;
 struct messenger_access;
 
-// A list of pieces is itself a range of plain data, and must not be taken for one.
-template <class R>
-concept sendable_range = borrowable_range<R> && !std::is_same_v<std::remove_cvref_t<R>, gather_list>;
-template <class R>
-concept fillable = borrowable<R> && !std::is_same_v<std::remove_cvref_t<R>, scatter_list>;
+/// A list of pieces is the one range of spans that makes sense.
+template <class T, class List>
+concept misplaced_addresses =
+    !free_of_addresses<typename value_in<T>::type> && !std::is_same_v<std::remove_cvref_t<T>, List>;
+
+/// In place of the size of an element: the message must fill the memory exactly.
+inline constexpr std::uint32_t whole_variable = 0;
 
 template <class List>
 std::size_t total_size(const List& pieces) noexcept {
@@ -48,11 +50,13 @@ public:
   source_data(buffer owned) noexcept : bytes_{owned.view()}, owned_{std::move(owned)} {}
   template <detail::plain_value T>
   source_data(const T& value) : source_data{buffer::copy_of(detail::elements_of(value))} {}
-  template <detail::sendable_range Range>
+  template <detail::borrowable_range Range>
   source_data(Range&& items) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it takes only ranges
-      : bytes_{std::as_bytes(detail::elements_of(items))} {}
+      : bytes_{std::as_bytes(detail::elements_of(items))}, container_{detail::container_of(items)} {}
   /// The pieces are copied at once.
   source_data(const gather_list& pieces);
+  template <detail::misplaced_addresses<gather_list> Data>
+  source_data(Data&&) = delete;  // comm: pointers, views and spans are no data; send what they point to
 
 private:
   friend class messenger;
@@ -60,16 +64,22 @@ private:
 
   std::span<const std::byte> bytes_;
   buffer owned_;
+  detail::container_ref container_;
 };
 
 /// Memory to fill: a buffer, which comes back in the completion, or a variable, range or list borrowed until then.
 class target_data {
 public:
   target_data(buffer owned) : bytes_{owned.writable()}, owned_{std::move(owned)} {}
-  template <detail::fillable Range>
+  template <detail::borrowable Range>
   target_data(Range&& items) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it takes only plain data
-      : bytes_{std::as_writable_bytes(detail::elements_of(items))} {}
+      : bytes_{std::as_writable_bytes(detail::elements_of(items))},
+        container_{detail::container_of(items)},
+        element_size_{std::ranges::range<Range> ? std::uint32_t{sizeof(detail::element_of<Range>)}
+                                                : detail::whole_variable} {}
   target_data(scatter_list pieces) : target_data{buffer{detail::total_size(pieces)}} { pieces_ = std::move(pieces); }
+  template <detail::misplaced_addresses<scatter_list> Data>
+  target_data(Data&&) = delete;  // comm: pointers, views and spans are no data; send what they point to
 
 private:
   friend class messenger;
@@ -78,6 +88,8 @@ private:
   std::span<std::byte> bytes_;
   buffer owned_;
   scatter_list pieces_;
+  detail::container_ref container_;
+  std::uint32_t element_size_ = 1;
 };
 
 enum class permission : std::uint8_t { read_only, writable };
@@ -113,15 +125,18 @@ public:
   operation<sent> send(int to, std::uint64_t tag, source_data data = {}) const {
     auto* state = prepare_send(to, tag, data.bytes_);
     if (!data.owned_.empty()) give(*state, std::move(data.owned_));
+    if (data.container_.place != nullptr) set_container(*state, data.container_);
     return operation<sent>{state};
   }
 
-  /// Fails with `errc::truncated`, and uses the message up, if it is longer than `into`; and with
-  /// `errc::overloaded` if unmatched messages have used up the sender's `COMM_TAG_BUDGET` for `COMM_STALL_TIMEOUT`.
-  /// In a team, one from `any_source` fails when a member dies, unless it has `survive_deaths`.
+  /// Fails with `errc::truncated`, and uses the message up, if it is longer than `into`; with `errc::mismatch` likewise
+  /// if it is shorter than a single variable, or ends within an element of a range; and with `errc::overloaded` if
+  /// unmatched messages have used up the sender's `COMM_TAG_BUDGET` for `COMM_STALL_TIMEOUT`. In a team, one from
+  /// `any_source` fails when a member dies, unless it has `survive_deaths`.
   operation<received> recv(int from, std::uint64_t tag, target_data into) const {
-    auto* state = prepare_recv(from, tag, into.bytes_);
+    auto* state = prepare_recv(from, tag, into.bytes_, into.element_size_);
     if (!into.owned_.empty()) give(*state, std::move(into.owned_), std::move(into.pieces_));
+    if (into.container_.place != nullptr) set_container(*state, into.container_);
     return operation<received>{state};
   }
   /// The completion holds the message, whatever its length; `errc::exhausted` if there is no memory for it.
@@ -135,16 +150,18 @@ public:
   operation<received> recv(claim message, target_data into) const;
   operation<received> recv(claim message) const;
 
-  /// Lets peers reach `memory`, which must stay valid until `withdraw` is done or the worker ends. Throws
-  /// `errc::invalid_argument` if constant memory is to be writable. Another thread than the loop's waits for the loop.
+  /// Lets peers reach `memory`, which must stay valid until `withdraw` is done or the worker ends. What an actor
+  /// on the loop or the pool exposes is withdrawn when it ends. Throws `errc::invalid_argument` if constant memory is
+  /// to be writable, and for a handler's local variable. Another thread than the loop's waits for the loop.
   template <detail::borrowable Range>
   [[nodiscard]] region expose(Range&& memory, permission mode = permission::read_only) const {
     constexpr bool is_const = std::is_const_v<typename decltype(detail::elements_of(memory))::element_type>;
     if (is_const && mode == permission::writable)
       throw error{errc::invalid_argument, "constant memory cannot be exposed as writable"};
-    return expose_bytes(std::as_bytes(detail::elements_of(memory)), mode);
+    return expose_bytes(std::as_bytes(detail::elements_of(memory)), detail::container_of(memory), mode);
   }
-  /// Done when no peer can write the memory any more. Later accesses fail with `errc::withdrawn`.
+  /// Done when no peer can write the memory any more. Later accesses fail with `errc::withdrawn`. After a timeout,
+  /// call it again to go on waiting.
   operation<done> withdraw(const region& own) const;
 
   /// Done when the bytes have landed. Offsets count bytes. Accesses have no order unless a fence is between them.
@@ -170,9 +187,12 @@ private:
 
   // A span that travels in registers keeps the CPU from stalling behind the message before.
   detail::request_state* prepare_send(int to, std::uint64_t tag, std::span<const std::byte> data) const;
-  detail::request_state* prepare_recv(int from, std::uint64_t tag, std::span<std::byte> into) const;
+  detail::request_state* prepare_recv(int from, std::uint64_t tag, std::span<std::byte> into,
+                                      std::uint32_t element_size) const;
   static void give(detail::request_state& state, buffer owned, scatter_list pieces = {});
-  [[nodiscard]] region expose_bytes(std::span<const std::byte> memory, permission mode) const;
+  static void set_container(detail::request_state& state, detail::container_ref container) noexcept;
+  [[nodiscard]] region expose_bytes(std::span<const std::byte> memory, detail::container_ref container,
+                                    permission mode) const;
 };
 
 }  // namespace comm

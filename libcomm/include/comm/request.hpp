@@ -77,8 +77,9 @@ private:
   std::uint64_t serial_ = 0;
 };
 
-/// An operation to test or wait for, outside actors. Dropping one that has not ended cancels it if it is a receive
-/// or a probe, and lets any other run on; borrowed memory must then outlive the worker.
+/// An operation to test or wait for, outside actors. Dropping one that has not ended stops it if it is a receive or a
+/// probe, and lets a send go on with a copy. Any other runs on and still borrows its memory, unless an exception is
+/// passing, which stops it.
 class request {
 public:
   /// An empty request: it is ready, and waiting for it throws `errc::invalid_argument`.
@@ -130,7 +131,7 @@ void wait_all(std::span<request> requests);
 
 namespace detail {
 
-/// The handler of `then` that an actor has for a completion. Zeros stand for the actor's behavior.
+/// The handler of `then` that an actor has for a completion. Without a continuation, the actor's behavior takes it.
 struct reply_address {
   std::uint64_t response = 0;
   std::uint64_t continuation = 0;
@@ -176,6 +177,8 @@ private:
 
 /// An operation that has not started. Set its options, then end the chain with `post`, `then`, `start` or `wait`.
 /// A bad argument is reported like any other failure, by the completion. Dropped unstarted, it has no effect.
+/// It would outlive the local variables of a handler that starts it: a send or a put copies them, and any other fails
+/// with `errc::invalid_argument`.
 template <class Result>
 class [[nodiscard]] operation {
 public:
@@ -183,7 +186,7 @@ public:
   explicit operation(detail::request_state* state) noexcept : base_{state} {}
 
   /// Fails with `errc::timed_out` after `limit`. A send that timed out may still have been delivered.
-  [[nodiscard]] operation&& timeout(duration limit) && {
+  [[nodiscard]] operation&& timeout(any_duration limit) && {
     base_.set_timeout(limit);
     return std::move(*this);
   }
@@ -211,8 +214,8 @@ public:
   }
 
   /// Starts it. `self`, an actor of this process or its handle, gets a `Result` or a `comm::failed` as mail.
-  /// It is kept alive until then. If it quits, its unmatched receives and its waits for names are cancelled; any other
-  /// operation runs on, and still borrows its memory. Throws `errc::invalid_argument` for a null handle.
+  /// It is kept alive until then. If it quits, its sends and puts go on with a copy, and its receives, gets,
+  /// collectives and waits for names are cancelled. Throws `errc::invalid_argument` for a null handle.
   template <class Self>
   ticket post(Self&& self) && {
     return detail::actor_delivery<Result>::post(base_, self);

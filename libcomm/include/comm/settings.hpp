@@ -9,11 +9,10 @@
 #include <string_view>
 #include <vector>
 
+#include <comm/duration.hpp>
 #include <comm/status.hpp>
 
 namespace comm {
-
-using duration = std::chrono::nanoseconds;
 
 /// What a loop does when it finds no work.
 enum class idle_policy {
@@ -46,7 +45,7 @@ struct settings {
   std::vector<std::string> bandwidth{};
   bool direct = true;
   idle_policy idle = idle_policy::adaptive;
-  duration descriptor_interval = std::chrono::microseconds{50};
+  any_duration descriptor_interval = std::chrono::microseconds{50};
   /// Threads of the pool; 0 means one for each CPU that the process may use.
   std::size_t threads = 0;
 
@@ -61,10 +60,10 @@ struct settings {
   std::size_t mail_memory = std::size_t{1} << 30;
   std::size_t max_mail = std::size_t{16} << 30;
 
-  duration start_timeout = std::chrono::seconds{60};
-  duration silence_timeout = std::chrono::seconds{10};
-  duration stall_timeout = std::chrono::seconds{30};
-  duration shutdown_timeout = std::chrono::seconds{10};
+  any_duration start_timeout = std::chrono::seconds{60};
+  any_duration silence_timeout = std::chrono::seconds{10};
+  any_duration stall_timeout = std::chrono::seconds{30};
+  any_duration shutdown_timeout = std::chrono::seconds{10};
 
   /// Names of network interfaces, or subnets such as "10.1.0.0/16"; empty allows all.
   std::vector<std::string> interfaces{};

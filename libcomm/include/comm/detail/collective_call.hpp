@@ -52,7 +52,8 @@ struct element_type {
   }
 
   template <class T>
-  static constexpr bool is_scalar = std::is_arithmetic_v<T> && !std::is_same_v<T, bool> && sizeof(T) <= 8;
+  static constexpr bool is_scalar = (std::is_integral_v<T> && !std::is_same_v<T, bool> && sizeof(T) <= 8) ||
+                                    std::is_same_v<T, float> || std::is_same_v<T, double>;
 };
 
 /// Sets `result[i]` to `left[i]` combined with `right[i]`. `result` may be either of them.
@@ -68,6 +69,8 @@ struct collective_call {
   element_type type;
   std::span<const std::byte> input;
   std::span<std::byte> output;
+  container_ref input_container;
+  container_ref output_container;
   int root = 0;
   reduction operation = reduction::none;
   /// Empty where the library has a kernel.
@@ -90,6 +93,8 @@ collective_call make_collective(collective kind, In& input, Out& output, int roo
   call.type = element_type::of<element>();
   call.input = std::as_bytes(elements_of(input));
   call.output = std::as_writable_bytes(elements_of(output));
+  call.input_container = container_of(input);
+  call.output_container = container_of(output);
   call.root = root;
   return call;
 }

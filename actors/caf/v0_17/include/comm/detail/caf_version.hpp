@@ -58,9 +58,8 @@ namespace detail::compat {
 using context = caf::execution_unit;
 
 /// CAF's own conversion knows neither hours nor fractions.
-inline caf::duration caf_duration(std::chrono::duration<double, std::micro> time) {
-  constexpr decltype(time) longest = std::chrono::years{100};
-  return caf::duration{std::chrono::ceil<std::chrono::microseconds>(std::min(time, longest))};
+inline caf::duration caf_duration(any_duration time) {
+  return caf::duration{bounded(time)};
 }
 inline caf::duration caf_duration(caf::duration time) {
   return time;
@@ -90,7 +89,9 @@ public:
   outgoing_mail(Self& self, std::tuple<Values...> values) : self_{self}, values_{std::move(values)} {}
 
   auto urgent() && { return outgoing_mail<caf::message_priority::high, Self, Values...>{self_, std::move(values_)}; }
-  auto delay(duration time) && { return delayed_mail<Priority, Self, Values...>{self_, std::move(values_), time}; }
+  auto delay(any_duration time) && {
+    return delayed_mail<Priority, Self, Values...>{self_, std::move(values_), bounded(time)};
+  }
 
   template <class Handle>
   void send(const Handle& to) && {

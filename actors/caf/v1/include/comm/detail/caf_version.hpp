@@ -83,6 +83,37 @@ void announce_types() {
 template <class Block>
 void register_block(caf::actor_system_config& /*config*/) {}
 
+/// CAF's own mail, whose times would overflow.
+template <class Mail>
+class [[nodiscard]] outgoing_mail {
+public:
+  /// CAF's mail cannot be moved, so it is made in place.
+  template <std::invocable Make>
+  explicit outgoing_mail(Make make) : mail_{make()} {}
+
+  auto urgent() && {
+    return outgoing_mail<decltype(std::move(mail_).urgent())>{[this] { return std::move(mail_).urgent(); }};
+  }
+  auto delay(any_duration time) && { return std::move(mail_).delay(bounded(time)); }
+  auto schedule(caf::actor_clock::time_point when) && { return std::move(mail_).schedule(when); }
+
+  template <class Handle>
+  void send(const Handle& to) && {
+    std::move(mail_).send(to);
+  }
+  template <class Handle>
+  auto request(const Handle& to, any_duration timeout) && {
+    return std::move(mail_).request(to, timeout == caf::infinite ? caf::infinite : bounded(timeout));
+  }
+  template <class Handle>
+  auto delegate(const Handle& to) && {
+    return std::move(mail_).delegate(to);
+  }
+
+private:
+  Mail mail_;
+};
+
 }  // namespace detail::compat
 
 /// The body of an `inspect`: `template <class F> auto inspect(F& f, point& x) { return comm::fields(f, x, x.a, x.b); }`
@@ -135,7 +166,8 @@ void on_exit_message(Self* self, Handler handler) {
 /// `self` is an actor's pointer or a `caf::scoped_actor`.
 template <class Self, class... Values>
 auto mail(Self* self, Values&&... values) {
-  return self->mail(std::forward<Values>(values)...);
+  const auto make = [&] { return self->mail(std::forward<Values>(values)...); };
+  return detail::compat::outgoing_mail<decltype(make())>{make};
 }
 
 template <class Inspector>
