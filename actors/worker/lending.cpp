@@ -38,7 +38,7 @@ quit_handler recall_from(worker_actor& worker, const caf::abstract_actor& lender
 
 /// Keeps CAF from ending the actor as unreachable, which no guard sees in time. Then it releases `guard`, if that is
 /// one.
-std::shared_ptr<const void> hold(caf::abstract_actor& lender, reply_address guard) {
+std::shared_ptr<const void> hold_lender(caf::abstract_actor& lender, reply_address guard) {
   return {&lender, [handle = caf::strong_actor_ptr{lender.ctrl()}, guard](caf::abstract_actor* actor) {
             if (guard.response != 0) release_exit_guard(*actor, guard);
           }};
@@ -96,7 +96,7 @@ void worker_frontend::secure_callers_loan(request_state& request) {
   if (compat::has_quit(*self)) return copy_or_refuse(request, {errc::cancelled, "its actor has ended"});
   guard_exit(*self, guard_term::life, recall_from(*worker_.actor, *self));
   request.owner = static_cast<caf::abstract_actor*>(self);
-  request.more().lender = hold(*self, {});
+  request.more().lender = hold_lender(*self, {});
   pending_.add(request);
 }
 
@@ -109,7 +109,7 @@ std::shared_ptr<const void> worker_frontend::secure_region(const loan& memory) {
   if (!is_lender || outlives_actors(memory, turns())) return {};
   if (compat::has_quit(*self)) throw error{errc::cancelled, "an actor that has quit cannot expose its memory"};
   const guard_term term = on_loop ? guard_term::life : guard_term::until_released;
-  return hold(*self, guard_exit(*self, term, recall_from(*worker_.actor, *self)));
+  return hold_lender(*self, guard_exit(*self, term, recall_from(*worker_.actor, *self)));
 }
 
 }  // namespace comm::detail

@@ -14,7 +14,7 @@ std::uintptr_t address_of(const void* claimant) noexcept {
 }
 
 template <class Map>
-auto* value_in(const Map& map, const typename Map::key_type& key) {
+auto* entry_in(const Map& map, const typename Map::key_type& key) {
   const auto found = map.find(key);
   return found != map.end() ? found->second : nullptr;
 }
@@ -97,11 +97,11 @@ unexpected_message* unexpected_queue::find(const request_state& request, share* 
 }
 
 unexpected_message* unexpected_queue::find_claimed(std::uint64_t number) const {
-  return value_in(claims_, number);
+  return entry_in(claims_, number);
 }
 
 unexpected_message* unexpected_queue::find_offer(int peer, std::uint64_t id) const {
-  return value_in(offers_, {peer, id});
+  return entry_in(offers_, {peer, id});
 }
 
 std::vector<unexpected_message*> unexpected_queue::of_context(std::uint32_t context) {
