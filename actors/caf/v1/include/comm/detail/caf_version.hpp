@@ -114,6 +114,37 @@ bool named_fields(Inspector& f, T& object, std::index_sequence<Index...> /*index
 template <class Block>
 void register_block(caf::actor_system_config& /*config*/) {}
 
+/// CAF's own mail, whose times would overflow.
+template <class Mail>
+class [[nodiscard]] outgoing_mail {
+public:
+  /// CAF's mail cannot be moved, so it is made in place.
+  template <std::invocable Make>
+  explicit outgoing_mail(Make make) : mail_{make()} {}
+
+  auto urgent() && {
+    return outgoing_mail<decltype(std::move(mail_).urgent())>{[this] { return std::move(mail_).urgent(); }};
+  }
+  auto delay(any_duration time) && { return std::move(mail_).delay(bounded(time)); }
+  auto schedule(caf::actor_clock::time_point when) && { return std::move(mail_).schedule(when); }
+
+  template <class Handle>
+  void send(const Handle& to) && {
+    std::move(mail_).send(to);
+  }
+  template <class Handle>
+  auto request(const Handle& to, any_duration timeout) && {
+    return std::move(mail_).request(to, timeout == caf::infinite ? caf::infinite : bounded(timeout));
+  }
+  template <class Handle>
+  auto delegate(const Handle& to) && {
+    return std::move(mail_).delegate(to);
+  }
+
+private:
+  Mail mail_;
+};
+
 }  // namespace detail::compat
 
 /// The body of an `inspect`: `template <class F> auto inspect(F& f, point& x) { return comm::fields(f, x, x.a, x.b); }`
@@ -172,10 +203,13 @@ void on_exit_message(Self* self, Handler handler) {
 /// `self` is an actor's pointer or a `caf::scoped_actor`.
 template <class Self, class... Values>
 auto mail(Self* self, Values&&... values) {
-  if constexpr ((detail::compat::check_mailed<Values>() && ...))
-    return self->mail(std::forward<Values>(values)...);
-  else
-    return self->mail(caf::unit);
+  const auto make = [&] {
+    if constexpr ((detail::compat::check_mailed<Values>() && ...))
+      return self->mail(std::forward<Values>(values)...);
+    else
+      return self->mail(caf::unit);
+  };
+  return detail::compat::outgoing_mail<decltype(make())>{make};
 }
 
 template <class Inspector>
