@@ -76,7 +76,7 @@ public:
   void handle(const msg::take_survey& order);
   void handle(msg::depart order);
   void handle(const msg::drop_peer& order) { abort(order.reason); }
-  void handle(msg::drop_all order);
+  void handle(const msg::drop_all& order) { abort(order.reason); }
 
 private:
   enum class phase : std::uint8_t { awaiting_address, routing, connecting, connected, lost };
@@ -173,7 +173,7 @@ private:
   bool has_greeted_ = false;
   /// The link on which the peer has reached us.
   transport_actor* inbound_ = nullptr;
-  std::unique_ptr<memory_registrar> registrar_;
+  std::shared_ptr<memory_registrar> registrar_;
   /// Why we cannot reach the peer's memory, though the route has a driver for it.
   status memory_refusal_;
   /// What has to wait until the route is complete.
@@ -190,8 +190,6 @@ private:
   status closing_;
   request_list closers_;
   /// Keys of the worker's regions, through which the peer may be writing.
-  std::vector<remote_key> withdrawn_;
-  timer writers_timer_ = 0;
   std::map<std::uint64_t, transfer_done> transfers_;
   std::uint32_t last_transfer_ = 0;
   /// For the next notice.

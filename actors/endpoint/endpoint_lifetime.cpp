@@ -3,12 +3,6 @@
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
-namespace {
-
-/// A write that is under way takes about this long.
-constexpr duration writer_check_interval = std::chrono::microseconds{200};
-
-}  // namespace
 
 // The route
 
@@ -167,13 +161,9 @@ void endpoint_actor::handle(const msg::link_closed& news) {
   if (early_close_.ok()) early_close_ = news.reason;
 }
 
-void endpoint_actor::handle(msg::drop_all order) {
-  for (const auto& [driver, key] : order.withdrawn)
-    if (driver == traits_.memory_driver) withdrawn_.push_back(key);
-  abort(order.reason);
-}
-
 void endpoint_actor::abort(const status& reason) {
+  if (!is_lost() && registrar_ && traits_.copies_by_cpu)
+    tell(worker_, msg::writer_cut_off{traits_.memory_driver, registrar_});
   for (const auto& each : *transports_) tell(*each.actor, msg::abort_link{peer_, reason});
   lose(reason);
 }
@@ -212,12 +202,6 @@ void endpoint_actor::lose(const status& reason) {
 
 void endpoint_actor::exit_if_drained() {
   if (has_exited() || is_transferring()) return;
-  std::erase_if(withdrawn_, [this](const remote_key& key) { return !registrar_->is_writing(key); });
-  if (!withdrawn_.empty()) {
-    cancel_timer(writers_timer_);
-    writers_timer_ = start_timer(writer_check_interval, [this] { exit_if_drained(); });
-    return;
-  }
   for (const auto& each : *transports_) tell(*each.actor, msg::forget_peer{peer_});
   // It may have been opened after this endpoint was made.
   if (inbound_ != nullptr) tell(*inbound_, msg::forget_peer{peer_});
@@ -227,7 +211,6 @@ void endpoint_actor::exit_if_drained() {
 
 void endpoint_actor::handle(msg::driver_closed /*news*/) {
   // The worker has run out of patience.
-  withdrawn_.clear();
   lose(exit_reason());
   while (!transfers_.empty()) transfers_.extract(transfers_.begin()).mapped()(closing_);
   bulk_in_.abandon();

@@ -95,10 +95,9 @@ struct announce_finished {};
 /// Fails what is pending and says goodbye. The peer's answer is to close the link.
 struct depart {};
 
-/// Closes the link at once, and exits when the peer has stopped writing through these withdrawn keys.
+/// Closes the link at once.
 struct drop_all {
   status reason;
-  std::vector<driver_key> withdrawn{};
 };
 
 }  // namespace msg
@@ -162,6 +161,12 @@ struct notice_arrived {
   void own(message_storage& storage) { storage.copy(body); }
 };
 
+/// The endpoint is closing the link to a peer that may be writing a region. See `region_table::on_writer_cut_off`.
+struct writer_cut_off {
+  std::uint16_t driver;
+  std::shared_ptr<memory_registrar> probe;
+};
+
 /// The endpoint is exiting, because its peer is gone. All other actors learn of a loss from this message alone.
 struct peer_lost {
   int peer;
@@ -170,7 +175,7 @@ struct peer_lost {
   std::size_t unconfirmed = 0;
 };
 
-/// It has exited: no transfer is left, and the peer cannot write this process's memory any more.
+/// It has exited: no transfer is left, and the peer cannot write a receive's memory any more.
 struct endpoint_exited {
   int peer;
   route_info last_route;
@@ -179,6 +184,6 @@ struct endpoint_exited {
 }  // namespace msg
 
 using endpoint_events = protocol_of<msg::eager_arrived, msg::offer_arrived, msg::control_arrived, msg::chunk_arrived,
-                                    msg::notice_arrived, msg::peer_lost, msg::endpoint_exited>;
+                                    msg::notice_arrived, msg::writer_cut_off, msg::peer_lost, msg::endpoint_exited>;
 
 }  // namespace comm::detail

@@ -300,7 +300,10 @@ void job_supervisor::check_deadline(const reports& endpoints) {
     put_deadline_off(made);
     if (phase_ == phase::draining) notify(coordinator_, news::progress, 0, static_cast<std::uint64_t>(made));
   }
-  if (turns().now() >= deadline_) give_up(endpoints);
+  // A rank that can name what is stuck fails first, so that the user reads its message.
+  const bool knows_cause = phase_ != phase::draining || awaited != 0 || !unreported_.empty();
+  if (turns().now() >= after(deadline_, knows_cause ? duration{} : env().config.shutdown_timeout / 4))
+    give_up(endpoints);
   keep_deadline();
 }
 

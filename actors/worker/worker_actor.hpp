@@ -57,6 +57,7 @@ public:
   void handle(const msg::chunk_arrived& arrival);
   void handle(msg::notice_arrived arrival);
   void handle(const msg::peer_lost& news);
+  void handle(msg::writer_cut_off news) { regions_.on_writer_cut_off(news.driver, std::move(news.probe)); }
   void handle(msg::endpoint_exited news);
 
   // For one endpoint, or for all
@@ -82,7 +83,7 @@ public:
 
   // The end
   void handle(const msg::close_worker& order);
-  void handle(msg::force_close order);
+  void handle(const msg::force_close& order);
 
 private:
   struct child {
@@ -148,6 +149,7 @@ private:
   status add_endpoint(int peer);
   void check_idle(duration delay);
   void shut_down_transports();
+  void begin_closing(const status& reason);
   void exit_if_childless();
 
   loop_dispatcher& completions_;

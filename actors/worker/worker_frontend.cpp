@@ -177,7 +177,7 @@ void worker_frontend::close() {
   if (is_overdue) settle();
   turns().run_until([&] { return worker_.actor->has_exited() || is_overdue; });
   turns().cancel(patience);
-  if (!worker_.actor->has_exited()) tell(*worker_.actor, msg::force_close{});
+  if (!worker_.actor->has_exited()) tell(*worker_.actor, msg::force_close{closed_});
   settle();
   wake_distant_waiters();
   view_->withdraw();

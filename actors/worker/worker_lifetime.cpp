@@ -107,21 +107,32 @@ void worker_actor::check_idle(duration delay) {
 // The end
 
 void worker_actor::handle(const msg::close_worker& order) {
-  closed_ = order.reason;
+  if (!regions_.withdraw_all()) return begin_closing(order.reason);
+  // A peer may be writing before its link has been accepted.
+  list_accessors([this, reason = order.reason](const std::vector<int>&) { begin_closing(reason); });
+}
+
+void worker_actor::begin_closing(const status& reason) {
+  if (!closed_.ok()) return;
+  closed_ = reason;
   subscribers_.clear();
   matcher_.close(closed_);
   for (const std::uint64_t serial : completions_.pending().all())
     if (request_state* request = completions_.pending().find(serial); request != nullptr && request->kind == op::task)
       request->extra->work->interrupt(errc::closed);
-  tell_all(msg::drop_all{closed_, regions_.withdraw_all()});
+  tell_all(msg::drop_all{closed_});
   exit_if_childless();
 }
 
-void worker_actor::handle(msg::force_close /*order*/) {
+void worker_actor::handle(const msg::force_close& order) {
+  begin_closing(order.reason);
   for (const auto& [peer, each] : endpoints_)
     if (!env().is_simulated())
       log().error(name_of(peer) + " is stuck in a transfer, and may still write memory that was lent to it");
+  if (regions_.is_being_written()) log().error("a peer is stuck in a put, and may still write the region's memory");
+  regions_.close(closed_);
   shut_down_transports();
+  exit_if_childless();
 }
 
 void worker_actor::shut_down_transports() {
@@ -129,7 +140,8 @@ void worker_actor::shut_down_transports() {
 }
 
 void worker_actor::exit_if_childless() {
-  if (closed_.ok() || !endpoints_.empty()) return;
+  if (closed_.ok() || !endpoints_.empty() || has_exited()) return;
+  if (regions_.is_being_written()) return run_after(writer_check_interval, [this] { exit_if_childless(); });
   shut_down_transports();
   regions_.close(closed_);
   directory_->close(closed_);

@@ -108,7 +108,9 @@ struct close_worker {
 };
 
 /// The endpoints have had their time to wait for peers that are stuck in a write.
-struct force_close {};
+struct force_close {
+  status reason;
+};
 
 }  // namespace msg
 

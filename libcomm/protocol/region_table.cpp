@@ -4,6 +4,12 @@
 #include "libcomm/protocol/one_sided.hpp"
 
 namespace comm::detail {
+namespace {
+
+/// A peer stops writing once it sees that its link is closed. It has long done so when this many more were cut off.
+constexpr std::size_t most_cut_off_writers = 1024;
+
+}  // namespace
 
 void region_table::add_driver(std::uint16_t tag, std::unique_ptr<memory_registrar> registrar) {
   const bool is_new = registrars_.emplace(tag, std::move(registrar)).second;
@@ -86,7 +92,12 @@ void region_table::stop_awaiting(std::uint64_t number, int peer) {
 }
 
 void region_table::release(std::uint64_t number) {
-  const auto gone = regions_.extract(number);
+  const auto found = regions_.find(number);
+  if (found == regions_.end()) return;
+  if (is_being_written(found->second)) return port_.run_after(writer_check_interval, [=, this] { release(number); });
+  const auto gone = regions_.extract(found);
+  while (!cut_off_.empty() && (regions_.empty() || cut_off_.front().last_region < regions_.begin()->first))
+    cut_off_.pop_front();
   lent_.erase({reinterpret_cast<std::uintptr_t>(gone.mapped().lender.get()), number});
   for (const auto& [driver, key] : gone.mapped().keys) registrars_[driver]->release(key);
   if (gone.mapped().withdrawal != nullptr) finish(*gone.mapped().withdrawal);
@@ -154,20 +165,35 @@ void region_table::on_peer_lost(int peer) {
     for (const std::uint64_t number : gone.mapped().owed) stop_awaiting(number, peer);
 }
 
+void region_table::on_writer_cut_off(std::uint16_t driver, std::shared_ptr<memory_registrar> probe) {
+  if (regions_.empty()) return;
+  if (cut_off_.size() == most_cut_off_writers) cut_off_.pop_front();
+  cut_off_.push_back({driver, std::move(probe), regions_.rbegin()->first});
+}
+
+bool region_table::is_being_written(const exposed& region) const {
+  if (!region.handle.writable()) return false;
+  for (const auto& writer : cut_off_)
+    for (const auto& [driver, key] : region.keys)
+      if (driver == writer.driver && writer.probe->is_writing(key)) return true;
+  return false;
+}
+
 // The end
 
-std::vector<driver_key> region_table::withdraw_all() {
-  std::vector<driver_key> writable;
+bool region_table::withdraw_all() {
   accessors_.clear();
-  for (auto& [number, region] : regions_) {
-    shut(region);
-    if (region.handle.writable()) writable.insert(writable.end(), region.keys.begin(), region.keys.end());
-  }
-  return writable;
+  for (auto& [number, region] : regions_) shut(region);
+  return std::ranges::any_of(regions_, [](const auto& each) { return each.second.handle.writable(); });
+}
+
+bool region_table::is_being_written() const {
+  return std::ranges::any_of(regions_, [this](const auto& each) { return is_being_written(each.second); });
 }
 
 void region_table::close(const status& reason) {
   lent_.clear();
+  cut_off_.clear();
   for (auto& [number, region] : std::exchange(regions_, {}))
     if (region.withdrawal != nullptr) finish(*region.withdrawal, reason);
   registrars_.clear();

@@ -1,12 +1,16 @@
 // The owner's side of one-sided memory. The frames are described in one_sided.hpp.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <set>
 
 #include "libcomm/protocol/peer_port.hpp"
 
 namespace comm::detail {
+
+/// A write that is under way takes about this long.
+inline constexpr duration writer_check_interval = std::chrono::microseconds{200};
 
 /// The worker, as its regions see it.
 class region_port {
@@ -16,6 +20,7 @@ public:
   /// Calls `use` with all the peers that may have begun to access this worker's memory.
   virtual void list_accessors(std::function<void(const std::vector<int>&)> use) = 0;
   [[nodiscard]] virtual std::string name_of(int peer) const = 0;
+  virtual void run_after(duration delay, std::function<void()> action) = 0;
 
 protected:
   ~region_port() = default;
@@ -40,8 +45,13 @@ public:
   void on_chunk(int peer, const chunk_head& head, bytes_view data);
   void on_peer_lost(int peer);
 
-  /// Withdraws all regions, and gives the keys through which a write may still be under way.
-  std::vector<driver_key> withdraw_all();
+  /// The peer's link was cut while it may be running. It answers no withdrawal, but `probe` sees whether it writes.
+  void on_writer_cut_off(std::uint16_t driver, std::shared_ptr<memory_registrar> probe);
+
+  /// Stops all new accesses. True if a region is writable.
+  bool withdraw_all();
+  /// A peer that was cut off is in the midst of a write.
+  [[nodiscard]] bool is_being_written() const;
   /// Fails the withdrawals, and frees all keys.
   void close(const status& reason);
 
@@ -69,6 +79,14 @@ private:
     std::set<std::uint64_t> owed;
   };
 
+  struct cut_off_writer {
+    std::uint16_t driver;
+    std::shared_ptr<memory_registrar> probe;
+    /// It has no key of a later region.
+    std::uint64_t last_region;
+  };
+
+  [[nodiscard]] bool is_being_written(const exposed& region) const;
   void serve(int peer, const control_head& head, byte_reader rest);
   void shut(exposed& region);
   void begin_withdrawal(std::uint64_t number, exposed& region);
@@ -87,6 +105,8 @@ private:
   /// The regions whose last withdrawal has timed out.
   std::set<std::uint64_t> overdue_;
   std::map<int, accessor> accessors_;
+  /// The oldest first.
+  std::deque<cut_off_writer> cut_off_;
 };
 
 }  // namespace comm::detail

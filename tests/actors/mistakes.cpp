@@ -41,13 +41,16 @@ TEST_CASE("a failure that no handler takes ends the actor, and its cause is prin
   if (result) CHECK_MESSAGE(contains(result->out + result->err, "comm::failed(there is no rank 7"), *result);
 }
 
-TEST_CASE("a type that cannot be sent is named once, whichever actors send it") {
-  const auto result = in_roots<caf::id_block::mistakes>({}, [](self_ptr self, team ranks) {
+TEST_CASE("a type that cannot be sent is named once, whichever actors send it, and fails the rank") {
+  const auto root = [](self_ptr self, team ranks) {
     for (int count = 0; count < 2 && ranks.rank() == 0; ++count)
       self->spawn([=](self_ptr child) { mail(child, unlisted{}).send(ranks[1]); });
     ranks.barrier().then(self, [=](done&) { self->quit(); });
-  });
+  };
+  const auto result = in_processes(
+      {}, [&] { CHECK(comm::run<caf::id_block::mistakes>(run_options{}, root) == (own_rank() == 0 ? 1 : 0)); });
   if (!result) return;
+  CHECK_MESSAGE(contains(result->err, "2 messages were discarded"), *result);
   const auto warns = [](const std::string& line) { return contains(line, "warning") && contains(line, "unlisted"); };
   CHECK_MESSAGE(std::ranges::count_if(lines_of(result->err), warns) == 1, *result);
 }

@@ -42,6 +42,12 @@ public:
     return writer_ && (own_.gone || !own_.exposures.at(key[0]).writers.contains(*writer_));
   }
 
+  /// A closing rank cannot wait in virtual time, so asking stands for waiting until the write has landed.
+  bool is_writing(const remote_key& /*key*/) override {
+    if (writer_) network_.finish_write(*writer_);
+    return false;
+  }
+
 private:
   sim_network& network_;
   int at_;
