@@ -29,7 +29,7 @@ reply_address guard_exit(caf::scheduled_actor& self, guard_term term, quit_handl
 void release_exit_guard(caf::abstract_actor& self, reply_address guard);
 
 /// Bits of an actor's flags that CAF leaves unused.
-inline constexpr int is_guarded_flag = 0x10000000;
+inline constexpr int is_guarded_flag = 0x40000000;
 inline constexpr int is_postponed_flag = 0x20000000;
 
 inline bool is_guarded_for_life(const caf::abstract_actor& actor) noexcept {

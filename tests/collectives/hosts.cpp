@@ -124,8 +124,8 @@ TEST_CASE("ranks that disagree all fail, with both sides named") {
        [&](auto& t) { return t.reduce(memory(1), sum, 0); },
        {"root 0"}},
       {[&](const team& t) { return t.broadcast(memory.operator()<std::byte>(1), 0); },
-       [&](const team& t) { return t.broadcast(memory.operator()<bool*>(1), 0); },
-       {"std::byte", "bool*"}},
+       [&](const team& t) { return t.broadcast(memory.operator()<long double>(1), 0); },
+       {"std::byte", "long double"}},
       {[&](auto& t) { return t.allgather(memory(1), memory(t.size()), counts(t.size(), 1)); },
        [&](auto& t) { return t.allgather(memory(2), memory(2 * t.size()), counts(t.size(), 2)); },
        {"1+1", "2+2"}}};
