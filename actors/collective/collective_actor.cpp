@@ -3,16 +3,13 @@
 #include <algorithm>
 
 #include "libcomm/collective/arguments.hpp"
-#include "libcomm/collective/plan.hpp"
 
 namespace comm::detail {
 namespace {
 
 using namespace std::chrono_literals;
 
-/// A call is shown to rank 0 when two checks have found it running.
 constexpr duration check_interval = 50ms;
-constexpr int age_to_show = 2;
 /// After a member's death, the time that calls have to use what it had sent.
 constexpr duration last_chance = 1s;
 constexpr std::size_t longest_text = 2048;
@@ -24,12 +21,19 @@ constexpr std::size_t most_shown = 4096;
 }  // namespace
 
 collective_actor::collective_actor(caf::actor_config& config, runtime_ptr shared, worker_ref worker)
-    : loop_actor{config, std::move(shared)}, worker_{std::move(worker)} {}
+    : polling_actor{config, std::move(shared)}, worker_{std::move(worker)} {}
 
 void collective_actor::handle(msg::start_collectives order) {
   crowded_ = std::move(order.crowded);
+  mail_counter_ = std::move(order.mail_counter);
   adopt(*order.world);
   tell(*worker_.actor, msg::subscribe{topic::collectives, recipient<peer_events>{*this}});
+}
+
+void collective_actor::handle(msg::shut_down /*order*/) {
+  mail_counter_ = {};
+  posted_.clear();
+  exit(exit_reason());
 }
 
 // Running
@@ -58,10 +62,14 @@ void collective_actor::handle(msg::begin_collective order) {
 
 void collective_actor::give_turns(team_state& state) {
   // Revoked calls that are not running end at once, and the running ones when their transfers have.
-  for (auto sequence = std::max(state.revoked_from, state.oldest); sequence < state.next(); ++sequence)
-    if (auto* call = state.find(sequence); call != nullptr && (!call->work || call->work->idle())) end(state, *call);
-  while (state.waiting < std::min(state.next(), state.oldest + state.window))
+  const auto end_revoked = [&] {
+    for (auto sequence = std::max(state.revoked_from, state.oldest); sequence < state.next(); ++sequence)
+      if (auto* call = state.find(sequence); call != nullptr && (!call->work || call->work->idle())) end(state, *call);
+  };
+  end_revoked();
+  while (state.blocker == nullptr && state.waiting < std::min(state.next(), state.oldest + state.window))
     if (auto* call = state.find(state.waiting++)) set_going(state, *call);
+  end_revoked();
   if (!state.calls.empty()) return watch(state);
   if (state.revoked_from > state.oldest || state.members == nullptr) return;
   // What has been sent for the calls that failed would hold its credit for ever.
@@ -69,59 +77,17 @@ void collective_actor::give_turns(team_state& state) {
   state.shown.clear();
 }
 
-void collective_actor::set_going(team_state& state, collective_task& call) {
-  if (call.sequence >= state.revoked_from) return end(state, call);
-  const communicator& members = *state.members;
-  if (!state.ranks) {
-    std::vector<std::uint64_t> hosts;
-    bool crowded = false;
-    for (int rank = 0; rank < members.size; ++rank) {
-      hosts.push_back(worker_.peers->address_of(members.peer_of(rank))->host);
-      crowded |= crowded_[members.peer_of(rank)];
-    }
-    state.ranks.emplace(members.rank, hosts, crowded);
-  }
-  if (spare_.empty()) spare_.push_back(std::make_unique<execution>());
-  call.work = std::move(spare_.back());
-  spare_.pop_back();
-  const bool borrows = !call.order && !(call.call.input.empty() && call.call.output.empty());
-  call.work->begin(call, members, call.call, call.tag, borrows ? call.request->owner : nullptr);
-  try {
-    plan_collective(call.work->steps(), call.call, *state.ranks);
-  } catch (const error& problem) {
-    revoke(state, call.sequence, call.explain(problem.status()));
-  }
-  advance(state, call);
-}
-
-void collective_actor::handle(const msg::step_ended& news) {
-  collective_task* const call = news.call;
-  team_state& state = teams_[call->members().context];
-  call->work->on_transferred(news.transfer, news.outcome, news.size);
-  // It may wait for other ranks now, which have yet to hear of that.
-  if (call->age == age_to_show) call->age = 0;
-  advance(state, *call);
-  give_turns(state);
-}
-
-void collective_actor::advance(team_state& state, collective_task& call) {
-  call.work->advance();
-  if (const status& failure = call.work->failure(); !failure.ok() && call.sequence < state.revoked_from) {
-    // A peer withdraws only what belongs to a revoked call, and its reason is on the way.
-    if (failure.code() == errc::withdrawn) return;
-    revoke(state, call.sequence, call.explain(failure));
-  }
-  if (call.work->idle()) end(state, call);
-}
-
 void collective_actor::end(team_state& state, collective_task& call) {
   state.calls[call.sequence - state.oldest] = nullptr;
   for (; !state.calls.empty() && state.calls.front() == nullptr; ++state.oldest) state.calls.pop_front();
   cancel_timer(call.probe_timer);
-  if (call.work) {
-    call.work->clear();
-    spare_.push_back(std::move(call.work));
+  if (call.inner) cancel_timer(call.inner->timer);
+  if (call.work) release_work(call);
+  if (call.segment != nullptr) {
+    call.segment->retract();
+    withdraw_post(state, call);
   }
+  if (state.blocker == &call) state.blocker = nullptr;
   status outcome = call.sequence >= state.revoked_from ? state.reason : status{};
   if (call.order && outcome.ok() && !call.orphaned())
     outcome = fulfil_order(state, call);
@@ -144,14 +110,16 @@ void collective_actor::check_ages() {
     state.is_busy = false;
     for (auto sequence = state.oldest; sequence < state.waiting; ++sequence) {
       auto* call = state.find(sequence);
-      if (call == nullptr || call->age == age_to_show) continue;
-      if (++call->age != age_to_show) {
+      if (call == nullptr || call->age == collective_task::age_to_show) continue;
+      if (++call->age != collective_task::age_to_show) {
         watch(state);
         continue;
       }
       show(*call, 0, news::shown);
-      for (const int rank : call->work->awaited())
-        notify(state.members->peer_of(rank), news::awaited, context, {.offset = sequence});
+      // A round of the segment waits for all ranks. Each that is late has a neighbour to tell it.
+      for (const int rank : call->awaited())
+        if (call->segment == nullptr || std::ranges::count(state.flat->neighbours(), rank) != 0)
+          notify(state.members->peer_of(rank), news::awaited, context, {.offset = sequence});
     }
   }
 }
@@ -201,6 +169,8 @@ void collective_actor::handle(const msg::notice_arrived& notice) {
   const auto context = static_cast<std::uint32_t>(head.id);
   const auto what = static_cast<news>(head.id >> 32);
   const std::uint64_t sequence = head.offset;
+  // It has woken the loop, which is all that it is for.
+  if (what == news::posted) return;
   if (!contexts_.admits(context)) {
     if (what == news::awaited) notify(peer, news::dropped, context, {.offset = sequence});
     return;
@@ -236,6 +206,7 @@ void collective_actor::handle(const msg::notice_arrived& notice) {
       if (state.members != nullptr && sequence >= state.revoked_from) notify_revoked(peer, state);
       refuse_expected();
       break;
+    case news::posted: break;
     case news::dropped:
       if (call != nullptr) on_dropped(peer, context, sequence);
       break;
@@ -304,7 +275,9 @@ void collective_actor::on_member_failed(team_state& state, const status& reason)
     state.revoked_from = 0;
     state.reason = reason;
   }
-  if (state.calls.empty()) return give_turns(state);
+  fail_if_hopeless(state);
+  give_turns(state);
+  if (state.calls.empty()) return;
   start_timer(last_chance, [this, context = state.members->context, reason] {
     const auto same = teams_.find(context);
     if (same == teams_.end() || same->second.calls.empty()) return;

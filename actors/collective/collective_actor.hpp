@@ -4,16 +4,28 @@
 
 #include "actors/collective/collective_task.hpp"
 #include "actors/worker/worker_frontend.hpp"
-#include "libcomm/collective/layout.hpp"
+#include "libcomm/collective/flat.hpp"
 
 namespace comm::detail {
 
 namespace msg {
 
+/// To the job's supervisor. The answer is empty while an actor of this rank has mail, or mail waits to leave.
+struct count_mail_if_idle {
+  std::function<void(std::optional<std::vector<endpoint_report>>)> answer;
+};
+
+struct mail_counted {
+  std::uint32_t context;
+  std::uint64_t sequence;
+  std::optional<std::vector<endpoint_report>> endpoints;
+};
+
 struct start_collectives {
   const communicator* world;
   /// For each rank of the job, whether it shares its CPUs.
   std::vector<bool> crowded;
+  recipient<protocol_of<count_mail_if_idle>> mail_counter;
 };
 
 /// The request's task is a `collective_task`.
@@ -49,11 +61,14 @@ struct rank_stopping {};
 ///
 /// A revocation names the first call that fails; earlier ones run on, so that a rank's failure or death does not undo
 /// a call that it had completed. Every rank passes it on to those at a distance that is a power of two.
-class collective_actor final : public loop_actor {
+///
+/// A team on one host runs its small calls in shared memory, which this actor polls while one waits. Calls are run in
+/// team_rounds.cpp, and teams are made and freed in team_lifetime.cpp.
+class collective_actor final : public polling_actor {
 public:
   using protocol =
       all_of<loop_actor::protocol, peer_events,
-             protocol_of<msg::start_collectives, msg::begin_collective, msg::step_ended, msg::interrupt_request,
+             protocol_of<msg::start_collectives, msg::begin_collective, msg::step_ended, msg::mail_counted, msg::interrupt_request,
                          msg::free_team, msg::rank_finished, msg::rank_stopping, msg::shut_down>>;
 
   collective_actor(caf::actor_config& config, runtime_ptr shared, worker_ref worker);
@@ -64,16 +79,17 @@ public:
   void handle(msg::start_collectives order);
   void handle(msg::begin_collective order);
   void handle(const msg::step_ended& news);
+  void handle(const msg::mail_counted& news);
   void handle(msg::interrupt_request order);
   void handle(const msg::free_team& order);
   void handle(const msg::notice_arrived& notice);
   void handle(const msg::peer_lost& loss);
   void handle(msg::rank_finished news);
   void handle(msg::rank_stopping /*news*/) { is_stopping_ = true; }
-  void handle(msg::shut_down /*order*/) { exit(exit_reason()); }
+  void handle(msg::shut_down order);
 
 private:
-  enum class news : std::uint16_t { shown, probe, present, revoked, awaited, dropped };
+  enum class news : std::uint16_t { shown, probe, present, revoked, awaited, dropped, posted };
   static constexpr std::uint64_t never = ~std::uint64_t{0};
   /// The most calls of one team that run at a time.
   static constexpr std::size_t widest_window = 16;
@@ -94,6 +110,15 @@ private:
     /// The peer that spoke of it first, if any did before it was made.
     std::optional<int> early_notice_from;
     std::optional<team_layout> ranks;
+    /// All its ranks are on this host, and have a link through shared memory.
+    bool shares_memory = false;
+    std::unique_ptr<flat_collectives> flat;
+    /// The call that later ones wait for: one that has posted to the segment, or that has rounds still to come.
+    collective_task* blocker = nullptr;
+    std::uint64_t mail_at_post = 0;
+    /// See `has_mail_ahead`.
+    int turns_for_mail = 0;
+    std::uint64_t io_events = 0;
     /// The calls from the oldest that has not ended on; null for those that have.
     std::deque<collective_task*> calls;
     std::uint64_t oldest = 0;
@@ -125,9 +150,29 @@ private:
 
   // Running
   void give_turns(team_state& state);
-  void set_going(team_state& state, collective_task& call);
-  void advance(team_state& state, collective_task& call);
   void end(team_state& state, collective_task& call);
+
+  // Rounds
+  void set_going(team_state& state, collective_task& call);
+  void lay_out(team_state& state);
+  void run(team_state& state, collective_task& call);
+  void start_round(team_state& state, collective_task& call);
+  void end_round(team_state& state, collective_task& call);
+  void send_round(team_state& state, collective_task& call);
+  void advance(team_state& state, collective_task& call);
+  void release_work(collective_task& call);
+  void invite(team_state& state, collective_task& call);
+  void vote(team_state& state, collective_task& call);
+  void adopt_segment(team_state& state, collective_task& call);
+  void withdraw_post(team_state& state, collective_task& call);
+  void collect(team_state& state, collective_task& call);
+  /// Revokes the call that has posted, if a rank that has not is lost.
+  void fail_if_hopeless(team_state& state);
+  bool has_mail_ahead(team_state& state);
+  void count_mail(team_state& state, collective_task& call);
+  turn_result take_turn() override;
+  bool arm() override;
+  bool fill_poll_hint(poll_hint& hint) override;
 
   // Making and freeing teams
   void adopt(const communicator& members);
@@ -155,9 +200,15 @@ private:
 
   worker_ref worker_;
   std::vector<bool> crowded_;
+  recipient<protocol_of<msg::count_mail_if_idle>> mail_counter_;
   std::map<std::uint32_t, team_state> teams_;
   /// The teams that have calls running.
   std::set<std::uint32_t> busy_;
+  /// The teams whose call waits for posts.
+  std::vector<team_state*> posted_;
+  std::size_t segments_ = 0;
+  int idle_turns_ = 0;
+  std::uint64_t own_events_ = 0;
   context_table contexts_;
   std::map<int, std::size_t> early_notices_;
   std::map<int, status> lost_;

@@ -76,6 +76,14 @@ bool collective_task::orphaned() const {
   return request->owner != nullptr && compat::has_quit(*static_cast<const caf::abstract_actor*>(request->owner));
 }
 
+std::vector<int> collective_task::awaited() const {
+  if (work) return work->awaited();
+  std::vector<int> ranks;
+  for (int rank = 0; segment != nullptr && rank < segment->size(); ++rank)
+    if (!segment->has_posted(rank)) ranks.push_back(rank);
+  return ranks;
+}
+
 std::string collective_task::name() const {
   return "collective " + std::to_string(sequence + 1) + " (" + describe(call) + ")";
 }
@@ -90,14 +98,14 @@ status collective_task::explain_interruption(errc why) const {
   if (std::ranges::count(present, true) > 1)
     for (int rank = 0; rank < members().size; ++rank)
       if (!present[rank]) missing.insert(rank);
-  if (missing.empty() && work)
-    for (const int rank : work->awaited()) missing.insert(rank);
+  if (missing.empty())
+    for (const int rank : awaited()) missing.insert(rank);
   std::vector<std::string> names;
   for (const int rank : missing)
     if (names.size() < most_ranks_named) names.push_back(name_in_team(members(), rank));
   if (missing.size() > names.size()) names.push_back(std::to_string(missing.size() - names.size()) + " more");
-  return explain(
-      interruption(*request, why, "waiting for " + (names.empty() ? "earlier collectives" : joined(names, ", "))));
+  if (names.empty()) names.emplace_back(stage == phase::counting ? "mail to be handled" : "earlier collectives");
+  return explain(interruption(*request, why, "waiting for " + joined(names, ", ")));
 }
 
 std::optional<communicator> collective_task::elected() const {
@@ -120,6 +128,10 @@ std::optional<communicator> collective_task::elected() const {
 
 operation<done> team::prepare(detail::collective_call&& call) const {
   return detail::make_operation(*this, std::make_unique<detail::collective_task>(std::move(call)));
+}
+
+operation<done> team::quiesce() const {
+  return prepare({.kind = kind::quiesce});
 }
 
 operation<done> team::barrier() const {

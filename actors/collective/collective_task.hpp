@@ -3,6 +3,7 @@
 #include <comm/team.hpp>
 
 #include "libcomm/collective/execution.hpp"
+#include "libcomm/collective/team_segment.hpp"
 
 namespace comm::detail {
 
@@ -31,6 +32,22 @@ public:
     std::uint64_t number = 0;
   };
 
+  /// The rounds that the actor runs for its own ends come before the call's own, or in place of it.
+  enum class phase : std::uint8_t { own, inviting, voting, counting };
+
+  struct inner_state {
+    collective_call call;
+    std::array<std::uint64_t, 2> counts{};
+    team_segment::invitation invitation;
+    std::optional<team_segment> segment;
+    std::optional<std::uint64_t> delivered_before;
+    duration pause{};
+    std::uint64_t timer = 0;
+  };
+
+  /// This many of the actor's checks must find a call running before it is shown to other ranks.
+  static constexpr int age_to_show = 2;
+
   explicit collective_task(collective_call&& arguments) noexcept : call{std::move(arguments)} {}
 
   void start(request_state& self) override;
@@ -43,6 +60,18 @@ public:
   [[nodiscard]] bool orphaned() const override;
 
   [[nodiscard]] const communicator& members() const noexcept { return *request->members; }
+  inner_state& inner_rounds() {
+    if (!inner) inner = std::make_unique<inner_state>();
+    return *inner;
+  }
+  /// The arguments and the tag of the present round.
+  [[nodiscard]] const collective_call& round() const noexcept { return stage == phase::own ? call : inner->call; }
+  [[nodiscard]] std::uint64_t round_tag() const noexcept { return tag + rounds; }
+  [[nodiscard]] bool borrows() const noexcept { return !order && !(call.input.empty() && call.output.empty()); }
+  [[nodiscard]] bool has_lost_memory() const { return request->owner != nullptr && borrows() && orphaned(); }
+  /// The ranks that the present round waits for.
+  [[nodiscard]] std::vector<int> awaited() const;
+  void wait_anew() noexcept { age = age == age_to_show ? 0 : age; }
   /// "collective 3 (barrier)", counted from 1.
   [[nodiscard]] std::string name() const;
   /// A failure of this rank's, in words that also make sense on the others.
@@ -59,8 +88,12 @@ public:
   request_state* request = nullptr;
   std::uint64_t sequence = 0;
   std::uint64_t tag = 0;
-  /// Null while it waits for its turn.
+  phase stage = phase::own;
+  std::uint64_t rounds = 0;
+  std::unique_ptr<inner_state> inner;
+  /// While a round runs, one of these two is set.
   std::unique_ptr<execution> work;
+  team_segment* segment = nullptr;
   /// How many of the actor's checks have found it running.
   int age = 0;
   std::uint64_t probe_timer = 0;

@@ -85,6 +85,7 @@ void collective_actor::handle(const msg::free_team& order) {
     revoke(state, state.next(), dropped_by(*state.members, state.members->rank, state.next()));
   if (state.parent != nullptr) state.parent->children.erase(state.place_in_parent);
   for (const auto& [sequence, child] : state.children) child->parent = nullptr;
+  segments_ -= state.flat ? 1 : 0;
   teams_.erase(context);
   busy_.erase(context);
   contexts_.close(context);
@@ -96,9 +97,9 @@ void collective_actor::on_dropped(int peer, std::uint32_t context, std::uint64_t
   start_timer(last_call, [this, peer, context, sequence] {
     const auto found = teams_.find(context);
     const collective_task* call = found != teams_.end() ? found->second.find(sequence) : nullptr;
-    if (call == nullptr || !call->work) return;
+    if (call == nullptr) return;
     const int rank = call->members().rank_of(peer);
-    if (std::ranges::count(call->work->awaited(), rank) == 0) return;
+    if (std::ranges::count(call->awaited(), rank) == 0) return;
     revoke(found->second, sequence, dropped_by(call->members(), rank, sequence));
     give_turns(found->second);
   });

@@ -25,6 +25,9 @@ struct endpoint_report {
   std::size_t awaited;
   /// All the mail in the backlog.
   std::size_t waiting;
+  /// Messages that have left for the peer, and that have come from it, since the start.
+  std::uint64_t mail_sent;
+  std::uint64_t mail_delivered;
 };
 
 // To an endpoint

@@ -44,6 +44,19 @@ void job_supervisor::survey(std::function<void(const reports&)> use) {
   tell(*worker_.actor, msg::take_survey{{new reports, complete}});
 }
 
+void job_supervisor::handle(msg::count_mail_if_idle order) {
+  // Looking at every actor takes long, so what is cheap comes first.
+  const auto is_active = [this] {
+    return turns().has_ready_actors() || env().host->pool_busy() || worker_.directory->throttle().is_active();
+  };
+  survey([this, is_active, answer = std::move(order.answer)](const reports& endpoints) {
+    if (is_active()) return answer(std::nullopt);
+    const auto [mail, is_busy] = drain_.look(watched_actors());
+    // Again, because what an actor has sent before it fell idle is on its way to the loop by now.
+    answer(mail != 0 || is_busy || is_active() ? std::nullopt : std::optional{endpoints});
+  });
+}
+
 // News
 
 void job_supervisor::notify(int rank, news what, std::uint64_t number, std::uint64_t value) {

@@ -52,7 +52,7 @@ struct survey_taken {
 class job_supervisor final : public loop_actor {
 public:
   using protocol = all_of<
-      loop_actor::protocol, job_events, peer_events, protocol_of<msg::extend_stop_deadline, msg::work_discarded>,
+      loop_actor::protocol, job_events, peer_events, protocol_of<msg::extend_stop_deadline, msg::work_discarded, msg::count_mail_if_idle>,
       protocol_of<msg::start_supervising, msg::root_ended, msg::round_flushed, msg::survey_taken, msg::shut_down>>;
 
   job_supervisor(caf::actor_config& config, runtime_ptr shared, worker_ref worker,
@@ -63,6 +63,7 @@ public:
   using loop_actor::handle;
   void handle(msg::start_supervising order);
   void handle(const msg::root_ended& ended);
+  void handle(msg::count_mail_if_idle order);
   void handle(msg::stop_was_requested news);
   void handle(msg::extend_stop_deadline /*order*/) { stop_deadline_extended_ = true; }
   void handle(const msg::work_discarded& news);

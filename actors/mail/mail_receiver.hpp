@@ -31,6 +31,7 @@ public:
   void drop_cached_proxy() noexcept { last_sender_.reset(); }
   /// Drops what had not arrived whole, and all behind it.
   void fail();
+  [[nodiscard]] std::uint64_t delivered() const noexcept { return delivered_; }
 
 private:
   struct mail_cover {

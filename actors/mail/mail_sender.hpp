@@ -42,6 +42,7 @@ public:
 
   [[nodiscard]] bool idle() const noexcept { return waiting_ == 0; }
   [[nodiscard]] std::size_t waiting() const noexcept { return waiting_; }
+  [[nodiscard]] std::uint64_t transmitted() const noexcept { return transmitted_; }
   /// Messages that the peer is not known to have delivered.
   [[nodiscard]] std::size_t unconfirmed() const noexcept { return waiting_ + (transmitted_ - confirmed_); }
   /// Messages in the backlog that a flush waits for.

@@ -110,6 +110,7 @@ void loop::check_coarse_clock() noexcept {
 inline void loop::poll(pollable& actor) {
   const auto [events, wants_next_turn] = actor.take_turn();
   events_ += events;
+  io_events_ += events;
   if (wants_next_turn)
     actor.polled_before_ = std::exchange(last_polled_, &actor);
   else

@@ -96,6 +96,9 @@ public:
     return has_handlers_queued() || has_posted_.load(std::memory_order_relaxed);
   }
 
+  /// The events of all I/O actors' turns so far.
+  [[nodiscard]] std::uint64_t io_events() const noexcept { return io_events_; }
+
   /// Any thread. Takes over one hold on the job.
   void schedule(caf::resumable* job) {
     if (!is_current()) return schedule_from_afar(job);
@@ -217,6 +220,7 @@ private:
   int descriptor_needs_ = 0;
   int handshakes_ = 0;
   std::size_t events_ = 0;
+  std::uint64_t io_events_ = 0;
   run_queue queue_;
   /// Within a turn: the I/O actor that has last asked for the next one.
   pollable* last_polled_ = nullptr;

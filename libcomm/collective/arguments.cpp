@@ -10,7 +10,7 @@ constexpr std::size_t most_counts_named = 32;
 
 constexpr std::array collective_names{"barrier",        "broadcast", "reduce",     "allreduce",      "gather",
                                       "allgather",      "scatter",   "all_to_all", "reduce_scatter", "scan",
-                                      "exclusive_scan", "dup",       "split"};
+                                      "exclusive_scan", "dup",       "split", "quiesce"};
 constexpr std::array scalar_names{"",       "int8",   "int16",  "int32",   "int64",  "uint8",
                                   "uint16", "uint32", "uint64", "float32", "float64"};
 constexpr std::array reduction_names{
@@ -140,7 +140,7 @@ std::string_view name_of(collective kind) {
 
 std::string describe(const collective_call& call) {
   std::string text{name_of(call.kind)};
-  if (call.kind == collective::barrier || call.kind == collective::dup || call.kind == collective::split) return text;
+  if (call.kind == collective::barrier || call.kind >= collective::dup) return text;
   text += " of ";
   const auto counts = agreed_counts(call);
   for (std::size_t i = 0; i < counts.size() && i < most_counts_named; ++i)

@@ -10,6 +10,23 @@ std::string name_in_team(const communicator& members, int rank) {
   return "rank " + std::to_string(rank) + (peer == rank ? "" : " (rank " + std::to_string(peer) + " of the job)");
 }
 
+status other_length(const communicator& members, const collective_call& call, int sender, std::size_t size,
+                    std::size_t expected) {
+  return {errc::mismatch, name_in_team(members, sender) + " sent " + std::to_string(size / call.type.size) +
+                              " elements, but " + name_in_team(members, members.rank) + " expects " +
+                              std::to_string(expected / call.type.size)};
+}
+
+status thrown_by_operation() {
+  try {
+    throw;
+  } catch (const std::exception& problem) {
+    return {errc::aborted, std::string{"the operation threw: "} + problem.what()};
+  } catch (...) {
+    return {errc::aborted, "the operation threw an exception"};
+  }
+}
+
 void execution::begin(port& owner, const communicator& members, const collective_call& call, std::uint64_t tag,
                       void* poster) {
   owner_ = &owner;
@@ -52,10 +69,8 @@ void execution::combine(const step& work) {
   if (kernel_ != nullptr) return kernel_(work.target, work.source, work.right, count);
   try {
     call_->combine(work.target, work.source, work.right, count);
-  } catch (const std::exception& problem) {
-    failure_ = {errc::aborted, std::string{"the operation threw: "} + problem.what()};
   } catch (...) {
-    failure_ = {errc::aborted, "the operation threw an exception"};
+    failure_ = thrown_by_operation();
   }
 }
 
@@ -95,10 +110,7 @@ void execution::check(const step& transfer, const status& outcome, std::size_t s
     failure_ = outcome;
     return;
   }
-  const std::size_t element = call_->type.size;
-  failure_ = {errc::mismatch, name_in_team(*members_, transfer.rank) + " sent " + std::to_string(size / element) +
-                                  " elements, but " + name_in_team(*members_, members_->rank) + " expects " +
-                                  std::to_string(transfer.size / element)};
+  failure_ = other_length(*members_, *call_, transfer.rank, size, transfer.size);
 }
 
 void execution::stop() {

@@ -67,5 +67,10 @@ private:
 
 /// "rank 2", with its rank in the job too if that is another.
 std::string name_in_team(const communicator& members, int rank);
+/// The failure for a share from `sender` that has `size` bytes in place of `expected`.
+status other_length(const communicator& members, const collective_call& call, int sender, std::size_t size,
+                    std::size_t expected);
+/// The failure for the exception that is being handled.
+status thrown_by_operation();
 
 }  // namespace comm::detail

@@ -31,6 +31,7 @@ public:
 private:
   void add_algorithm() {
     switch (call_.kind) {
+      case collective::quiesce:
       case collective::barrier:
       case collective::allreduce: return allreduce();
       case collective::broadcast: return broadcast();

@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
+
+#include <filesystem>
 
 namespace comm::detail {
 namespace {
@@ -41,6 +44,24 @@ shared_file shared_file::open(descriptor fd) {
   const int seals = ::fcntl(fd.get(), F_GET_SEALS);
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0) throw error{errc::protocol_error, "its shared memory is not sealed"};
   return shared_file{std::move(fd)};
+}
+
+std::optional<shared_file> shared_file::open_at(file_location place, std::string_view label) try {
+  // In another PID namespace the numbers may name any file, even a device. So it is looked at before it is opened.
+  const std::string theirs = "/proc/" + std::to_string(place.pid) + "/fd/" + std::to_string(place.fd);
+  const descriptor path{::open(theirs.c_str(), O_PATH | O_CLOEXEC)};
+  if (!path) return std::nullopt;
+  const std::string ours = "/proc/self/fd/" + std::to_string(path.get());
+  if (std::filesystem::read_symlink(ours) != "/memfd:" + std::string{label} + " (deleted)") return std::nullopt;
+  shared_file file = open(checked_descriptor(::open(ours.c_str(), O_RDWR | O_CLOEXEC), "open shared memory"));
+  file.close_descriptor();
+  return file;
+} catch (const std::runtime_error&) {
+  return std::nullopt;
+}
+
+file_location shared_file::location() const noexcept {
+  return {::getpid(), fd()};
 }
 
 }  // namespace comm::detail

@@ -48,6 +48,10 @@ public:
   /// Done when every rank has called it.
   operation<done> barrier() const;
 
+  /// Done when all mail between the team's ranks and within them has been handled, and so has the mail that this
+  /// caused. Start it when the actor has sent its last mail of a phase, and go on handling mail meanwhile.
+  operation<done> quiesce() const;
+
   /// Copies the root's `data` to every other rank's.
   template <detail::borrowable Data>
   operation<done> broadcast(Data&& data, int root) const {

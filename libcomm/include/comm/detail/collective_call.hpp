@@ -26,6 +26,7 @@ enum class collective : std::uint8_t {
   exclusive_scan,
   dup,
   split,
+  quiesce,
 };
 
 enum class scalar : std::uint8_t { other, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float64 };
