@@ -47,9 +47,11 @@ TEST_CASE("a type that cannot be sent is named once, whichever actors send it, a
       self->spawn([=](self_ptr child) { mail(child, unlisted{}).send(ranks[1]); });
     ranks.barrier().then(self, [=](done&) { self->quit(); });
   };
-  const auto result = in_processes(
-      {}, [&] { CHECK(comm::run<caf::id_block::mistakes>(run_options{}, root) == (own_rank() == 0 ? 1 : 0)); });
+  const auto result = in_processes({.survivors = 2}, [&] {
+    CHECK(comm::run<caf::id_block::mistakes>(run_options{}, root) == (own_rank() == 0 ? 1 : 0));
+  });
   if (!result) return;
+  CHECK(result->status == 1);
   CHECK_MESSAGE(contains(result->err, "2 messages were discarded"), *result);
   const auto warns = [](const std::string& line) { return contains(line, "warning") && contains(line, "unlisted"); };
   CHECK_MESSAGE(std::ranges::count_if(lines_of(result->err), warns) == 1, *result);

@@ -181,9 +181,6 @@ private:
   explicit stream(std::vector<detail::stream_end> ends) : ends_{std::move(ends)} {}
 
   static stream after(detail::stage_spec stage) {
-    static_assert(!detail::keys::borrows<T>,
-                  "comm pipeline: an item outlives the call that made it, so it cannot be or hold a pointer or a view; "
-                  "use a std::string or a std::vector");
     stage.gives = detail::item_type_of<T>();
     return stream{{{std::make_shared<const detail::stage_spec>(std::move(stage))}}};
   }
