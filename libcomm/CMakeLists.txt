@@ -15,6 +15,7 @@ comm_public_library(comm_core core
   os/threads.cpp
   protocol/bulk_receiver.cpp
   protocol/bulk_sender.cpp
+  protocol/mapped_access.cpp
   protocol/matcher.cpp
   protocol/matcher_endings.cpp
   protocol/method_chooser.cpp

@@ -20,6 +20,8 @@ public:
   virtual void refuse_hopeless_wait() = 0;
   virtual void wait(request_state& request) = 0;
 
+  /// See `detail::access_at_once`, but `peer` is the worker's number.
+  virtual bool access_at_once(const access_draft& draft, int& peer) = 0;
   virtual region expose(std::span<const std::byte> memory, container_ref container, permission mode) = 0;
   /// -1 if there is no such peer.
   [[nodiscard]] virtual int find_peer(worker_id id) const = 0;

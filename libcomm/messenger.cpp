@@ -25,35 +25,57 @@ request_state* claimed(const messenger& peers, claim message) {
   return state;
 }
 
-status check_access(op kind, const region& remote, std::size_t offset, std::size_t size) {
+status check_access(const request_state& request) {
+  const region& remote = request.extra->remote;
+  const std::size_t offset = request.extra->offset;
+  const std::size_t size = request.memory.size();
   if (offset > remote.size() || size > remote.size() - offset)
     return {errc::out_of_bounds, std::to_string(size) + " bytes at offset " + std::to_string(offset) +
                                      " are outside a region of " + std::to_string(remote.size()) + " bytes"};
-  if (kind == op::put && !remote.writable())
+  if ((request.kind == op::put || request.extra->update.kind != atomic_kind::none) && !remote.writable())
     return {errc::refused, "the region is read-only (expose it with permission::writable)"};
   return {};
 }
 
-template <class Data>
-operation<done> remote_access(const messenger& peers, op kind, const region& remote, std::size_t offset, Data data) {
-  const communicator& members = messenger_access::communicator_of(peers);
-  const int peer = members.home->find_peer(messenger_access::owner_of(remote));
+/// `fill(request_state&)` gives it its memory.
+template <class Fill>
+request_state* remote_access(const std::shared_ptr<const communicator>& team, op kind, const region& remote,
+                             std::size_t offset, Fill fill) {
+  if (team == nullptr) refuse_empty_team();
   // As a task, to skip the check of a rank: the region names the peer, which need not be in the team.
-  auto* state = make_request(peers, op::task, any_source);
-  operation<done> result{state};
-  messenger_access::lend(*state, std::move(data));
+  std::unique_ptr<request_state> state{make_request(*team, op::task, any_source)};
+  if (state->context >= first_team_context) state->team = team;
+  const int peer = state->peer = team->home->find_peer(messenger_access::owner_of(remote));
   state->kind = kind;
-  state->peer = peer;
   state->more().remote = remote;
   state->more().offset = offset;
+  fill(*state);
   state->result.size = state->memory.size();
-  state->result.peer = peer < 0 ? -1 : members.rank_of(peer);
-  state->result.outcome = peer < 0 ? status{errc::unreachable, "the region's owner is not a peer of this worker"}
-                                   : check_access(kind, remote, offset, state->memory.size());
-  return result;
+  state->result.peer = peer < 0 ? -1 : team->rank_of(peer);
+  state->result.outcome =
+      peer < 0 ? status{errc::unreachable, "the region's owner is not a peer of this worker"} : check_access(*state);
+  return state.release();
 }
 
 }  // namespace
+
+bool detail::access_at_once(const access_draft& draft, int& peer) {
+  if (messenger_access::mapping_of(draft.remote).cookie == 0 || !draft.members->home->access_at_once(draft, peer))
+    return false;
+  peer = draft.members->rank_of(peer);
+  return true;
+}
+
+request_state* detail::make_access(const access_draft& draft, buffer* owned) {
+  const op kind = draft.writes ? op::put : op::get;
+  return remote_access(draft.members, kind, draft.remote, draft.offset, [&](request_state& state) {
+    if (draft.value.size != 0) return state.keep(draft.value);
+    state.memory = for_reading(draft.memory);
+    state.container = draft.container;
+    state.borrows = owned == nullptr && !draft.memory.empty();
+    if (owned != nullptr) state.result.data = std::move(*owned);
+  });
+}
 
 source_data::source_data(const gather_list& pieces) : owned_{total_size(pieces)} {
   std::byte* at = owned_.writable().data();
@@ -70,6 +92,7 @@ const communicator& messenger_access::communicator_of(const messenger& peers) {
 }
 
 void messenger_access::lend(request_state& request, source_data&& data) noexcept {
+  if (data.value_.size != 0) return request.keep(data.value_);
   request.memory = for_reading(data.bytes_);
   request.result.size = data.bytes_.size();
   request.container = data.container_;
@@ -126,6 +149,10 @@ const std::array<std::uint64_t, 4>* messenger_access::key_of(const region& handl
   return state;
 }
 
+void messenger::give(request_state& state, const small_value& value) noexcept {
+  state.keep(value);
+}
+
 void messenger::give(request_state& state, buffer owned, scatter_list pieces) {
   state.result.data = std::move(owned);
   state.borrows = !pieces.empty();
@@ -172,12 +199,12 @@ operation<done> messenger::withdraw(const region& own) const {
   return operation<done>{state};
 }
 
-operation<done> messenger::put(const region& target, std::size_t offset, source_data data) const {
-  return remote_access(*this, op::put, target, offset, std::move(data));
-}
-
-operation<done> messenger::get(const region& source, std::size_t offset, target_data into) const {
-  return remote_access(*this, op::get, source, offset, std::move(into));
+request_state* messenger::prepare_get(const region& source, std::size_t offset, target_data into,
+                                      const atomic_update& update) const {
+  return remote_access(communicator_, op::get, source, offset, [&](request_state& state) {
+    messenger_access::lend(state, std::move(into));
+    state.extra->update = update;
+  });
 }
 
 operation<done> messenger::flush(int peer) const {

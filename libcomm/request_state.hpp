@@ -105,10 +105,12 @@ struct request_state final : request_end, recycled<request_state> {
   static constexpr duration no_timeout = duration::max();
 
   /// What few operations need.
-  struct extras {
+  struct extras : recycled<extras> {
     scatter_list pieces;
     region remote;
     std::size_t offset = 0;
+    /// A get with one of these changes the word that it reads.
+    atomic_update update;
     std::unique_ptr<task> work;
     /// What `memory` views, once it is no longer borrowed.
     buffer copy;
@@ -125,6 +127,7 @@ struct request_state final : request_end, recycled<request_state> {
 
   enum class tracking : std::uint8_t { none, listed, indexed };
 
+  // NOLINTNEXTLINE(*-member-init)
   request_state(const communicator& peers, op what) noexcept : members{&peers}, kind{what}, context{peers.context} {}
 
   [[nodiscard]] ticket make_ticket() const noexcept {
@@ -144,6 +147,11 @@ struct request_state final : request_end, recycled<request_state> {
   }
   /// True for the last of its holders.
   [[nodiscard]] bool let_go() noexcept { return holders.fetch_sub(1, std::memory_order_acq_rel) == 1; }
+  void keep(const small_value& given) noexcept {
+    value = given.data;
+    memory = {value.data(), given.size};
+    result.size = given.size;
+  }
   extras& more() {
     if (!extra) extra = std::make_unique<extras>();
     return *extra;
@@ -174,6 +182,8 @@ struct request_state final : request_end, recycled<request_state> {
   int peer = any_source;
   std::uint64_t mask = ~std::uint64_t{0};
   std::span<std::byte> memory;
+  /// What `memory` views for a small single value. It is not initialised.
+  alignas(8) decltype(small_value::data) value;
   container_ref container;
   /// A receive takes only whole elements, or `whole_variable`.
   std::uint32_t element_size = 1;
@@ -219,6 +229,8 @@ struct messenger_access {
   static region make_region(worker_id owner, std::uint64_t number, std::size_t size, permission mode) noexcept;
   static worker_id owner_of(const region& handle) noexcept { return handle.owner_; }
   static std::uint64_t number_of(const region& handle) noexcept { return handle.number_; }
+  static const mapping_key& mapping_of(const region& handle) noexcept { return handle.mapping_; }
+  static void set_mapping(region& handle, const mapping_key& key) noexcept { handle.mapping_ = key; }
   /// A handle has room for the keys of two drivers. Peers that use another ask the owner.
   static void add_key(region& handle, std::uint16_t driver, const std::array<std::uint64_t, 4>& key) noexcept;
   /// Null if the handle has none for that driver.

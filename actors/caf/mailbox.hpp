@@ -19,7 +19,7 @@ struct mailbox_state {
   std::size_t skipped = 0;
 };
 
-/// Any thread.
+/// On the loop of the actor's worker.
 mailbox_state mailbox_of(caf::abstract_actor& actor);
 
 /// Mail that waits for a turn at most this far from the front is seen by `has_pressing_mail`.

@@ -38,6 +38,7 @@ public:
 
   // Requests, and the worker's protocols
   void handle(msg::submit_request order);
+  bool try_handle(const msg::access_mapping& order) { return closing_.ok() && accesses_.try_at_once(order.draft); }
   void handle(msg::interrupt_request order);
   void handle(const msg::fetch_offer& order);
   void handle(msg::offer_revoked order) { bulk_in_.on_frame({.kind = frame_kind::revoked, .id = order.id}); }
@@ -189,7 +190,6 @@ private:
   /// Why new requests fail.
   status closing_;
   request_list closers_;
-  /// Keys of the worker's regions, through which the peer may be writing.
   std::map<std::uint64_t, transfer_done> transfers_;
   std::uint32_t last_transfer_ = 0;
   /// For the next notice.

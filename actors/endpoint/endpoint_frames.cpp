@@ -134,6 +134,7 @@ void endpoint_actor::on_control(const control_head& head, byte_reader& rest) {
     case revoked:
     case read:
     case write:
+    case update:
     case accessed:
     case quiesced: return tell(worker_, msg::control_arrived{peer_, head, rest.rest()});
     case tag_credit: return tags_.on_credit(head);

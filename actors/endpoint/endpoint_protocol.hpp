@@ -44,6 +44,12 @@ struct submit_request {
   void bounce(const status& reason) const { finish(*request, outcome_after(*request, reason)); }
 };
 
+/// Only for `offer`.
+struct access_mapping {
+  int peer;
+  const access_draft& draft;
+};
+
 /// The peer's address may be known now.
 struct find_route {
   int peer;

@@ -29,11 +29,13 @@ inline constexpr std::size_t most_signature_bytes = std::size_t{16} << 20;
 /// A longer body is attached too.
 inline constexpr std::size_t longest_inline_body = (std::size_t{32} << 10) - 256;
 
-/// Followed by the message id and the sender's worker where the flags say so, the attachments, and the body.
+/// Followed by the message id and the sender's worker where the flags say so, the attachments, and the body. A run has
+/// none of those but the bodies of its messages, after their number as 32 bits.
 struct mail_head {
   static constexpr std::uint8_t has_message_id = 1;
   static constexpr std::uint8_t has_third_party_sender = 2;
   static constexpr std::uint8_t body_is_attached = 4;
+  static constexpr std::uint8_t is_run = 8;
 
   frame_kind kind = frame_kind::mail;
   std::uint8_t flags = 0;
@@ -61,8 +63,8 @@ struct attachment_head {
 };
 
 /// What a message costs until it has been handled: its bookkeeping, and its bytes.
-constexpr std::size_t mail_cost(std::size_t bytes_in_all) noexcept {
-  return 256 + bytes_in_all;
+constexpr std::size_t mail_cost(std::size_t bytes_in_all, std::size_t messages = 1) noexcept {
+  return 256 * messages + bytes_in_all;
 }
 
 /// A receiver returns credit in lumps of this size; so a sender with less in flight may send anything.

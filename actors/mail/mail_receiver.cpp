@@ -1,5 +1,6 @@
 #include "actors/mail/mail_receiver.hpp"
 
+#include "actors/caf/runs.hpp"
 #include "actors/mail/mail_sender.hpp"
 #include "actors/mail/proxy.hpp"
 #include "libcomm/os/exhaustion.hpp"
@@ -14,6 +15,12 @@ namespace comm::detail {
   mail_cover cover{read_head<mail_head>(in)};
   if ((cover.head.flags & mail_head::has_message_id) != 0) cover.id = caf::message_id{read_head<std::uint64_t>(in)};
   if ((cover.head.flags & mail_head::has_third_party_sender) != 0) cover.third_party = read_head<worker_id>(in);
+  if ((cover.head.flags & mail_head::is_run) != 0) {
+    cover.count = read_head<std::uint32_t>(in);
+    if (cover.head.flags != mail_head::is_run || cover.head.attachments != 0 || cover.count < 2 ||
+        cover.count > compat::longest_run)
+      malformed("a run of mail that cannot be");
+  }
   if (cover.head.signature >= signatures_.size()) malformed("mail of types that it never named");
   if (!cover.id.is_normal_message() && !cover.id.is_urgent_message()) malformed("mail of no known priority");
   if (cover.head.attachments != 0 || !held_.empty()) return hold_back(cover, in);
@@ -136,6 +143,7 @@ caf::mailbox_element_ptr mail_receiver::decode(const mail_cover& cover, bytes_vi
 
 void mail_receiver::deliver(const mail_cover& cover, bytes_view body, std::span<attachment_holder> attachments,
                             const status& failure) {
+  if (cover.count != 1) return deliver_run(cover, body);
   ++delivered_;
   meter_.delivered_mail(cover.head.to, cover.size);
   ++directory_.mail_count;
@@ -147,11 +155,7 @@ void mail_receiver::deliver(const mail_cover& cover, bytes_view body, std::span<
   if (cover.id.is_response()) directory_.on_answered(receiver, cover.id);
   try {
     failure.check();
-    auto element = decode(cover, body, attachments);
-    if (target->watch)
-      deliver_to_blocking(*target, std::move(element), mail_cost(cover.size));
-    else
-      compat::deliver(receiver, std::move(element));
+    enqueue(*target, decode(cover, body, attachments), mail_cost(cover.size));
   } catch (const error& problem) {
     reject(cover, *target, problem.status());
   } catch (const std::exception& problem) {
@@ -159,6 +163,60 @@ void mail_receiver::deliver(const mail_cover& cover, bytes_view body, std::span<
   }
   refs_.note_decoded();
   charge(*target, mail_cost(cover.size));
+}
+
+void mail_receiver::deliver_run(const mail_cover& run, bytes_view bodies) {
+  delivered_ += run.count;
+  directory_.mail_count += run.count;
+  // Their sizes may differ, but only the sums count.
+  const auto size_of = [&](std::size_t place) {
+    return run.size / run.count + (place == 0 ? run.size % run.count : 0);
+  };
+  if (meter_.is_tracing())
+    for (std::size_t place = 0; place < run.count; ++place) meter_.delivered_mail(run.head.to, size_of(place));
+  else
+    meter_.row().received.add(run.size, run.count);
+  inbox* target = find_inbox(run.head.to);
+  if (target == nullptr) return;
+  const auto& [types, problem] = signatures_[run.head.signature];
+  std::vector<caf::mailbox_element_ptr> singles;
+  status failure;
+  try {
+    problem.check();
+    decoder in{directory_, bodies, {}};
+    const bool takes_runs = compat::takes_runs(*target->actor->get(), directory_.env().system());
+    auto whole = takes_runs ? type_table::load_run(in, types, run.count) : nullptr;
+    while (!whole && singles.size() < run.count) singles.push_back(directory_.types().load_element(in, types));
+    in.finish();
+    if (whole) {
+      whole->sender = sender_of(run);
+      enqueue(*target, std::move(whole), 0);
+    }
+  } catch (const error& refusal) {
+    failure = refusal.status();
+  } catch (const std::exception& refusal) {
+    failure = status_of(refusal, errc::unknown_type);
+  }
+  for (std::size_t place = 0; place < (failure.ok() ? singles.size() : run.count); ++place) {
+    if (!failure.ok()) {
+      reject({.head = run.head, .size = size_of(place)}, *target, failure);
+      continue;
+    }
+    singles[place]->sender = sender_of(run);
+    singles[place]->mid = run.id;
+    enqueue(*target, std::move(singles[place]), mail_cost(size_of(place)));
+  }
+  refs_.note_decoded();
+  charge(*target, mail_cost(run.size, run.count));
+}
+
+void mail_receiver::enqueue(inbox& target, caf::mailbox_element_ptr element, std::size_t cost) {
+  if (target.watch)
+    deliver_to_blocking(target, std::move(element), cost);
+  else if (element->mid.is_urgent_message())
+    compat::deliver(*target.actor->get(), std::move(element));
+  else
+    compat::deliver_on_loop(*target.actor->get(), std::move(element), directory_.env().system());
 }
 
 void mail_receiver::deliver_to_blocking(inbox& target, caf::mailbox_element_ptr element, std::size_t cost) {

@@ -39,6 +39,8 @@ private:
     caf::message_id id = caf::make_message_id();
     worker_id third_party = 0;
     std::size_t size = 0;
+    /// Above 1 for a run.
+    std::uint32_t count = 1;
   };
 
   /// Mail whose attachments are on their way, or anything that must not pass such mail.
@@ -75,6 +77,8 @@ private:
   void release_held();
   void deliver(const mail_cover& cover, bytes_view body, std::span<attachment_holder> attachments,
                const status& failure);
+  [[gnu::noinline]] void deliver_run(const mail_cover& run, bytes_view bodies);
+  void enqueue(inbox& target, caf::mailbox_element_ptr element, std::size_t cost);
   caf::mailbox_element_ptr decode(const mail_cover& cover, bytes_view body, std::span<attachment_holder> attachments);
   [[gnu::noinline]] void reject(const mail_cover& cover, inbox& target, const status& reason);
   inbox* find_inbox(caf::actor_id id);

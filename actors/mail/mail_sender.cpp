@@ -1,5 +1,6 @@
 #include "actors/mail/mail_sender.hpp"
 
+#include "actors/caf/runs.hpp"
 #include "actors/mail/proxy.hpp"
 #include "libcomm/os/exhaustion.hpp"
 
@@ -81,6 +82,7 @@ mail_sender::destination* mail_sender::look_up_destination(const proxy& to) {
 [[gnu::flatten]] void mail_sender::send(proxy& to, caf::mailbox_element_ptr&& element) {
   destination* target = find_destination(to);
   if (target == nullptr) return drop(*element);
+  if (compat::count_of(*element) != 1) return send_run(to, *target, std::move(element));
   encoder& out = directory_.scratch();
   outgoing_cover cover{{.to = to.ctrl()->id()}, element->mid};
   try {
@@ -100,8 +102,42 @@ mail_sender::destination* mail_sender::look_up_destination(const proxy& to) {
   transmit(*target, cover, out.out.view(), nullptr);
 }
 
+void mail_sender::send_run(proxy& to, destination& target, caf::mailbox_element_ptr run) {
+  if (transmit_run(target, *run)) return;
+  while (run) send(to, compat::take_first(run));
+}
+
+bool mail_sender::transmit_run(destination& target, caf::mailbox_element& run) {
+  // A trace shows each message.
+  if (target.stalled || meter_.is_tracing()) return false;
+  const auto count = static_cast<std::uint32_t>(compat::count_of(run));
+  mail_head head{.flags = mail_head::is_run, .to = target.id, .from = run.sender->id()};
+  encoder& out = directory_.scratch();
+  out.out.put(count);
+  try {
+    head.signature = signature_for(compat::content_of(run));
+    if (!type_table::save_run(out, run, signatures_[head.signature])) return false;
+  } catch (const std::exception&) {
+    // Each message then meets the problem alone.
+    return false;
+  }
+  const std::size_t size = out.out.view().size() - sizeof count;
+  const std::size_t cost = mail_cost(size, count);
+  if (!out.attachments.empty() || !out.handles.empty() || size > std::min(longest_inline_body, config_.max_mail) ||
+      run.sender->home_system != &directory_.env().system() || target.in_flight + cost > budget_ ||
+      total_in_flight_ > total_budget_ / 2)
+    return false;
+  directory_.mail_count += count;
+  transmitted_ += count;
+  refs_.pin(run.sender.get());
+  set_in_flight(target, target.in_flight + cost);
+  meter_.row().sent.add(size, count);
+  port_.send(bytes_of(head), out.out.view());
+  return true;
+}
+
 void mail_sender::drop(const caf::mailbox_element& element) {
-  directory_.throttle().count_dropped();
+  directory_.throttle().count_dropped(compat::count_of(element));
   bounce_mail(element.sender, element.mid, failure_.ok() ? caf::error{} : to_error(failure_));
 }
 

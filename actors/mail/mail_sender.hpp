@@ -94,6 +94,9 @@ private:
   // Sending
   destination* find_destination(const proxy& to);
   [[gnu::noinline]] destination* look_up_destination(const proxy& to);
+  [[gnu::noinline]] void send_run(proxy& to, destination& target, caf::mailbox_element_ptr run);
+  /// False if its messages have to go one by one.
+  bool transmit_run(destination& target, caf::mailbox_element& run);
   void encode(outgoing_cover& cover, const caf::mailbox_element& element, encoder& out);
   [[gnu::noinline]] void wrap_large(outgoing_cover& cover, encoder& out);
   [[gnu::noinline]] void identify_sender(outgoing_cover& cover, const caf::actor_control_block& sender) const;

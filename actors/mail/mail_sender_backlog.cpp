@@ -226,7 +226,7 @@ void mail_sender::abandon(destination& target, const caf::error& reason) {
   for (mail_backlog& backlog = target.stalled->backlog; !backlog.empty();) {
     const auto first = backlog.front(backlog.first_sender());
     bounce_mail(first.sender, first.cover.id, reason);
-    directory_.throttle().count_dropped();
+    directory_.throttle().count_dropped(1);
     take_out(target, first);
   }
   set_holding(target, false);

@@ -3,6 +3,7 @@
 #include <comm/actors.hpp>
 
 #include "actors/caf/mailbox.hpp"
+#include "actors/caf/runs.hpp"
 
 namespace comm::detail {
 namespace {
@@ -37,7 +38,7 @@ mail_in_transit::~mail_in_transit() {
 }
 
 void proxy::drop(const caf::mailbox_element& element) {
-  if (port_ && compat::as_exit_message(element) == nullptr) throttle_->count_dropped();
+  if (port_ && compat::as_exit_message(element) == nullptr) throttle_->count_dropped(compat::count_of(element));
   if (element.mid.is_request()) bounce_mail(element.sender, element.mid, fail_state());
 }
 
@@ -48,12 +49,16 @@ bool proxy::admit(const caf::mailbox_element& element, const compat::context* wa
     bounce_mail(element.sender, element.mid, to_error({errc::would_deadlock, std::string{blocked_loop}}));
     return false;
   }
-  if (throttle_->is_active()) throttle_->admit({peer_, id()}, element, waker);
+  if (!throttle_->is_active()) return true;
+  // The sender may be about to wait, perhaps for what its other mail causes.
+  if (sender != nullptr) compat::flush_bursts();
+  throttle_->admit({peer_, id()}, element, waker);
   return true;
 }
 
 [[gnu::flatten]] void proxy::forward(caf::mailbox_element_ptr element, const compat::context* waker) {
   if (compat::has_ended(*this)) return drop(*element);
+  if (element->sender || compat::as_exit_message(*element) == nullptr) compat::flush_burst_to(*this);
   const bool is_plain = !throttle_->is_active() && !(element->sender && compat::is_blocking(*element->sender->get()));
   if (!is_plain && !admit(*element, waker)) return;
   const bool may_be_exit = !element->sender || compat::has_ended(*element->sender->get());
@@ -85,6 +90,7 @@ bool proxy::remove_backlink(caf::abstract_actor* other) {
 }
 
 void proxy::ask_for_room(caf::strong_actor_ptr asker) {
+  compat::flush_burst_to(*this);
   tell(port_, msg::ask_room{peer_, caf::actor_cast<caf::actor>(ctrl()), std::move(asker)});
 }
 

@@ -20,6 +20,9 @@ public:
 
   void ask_for_room(caf::strong_actor_ptr asker);
   void forward(caf::mailbox_element_ptr element, const compat::context* waker) override;
+  [[nodiscard]] bool takes_runs() const noexcept override {
+    return !compat::has_ended(*this) && !throttle_->is_active();
+  }
   [[nodiscard]] send_throttle& throttle() const noexcept { return *throttle_; }
 
   bool add_backlink(caf::abstract_actor* other) override;

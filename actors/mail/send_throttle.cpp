@@ -1,6 +1,7 @@
 #include "actors/mail/send_throttle.hpp"
 
 #include "actors/caf/mailbox.hpp"
+#include "actors/caf/runs.hpp"
 #include "actors/mail/mail_frames.hpp"
 
 namespace comm::detail {
@@ -19,7 +20,7 @@ send_throttle::send_throttle(const runtime& env, const mail_port& port, const ty
 
 std::size_t send_throttle::begin_transit(const caf::mailbox_element& mail) {
   const bool is_behind = in_transit_.load(std::memory_order_relaxed) >= weighed_from;
-  const std::size_t cost = mail_cost(is_behind ? scale_.size_of(mail) : 0);
+  const std::size_t cost = mail_cost(is_behind ? scale_.size_of(mail) : 0) * compat::count_of(mail);
   in_transit_.fetch_add(cost, std::memory_order_relaxed);
   return cost;
 }

@@ -49,7 +49,7 @@ public:
   /// The caller is a handler or a callback on the loop.
   [[nodiscard]] bool is_within_turn() const noexcept { return env_.turns->is_current() && env_.turns->is_turning(); }
   /// Counts mail whose receiver is gone, for the end of a job to tell what it has cut off.
-  void count_dropped() noexcept { dropped_.fetch_add(1, std::memory_order_relaxed); }
+  void count_dropped(std::size_t count) noexcept { dropped_.fetch_add(count, std::memory_order_relaxed); }
   [[nodiscard]] std::uint64_t dropped() const noexcept { return dropped_.load(std::memory_order_relaxed); }
 
   // For the endpoints, on the loop

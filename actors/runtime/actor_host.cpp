@@ -4,6 +4,7 @@
 #include "actors/caf/exit_guard.hpp"
 #include "actors/caf/mailbox.hpp"
 #include "actors/caf/own_system.hpp"
+#include "actors/caf/runs.hpp"
 #include "actors/runtime/actor_tracker.hpp"
 #include "actors/runtime/loop_actor.hpp"
 #include "actors/runtime/pool.hpp"
@@ -26,20 +27,25 @@ class host;
 /// A context that has its host route what is woken on it, and runs jobs on itself.
 class unit final : public compat::context_base, public job_runner {
 public:
-  unit(host& owner, woken_on place, telemetry* view = nullptr) : owner_{owner}, place_{place}, view_{view} {}
+  unit(host& owner, woken_on place, telemetry* view = nullptr)
+      : owner_{owner}, place_{place}, view_{view}, bursts_{view != nullptr ? compat::make_burst_table() : nullptr} {}
 
   void wake(caf::resumable* job) override;
 
   bool resume(caf::resumable* job, time_slice& slice) override {
-    if (view_ == nullptr || job->subtype() != caf::resumable::scheduled_actor) return run(job, slice);
+    if (view_ == nullptr || job->subtype() != caf::resumable::scheduled_actor)
+      return end_turn(job, resume_guarded(*job, *this, slice));
     auto& actor = *static_cast<caf::scheduled_actor*>(job);
     if (actor.getf(is_muted_flag)) [[unlikely]]
       return park(actor);
     const shown_turn shown{*view_, caf::actor_control_block::from(&actor)->id()};
     auto* outer = std::exchange(running, &actor);
-    const bool wants_turn = run(job, slice);
+    const auto result = [&] {
+      const compat::burst_scope sends{bursts_.get(), actor};
+      return resume_guarded(*job, *this, slice);
+    }();
     running = outer;
-    return wants_turn;
+    return end_turn(job, result);
   }
   void discard(caf::resumable* job) override { compat::discard(job); }
   bool can_nest(caf::resumable* job) override {
@@ -51,8 +57,8 @@ public:
   caf::scheduled_actor* running = nullptr;
 
 private:
-  bool run(caf::resumable* job, time_slice& slice) {
-    if (resume_guarded(*job, *this, slice) == caf::resumable::resume_later) return true;
+  static bool end_turn(caf::resumable* job, caf::resumable::resume_result result) {
+    if (result == caf::resumable::resume_later) return true;
     intrusive_ptr_release(job);
     return false;
   }
@@ -62,6 +68,7 @@ private:
   host& owner_;
   woken_on place_;
   telemetry* view_;
+  compat::burst_table_ptr bursts_;
 };
 
 class host final : public actor_host {

@@ -239,6 +239,16 @@ void tell(Actor& target, Message&& message) noexcept {
   tell_later(target, std::remove_cvref_t<Message>{std::forward<Message>(message)});
 }
 
+/// On the loop only. Has an idle actor take a message at once, if it can do all the work for it right then. False means
+/// that nothing has happened, and the caller takes the long way.
+template <class Actor, class Message>
+bool offer(Actor& target, const Message& message) noexcept {
+  if (!target.try_enter()) return false;
+  const bool is_done = target.try_handle(message);
+  target.leave();
+  return is_done;
+}
+
 /// As `tell`, for code that runs under a lock, or that wants a later turn.
 template <class Actor, class Message>
 requires takes<Actor, Message>

@@ -30,7 +30,7 @@ void loop_dispatcher::finish_fully(request_state& request) {
   // The lender goes last, because its state may hold this request.
   const auto lender = request.extra ? request.extra->end_loan() : nullptr;
   if (request.deliver != nullptr) {
-    request.deliver(request.owner, request.reply, request.result);
+    request.deliver(request.owner, request.reply, request.result, system_);
   } else if (request.callback) {
     return loop_.schedule(request);
   } else if (!request.detached) {
@@ -44,7 +44,7 @@ void loop_dispatcher::refuse(request_state& request, const status& reason) {
   request.result.outcome = reason;
   if (!request.detached) return request.ended.store(true, std::memory_order_release);  // [ended]
   const std::unique_ptr<request_state> owned{&request};
-  if (request.deliver != nullptr) return request.deliver(request.owner, request.reply, request.result);
+  if (request.deliver != nullptr) return request.deliver(request.owner, request.reply, request.result, nullptr);
   if (request.callback) reason.check();
 }
 

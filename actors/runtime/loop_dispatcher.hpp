@@ -70,6 +70,7 @@ private:
 
   runtime_ptr runtime_;
   loop& loop_;
+  const caf::actor_system* system_ = &runtime_->system();
   turned_by turner_;
   bool is_simulated_ = runtime_->is_simulated();
   std::atomic<int> sources_{0};

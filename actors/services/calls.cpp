@@ -2,6 +2,7 @@
 #include <comm/control.hpp>
 #include <comm/names.hpp>
 
+#include "actors/caf/runs.hpp"
 #include "actors/services/services_actor.hpp"
 
 namespace comm {
@@ -137,6 +138,7 @@ team team_of(caf::actor_system& system) {
 }
 
 void stop(const team& members) {
+  compat::flush_bursts();
   tell(services_of(members), msg::stop_job{});
 }
 
@@ -149,6 +151,7 @@ void stop_on_signals(const team& members) {
 }
 
 void abort(const team& members, const std::string& reason) {
+  compat::flush_bursts();
   tell(services_of(members), msg::abort_job{reason});
 }
 

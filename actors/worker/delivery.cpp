@@ -1,6 +1,7 @@
 #include <comm/detail/delivery.hpp>
 
 #include "actors/caf/exit_guard.hpp"
+#include "actors/caf/runs.hpp"
 
 namespace comm::detail {
 namespace {
@@ -16,20 +17,29 @@ Result message_for(completion& end) {
 }
 
 template <class Result>
-void deliver_completion(void* owner, reply_address reply, completion& end) {
-  auto& actor = *static_cast<caf::abstract_actor*>(owner);
-  const caf::strong_actor_ptr hold{actor.ctrl(), false};
+void deliver_to(caf::abstract_actor& actor, reply_address reply, completion& end, const caf::actor_system* system) {
   // This comes first, so that an actor without a behavior ends, and does not find the completion unexpected.
   if (reply.response != 0 && reply.continuation == 0) release_exit_guard(actor, reply);
   if (end.outcome.ok()) {
     if (reply.continuation != 0) return resume(actor, reply, message_for<Result>(end));
-    return compat::deliver(actor, compat::make_element(nullptr, caf::make_message_id(), message_for<Result>(end)));
+    auto mail = compat::make_element(nullptr, caf::make_message_id(), message_for<Result>(end));
+    return system != nullptr ? compat::deliver_on_loop(actor, std::move(mail), *system)
+                             : compat::deliver(actor, std::move(mail));
   }
   failed failure{to_error(end.outcome), end.outcome, end.peer, end.tag, std::move(end.data), end.id};
   if (reply.continuation != 0) return resume(actor, reply, std::move(failure));
   // As its own sender, an actor that has no handler for this gets CAF's error for that, and does not hang.
-  auto sender = compat::is_blocking(actor) ? nullptr : hold;
+  auto sender = compat::is_blocking(actor) ? nullptr : caf::strong_actor_ptr{actor.ctrl()};
   compat::deliver(actor, compat::make_element(std::move(sender), caf::make_message_id(), std::move(failure)));
+}
+
+template <class Result>
+[[gnu::flatten]] void deliver_completion(void* owner, reply_address reply, completion& end,
+                                         const caf::actor_system* system) {
+  auto& actor = *static_cast<caf::abstract_actor*>(owner);
+  caf::strong_actor_ptr hold{actor.ctrl(), false};
+  deliver_to<Result>(actor, reply, end, system);
+  compat::give_back_handle(std::move(hold));
 }
 
 }  // namespace
@@ -37,7 +47,7 @@ void deliver_completion(void* owner, reply_address reply, completion& end) {
 template <class Result>
 ticket start_for_actor(operation_base& operation, caf::abstract_actor* owner, reply_address reply) {
   if (owner == nullptr) throw error{errc::invalid_argument, "a completion cannot be posted to a null handle"};
-  intrusive_ptr_add_ref(owner->ctrl());
+  static_cast<void>(compat::take_handle(*owner).release());
   return operation.start(deliver_completion<Result>, owner, reply);
 }
 

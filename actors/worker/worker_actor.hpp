@@ -40,6 +40,10 @@ public:
 
   // Requests
   void handle(msg::submit_request order);
+  bool try_handle(const msg::access_mapping& order) {
+    const child* to = endpoints_.find(order.peer);
+    return to != nullptr && offer(*to->actor, order);
+  }
   void handle(msg::interrupt_request order);
   void handle(msg::cancel_request order);
   void handle(const msg::abandon_request& order);

@@ -1,12 +1,16 @@
 #include "actors/worker/worker_frontend.hpp"
 
 #include "actors/caf/exit_guard.hpp"
+#include "actors/caf/runs.hpp"
 #include "libcomm/driver_registry.hpp"
 #include "libcomm/telemetry/timeline.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
 namespace {
+
+/// A program that only accesses mapped regions must still answer withdrawals and notice deaths.
+constexpr int accesses_per_turn = 64;
 
 driver_use use_of(const driver_entry& driver, const runtime& env) {
   const auto& named = env.config.transports;
@@ -75,6 +79,7 @@ inline void worker_frontend::secure_loan(request_state& request) {
 [[gnu::flatten]] request_state* worker_frontend::submit(request_state& request) {
   if (!turns().is_current()) enter();
   if (turns().is_current()) [[likely]] {
+    if (turns().is_turning()) compat::flush_bursts();
     if (request.borrows) secure_loan(request);
     tell_here(*worker_.actor, msg::submit_request{&request});
     turns().wake_if_armed();
@@ -90,6 +95,24 @@ void worker_frontend::submit_from_afar(request_state& request) {
   if (closed_.ok()) return tell_by_mail(*worker_.actor, msg::submit_request{&request});
   lock.unlock();
   refuse(request, request.result.outcome.ok() ? closed_ : request.result.outcome);
+}
+
+[[gnu::flatten]] bool worker_frontend::access_at_once(const access_draft& draft, int& peer) {
+  if (!turns().is_current()) enter();
+  if (!turns().is_current() || turns().is_turning()) return false;
+  if (const worker_id owner = messenger_access::owner_of(draft.remote);
+      --accesses_to_turn_ < 0 || owner != last_owner_.first) [[unlikely]]
+    prepare_accesses(owner);
+  peer = last_owner_.second;
+  return offer(*worker_.actor, msg::access_mapping{peer, draft});
+}
+
+void worker_frontend::prepare_accesses(worker_id owner) {
+  if (accesses_to_turn_ < 0) {
+    accesses_to_turn_ = accesses_per_turn;
+    turn_once();
+  }
+  last_owner_ = {owner, find_peer(owner)};
 }
 
 void worker_frontend::interrupt(const ticket& which, errc why) {

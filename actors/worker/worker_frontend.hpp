@@ -63,6 +63,7 @@ public:
   void cancel(request_state& request) override;
   void abandon(request_state& request) override;
   void wait(request_state& request) override;
+  bool access_at_once(const access_draft& draft, int& peer) override;
   region expose(std::span<const std::byte> memory, container_ref container, permission mode) override;
   [[nodiscard]] int find_peer(worker_id id) const override { return worker_.peers->find(id); }
   [[nodiscard]] int peer_count() const override { return worker_.peers->count(); }
@@ -83,12 +84,16 @@ private:
   void secure_callers_loan(request_state& request);
   /// The actor whose end withdraws memory that is being exposed; null for none. Throws for a local variable.
   std::shared_ptr<const void> secure_region(const loan& memory);
+  [[gnu::noinline]] void prepare_accesses(worker_id owner);
   void take_memory_back(request_state& request);
   void wait_for_any_source(request_state& request);
   void open_transports();
 
   worker_ref worker_;
   communicator all_peers_{this};
+  /// The owner of the region last accessed at once, and its number.
+  std::pair<worker_id, int> last_owner_{0, -1};
+  int accesses_to_turn_ = 0;
   /// Once the worker closes, nothing may turn the loop for another thread's request.
   std::mutex closing_mutex_;
   status closed_;

@@ -1,7 +1,7 @@
 // comm-bench: measures libcomm through its public API.
 #include <map>
 
-#include "bench/plan.hpp"
+#include "bench/programs.hpp"
 #include "command_line.hpp"
 
 namespace {
@@ -27,6 +27,10 @@ const std::map<std::string, test_kind> tests{
     {"barrier", {8, 8, false, false}},
     {"allreduce", {8, 16 * kib* kib, false, false}},
     {"bcast", {8, 16 * kib* kib, false, false}},
+    {"swap", {8, 4 * kib* kib, true, false}},
+    {"jacobi", {2 * kib, 2 * kib, false, false}},
+    {"sort", {kib, kib* kib, false, false}},
+    {"histogram", {kib * kib, kib* kib, false, true}},
     {"idle", {8, 8, true, true}},
     {"spread", {8, 8, true, true}},
     {"wakeup", {8, 8, true, true}},
@@ -44,8 +48,9 @@ int main(int argc, char** argv) {
   const auto* api = program
                         .add_option("--api", chosen.api,
                                     "worker: tags on a worker that the program turns; tag: operations from an actor; "
-                                    "actor: plain CAF sends (the default where the test has that form)")
-                        ->check(CLI::IsMember({"worker", "tag", "actor"}));
+                                    "actor: plain CAF sends (the default where the test has that form); "
+                                    "batch: the same with a handler of spans, for histogram")
+                        ->check(CLI::IsMember({"worker", "tag", "actor", "batch"}));
   program.add_option("--bytes", chosen.sizes, "The message size, such as 8 or 1M; without it, a sweep")
       ->expected(1)
       ->transform(CLI::AsSizeValue(false).description(""))
@@ -54,6 +59,16 @@ int main(int argc, char** argv) {
   program.callback([&] {
     if (chosen.test == "pipeline" && chosen.api != "actor")
       throw CLI::ValidationError{"pipeline has only the API actor"};
+    if (chosen.test == "histogram") {
+      if (chosen.api == "tag") throw CLI::ValidationError{"histogram has the APIs worker, actor and batch"};
+      return;
+    }
+    if (chosen.api == "batch") throw CLI::ValidationError{"only histogram has the API batch"};
+    if (bench::is_program(chosen.test)) {
+      if (api->count() != 0 && chosen.api != "worker")
+        throw CLI::ValidationError{chosen.test + " has only the API worker"};
+      chosen.api = "worker";
+    }
     if (tests.at(chosen.test).has_mail_form || chosen.api != "actor") return;
     if (api->count() != 0) throw CLI::ValidationError{chosen.test + " has the APIs worker and tag"};
     chosen.api = "tag";
@@ -65,6 +80,7 @@ int main(int argc, char** argv) {
   if (chosen.sizes.empty())
     for (std::uint64_t size = kind.smallest; size <= kind.largest; size *= 2) chosen.sizes.push_back(size);
   if (chosen.test == "pipeline") return bench::run_pipeline(chosen);
+  if (chosen.test == "histogram" && chosen.api != "worker") return bench::run_mail_histogram(chosen);
   return chosen.api == "worker" || bench::is_survey(chosen.test) ? bench::run_on_worker(chosen)
                                                                  : bench::run_in_actors(chosen);
 }

@@ -72,6 +72,7 @@ inline bool is_survey(const std::string& test) {
 void run_survey(const comm::team& team, const options& chosen);
 
 int run_pipeline(const options& chosen);
+int run_mail_histogram(const options& chosen);
 int run_on_worker(const options& chosen);
 int run_in_actors(const options& chosen);
 

@@ -9,7 +9,7 @@
 #include <comm/report.hpp>
 
 #include "bench/collective_test.hpp"
-#include "bench/plan.hpp"
+#include "bench/programs.hpp"
 
 namespace bench {
 namespace {
@@ -113,6 +113,44 @@ private:
   bool receives_ = false;
 };
 
+class program final : communicator {
+public:
+  program(comm::team team, const std::string& test, std::size_t bytes)
+      : communicator{team.rank(), team.size()}, team_{std::move(team)}, run_{make_program(test, *this, bytes)} {}
+
+  void run() { run_(); }
+  /// Each run checks itself.
+  void clear() {}
+  void check() const {}
+
+private:
+  void exchange(int peer, std::span<const double> out, std::span<double> in) override {
+    std::array both{team_.recv(peer, data_tag, in).start(), team_.send(peer, data_tag, out).start()};
+    comm::wait_all(both);
+  }
+  double sum(double own) override {
+    team_.allreduce(own, comm::sum).wait();
+    return own;
+  }
+  double max(double own) override {
+    team_.allreduce(own, comm::max).wait();
+    return own;
+  }
+  void allgather(std::span<const std::uint32_t> own, std::span<std::uint32_t> all) override {
+    team_.allgather(own, all).wait();
+  }
+  std::vector<std::uint32_t> all_to_all(std::span<const std::uint32_t> out, const comm::counts& shares) override {
+    comm::counts theirs(size);
+    team_.all_to_all(shares, theirs).wait();
+    std::vector<std::uint32_t> in(std::reduce(theirs.begin(), theirs.end()));
+    team_.all_to_all(out, shares, in, std::move(theirs)).wait();
+    return in;
+  }
+
+  comm::team team_;
+  std::function<void()> run_;
+};
+
 /// Waits for all ranks, and gives rank 0's value to each.
 batch meet(const comm::team& team, batch value) {
   const std::span bytes{&value, 1};
@@ -148,6 +186,7 @@ void run_test(const comm::team& team, const options& chosen) {
     return run_batches<collective_test>(team, chosen, [](collective_test& test) {
       for (int i = 0; i < test.calls_per_step(); ++i) test.next_call().start().wait();
     });
+  if (is_program(chosen.test)) return run_batches<program>(team, chosen, &program::run);
   const std::map<std::string, void (exercise::*)()> steps{
       {"latency", &exercise::latency},  {"handoff", &exercise::handoff}, {"rate", &exercise::stream},
       {"bandwidth", &exercise::stream}, {"put", &exercise::put},         {"get", &exercise::get},

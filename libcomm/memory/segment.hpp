@@ -3,8 +3,10 @@
 
 #include <bit>
 #include <memory>
+#include <optional>
 
 #include <comm/buffer.hpp>
+#include <comm/region.hpp>
 
 #include "libcomm/os/descriptor.hpp"
 
@@ -43,5 +45,43 @@ std::shared_ptr<segment> open_segment(descriptor fd);
 
 /// Adopts the reference that `lend_shared` added. Throws `comm::error` if the range is outside the segment.
 buffer borrow_shared(std::shared_ptr<segment> from, std::size_t offset, std::size_t size);
+
+/// A guard word holds its region's cookie until that is withdrawn.
+/// [guarded] the owner clears it and fences. A reader fences after its loads, and then checks it. A writer checks it
+///           first, and the owner waits for the writer's answer to the withdrawal.
+using guard_word = std::atomic<std::uint64_t>;
+
+/// Lets the host's other processes map a region that lies in a shared buffer, for as long as this lives.
+class segment_exposure {
+public:
+  /// Null if the memory lies in no shared buffer, or that has no guard word left.
+  static std::unique_ptr<segment_exposure> of(std::span<const std::byte> memory);
+
+  segment_exposure(std::shared_ptr<segment> home, guard_word& guard, const mapping_key& key) noexcept
+      : home_{std::move(home)}, guard_{guard}, key_{key} {}
+  segment_exposure(const segment_exposure&) = delete;
+  segment_exposure& operator=(const segment_exposure&) = delete;
+  ~segment_exposure();
+
+  [[nodiscard]] const mapping_key& key() const noexcept { return key_; }
+
+private:
+  std::shared_ptr<segment> home_;
+  guard_word& guard_;
+  mapping_key key_;
+};
+
+/// Another process's region, as this one sees it.
+struct mapped_region {
+  /// Nothing if it cannot be mapped here, or has been withdrawn.
+  static std::optional<mapped_region> open(const mapping_key& key, std::size_t size);
+
+  [[nodiscard]] bool is_open() const noexcept { return guard->load(std::memory_order_acquire) == cookie; }
+
+  std::shared_ptr<segment> home;
+  std::span<std::byte> memory;
+  const guard_word* guard = nullptr;
+  std::uint64_t cookie = 0;
+};
 
 }  // namespace comm::detail

@@ -39,6 +39,7 @@ enum class frame_kind : std::uint8_t {
   quiesce,
   quiesced,
   region_key,
+  update,
   // Actors
   signature,
   mail,

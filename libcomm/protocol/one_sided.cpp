@@ -9,10 +9,20 @@ std::uint64_t region_of(const request_state& request) {
   return messenger_access::number_of(request.extra->remote);
 }
 
+bool is_atomic(const request_state& request) {
+  return request.extra->update.kind != atomic_kind::none;
+}
+
+void give_word(std::uint64_t word, std::span<std::byte> into) {
+  std::memcpy(into.data(), &word, std::min(into.size(), sizeof word));
+}
+
 status refusal(errc code, const std::string& owner) {
   if (code == errc::ok) return {};
   if (code == errc::withdrawn) return {code, owner + " has withdrawn the region"};
   if (code == errc::out_of_bounds) return {code, "the access is outside the region of " + owner};
+  if (code == errc::invalid_argument)
+    return {code, "the address of an atomic in the region of " + owner + " is no multiple of its size"};
   return {errc::refused, "the region of " + owner + " is read-only (expose it with permission::writable)"};
 }
 
@@ -20,6 +30,7 @@ status refusal(errc code, const std::string& owner) {
 
 void access_initiator::open() {
   is_open_ = true;
+  may_map_ = port_.route().passes_descriptors;
   advance();
 }
 
@@ -73,10 +84,19 @@ void access_initiator::on_key(const control_head& head, byte_reader& rest) {
 }
 
 void access_initiator::start(request_state& request) {
+  const mapped_region* mapped = may_map_ ? mappings_.find(request.extra->remote) : nullptr;
+  std::size_t copied = 0;
+  if (auto outcome = mapped != nullptr ? access_mapping(mapped, request, copied) : std::nullopt)
+    return finish(request, std::move(*outcome));
   const std::uint64_t id = request.key = ++last_id_;
   request.waits_in = wait_stage::accessing;
   auto& access = running_.emplace_hint(running_.end(), id, running{&request})->second;
-  if (!port_.route().has_memory) return start_by_frames(id, access);
+  if (mapped != nullptr) {
+    access.by_mapping = true;
+    access.received = copied;
+    return port_.run_after({}, [this, id] { copy_next_piece(id); });
+  }
+  if (!port_.route().has_memory || is_atomic(request)) return start_by_frames(id, access);
   const remote_key* key = key_for(request);
   if (key == nullptr) return start_by_frames(id, access, port_.route().memory_driver);
   access.by_memory = true;
@@ -94,9 +114,41 @@ void access_initiator::start(request_state& request) {
     access.transfer = port_.get(*key, request.extra->offset, request.memory, done);
 }
 
+std::optional<status> access_initiator::access_mapping(const mapped_region* mapped, request_state& request,
+                                                       std::size_t& done) const {
+  const auto withdrawn = [this] { return refusal(errc::withdrawn, port_.peer_name()); };
+  if (mapped == nullptr || !mapped->is_open()) return withdrawn();
+  const std::size_t offset = request.extra->offset + done;
+  const auto piece = request.memory.subspan(done, std::min(request.memory.size() - done, mapped_piece));
+  if (is_atomic(request)) {
+    const auto previous = apply_update(request.extra->update, mapped->memory.subspan(offset, piece.size()));
+    if (!previous) return refusal(errc::invalid_argument, port_.peer_name());
+    give_word(*previous, piece);
+  } else if (!(request.kind == op::put ? store_to(*mapped, offset, piece) : load_from(*mapped, offset, piece))) {
+    return withdrawn();
+  }
+  return (done += piece.size()) == request.memory.size() ? std::optional{status{}} : std::nullopt;
+}
+
+void access_initiator::copy_next_piece(std::uint64_t id) {
+  const auto at = running_.find(id);
+  if (at == running_.end()) return;
+  request_state& request = *at->second.request;
+  if (auto outcome = access_mapping(mappings_.find(request.extra->remote), request, at->second.received))
+    return end(at, std::move(*outcome));
+  port_.run_after({}, [this, id] { copy_next_piece(id); });
+}
+
 void access_initiator::start_by_frames(std::uint64_t id, running& access, std::uint16_t wanted_key) {
   const request_state& request = *access.request;
   access.by_memory = false;
+  if (const atomic_update& update = request.extra->update; is_atomic(request))
+    return port_.send({.kind = frame_kind::update,
+                       .small = static_cast<std::uint32_t>(update.kind),
+                       .id = id,
+                       .offset = request.extra->offset,
+                       .size = request.memory.size()},
+                      bytes_of(std::array{region_of(request), update.operand, update.expected}));
   port_.send({.kind = request.kind == op::put ? frame_kind::write : frame_kind::read,
               .small = wanted_key,
               .id = id,
@@ -120,8 +172,8 @@ void access_initiator::on_chunk(const chunk_head& head, bytes_view data) {
   if (at == running_.end()) return;
   auto& access = at->second;
   const auto memory = access.request->memory;
-  if (access.by_memory || access.request->kind != op::get || head.offset != access.received ||
-      data.size() > memory.size() - access.received)
+  if (access.by_memory || access.by_mapping || access.request->kind != op::get || is_atomic(*access.request) ||
+      head.offset != access.received || data.size() > memory.size() - access.received)
     malformed("data that no get asked for");
   copy_bytes(memory.data() + access.received, data.data(), data.size());
   access.received += data.size();
@@ -130,8 +182,11 @@ void access_initiator::on_chunk(const chunk_head& head, bytes_view data) {
 
 void access_initiator::on_accessed(const control_head& head) {
   const auto at = running_.find(head.id);
-  if (at == running_.end() || at->second.by_memory) return;
-  if (head.code == errc::ok && at->second.request->kind == op::get) malformed("the end of a get without its data");
+  if (at == running_.end() || at->second.by_memory || at->second.by_mapping) return;
+  if (const request_state& request = *at->second.request; head.code == errc::ok && request.kind == op::get) {
+    if (!is_atomic(request)) malformed("the end of a get without its data");
+    give_word(head.offset, request.memory);
+  }
   end(at, refusal(head.code, port_.peer_name()));
 }
 
@@ -143,6 +198,7 @@ void access_initiator::on_quiesce(const control_head& head) {
       cut_off.push_back(id);
   for (const auto id : cut_off) end(running_.find(id), refusal(errc::withdrawn, port_.peer_name()));
   fetched_keys_.erase(head.id);
+  mappings_.forget(head.id);
   quiescing_.push_back(head.id);
   advance();
 }
@@ -160,11 +216,13 @@ void access_initiator::interrupt(request_state& request, errc why) {
   const auto at = running_.find(request.key);
   at->second.failure = reason;
   if (at->second.by_memory) return port_.give_up(at->second.transfer);
-  port_.send({.kind = frame_kind::accessed, .code = errc::cancelled, .id = at->first});
+  if (!at->second.by_mapping) port_.send({.kind = frame_kind::accessed, .code = errc::cancelled, .id = at->first});
   end(at, reason);
 }
 
 void access_initiator::fail(const status& reason) {
+  may_map_ = false;
+  mappings_.clear();
   fail_all(waiting_, reason);
   waiting_count_ = 0;
   fail_all(flushes_, reason);

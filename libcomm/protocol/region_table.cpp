@@ -25,6 +25,8 @@ region region_table::expose(std::uint64_t number, bytes_view memory, permission 
   if (lender) lent_.emplace(reinterpret_cast<std::uintptr_t>(lender.get()), number);
   made.lender = std::move(lender);
   if (memory.empty()) return made.handle;
+  made.mapping = segment_exposure::of(memory);
+  if (made.mapping) messenger_access::set_mapping(made.handle, made.mapping->key());
   const access allowed = mode == permission::writable ? access::writable : access::read_only;
   for (const std::uint16_t driver : drivers_)
     if (const auto key = registrars_[driver]->expose(made.memory, allowed)) {
@@ -38,6 +40,7 @@ region region_table::expose(std::uint64_t number, bytes_view memory, permission 
 
 void region_table::shut(exposed& region) {
   if (!std::exchange(*region.open, false)) return;
+  region.mapping.reset();
   for (const auto& [driver, key] : region.keys) registrars_[driver]->withdraw(key);
 }
 
@@ -116,7 +119,8 @@ void region_table::expire(request_state& request) {
 // Peers
 
 void region_table::on_control(int peer, const control_head& head, bytes_view body) {
-  if (head.kind == frame_kind::read || head.kind == frame_kind::write) return serve(peer, head, byte_reader{body});
+  if (head.kind == frame_kind::read || head.kind == frame_kind::write || head.kind == frame_kind::update)
+    return serve(peer, head, byte_reader{body});
   const auto found = accessors_.find(peer);
   if (found == accessors_.end()) return;
   if (head.kind == frame_kind::accessed)
@@ -134,15 +138,27 @@ void region_table::serve(int peer, const control_head& head, byte_reader rest) {
   const exposed& region = found->second;
   if (head.size == 0 || head.offset > region.memory.size() || head.size > region.memory.size() - head.offset)
     return answer(errc::out_of_bounds);
+  const auto part = region.memory.subspan(head.offset, head.size);
+  if (head.kind == frame_kind::update)
+    return region.handle.writable() ? serve_update(peer, head, part, rest) : answer(errc::refused);
   for (const auto& [driver, key] : region.keys)
     if (driver == head.small) port_.send(peer, {.kind = frame_kind::region_key, .id = found->first}, bytes_of(key));
-  const auto part = region.memory.subspan(head.offset, head.size);
   if (head.kind == frame_kind::read)
     return port_.send_stream(peer, {frame_kind::read_chunk, head.id, part, 0, region.open});
   if (!region.handle.writable()) return answer(errc::refused);
   auto& writes = accessors_[peer].writes;
   if (writes.size() >= access_initiator::window) malformed("more puts at once than it may");
   writes[head.id] = {part, region.open};
+}
+
+void region_table::serve_update(int peer, const control_head& head, std::span<std::byte> word, byte_reader operands) {
+  if (head.small == 0 || head.small > static_cast<std::uint32_t>(atomic_kind::compare_swap) ||
+      (word.size() != 4 && word.size() != 8))
+    malformed("an atomic of no known kind");
+  const auto [operand, expected] = read_head<std::array<std::uint64_t, 2>>(operands);
+  const auto previous = apply_update({static_cast<atomic_kind>(head.small), operand, expected}, word);
+  const errc code = previous ? errc::ok : errc::invalid_argument;
+  port_.send(peer, {.kind = frame_kind::accessed, .code = code, .id = head.id, .offset = previous.value_or(0)}, {});
 }
 
 void region_table::on_chunk(int peer, const chunk_head& head, bytes_view data) {

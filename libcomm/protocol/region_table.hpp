@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "libcomm/memory/segment.hpp"
 #include "libcomm/protocol/peer_port.hpp"
 
 namespace comm::detail {
@@ -66,6 +67,7 @@ private:
     std::set<int> awaited;
     std::shared_ptr<const void> lender;
     recall_token recall;
+    std::unique_ptr<segment_exposure> mapping;
   };
 
   struct writing {
@@ -88,6 +90,7 @@ private:
 
   [[nodiscard]] bool is_being_written(const exposed& region) const;
   void serve(int peer, const control_head& head, byte_reader rest);
+  void serve_update(int peer, const control_head& head, std::span<std::byte> word, byte_reader operands);
   void shut(exposed& region);
   void begin_withdrawal(std::uint64_t number, exposed& region);
   void ask_accessors(std::uint64_t number, const std::vector<int>& peers);

@@ -20,6 +20,7 @@ public:
   }
   /// The present handler is the last.
   void end() noexcept { handlers_left_ = 0; }
+  [[nodiscard]] bool has_ended() const noexcept { return handlers_left_ <= 0; }
   /// Call when `handlers` have run and there is more to do. Once true, it stays so until `begin`.
   [[nodiscard]] bool is_over(int handlers = 1) noexcept {
     if ((handlers_left_ -= handlers) <= 0) return true;

@@ -63,8 +63,8 @@ struct traffic {
   std::uint64_t messages;
   std::uint64_t bytes;
 
-  void add(std::size_t size) noexcept {
-    ++messages;
+  void add(std::size_t size, std::size_t count = 1) noexcept {
+    messages += count;
     bytes += size;
   }
   void remove(std::size_t size) noexcept {

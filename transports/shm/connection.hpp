@@ -33,9 +33,11 @@ struct connection {
   bool active = false;
   /// It has had traffic since the last sweep.
   bool used = false;
-  /// A frame has gone since the last poll. Further ones skip the fence, and are held until the next.
-  bool fenced = false;
-  bool holding = false;
+  /// A frame has gone since the last poll. A second begins a burst, which the next poll ends.
+  bool has_written = false;
+  bool in_burst = false;
+  /// When a reader that has gone to sleep during the peer's burst can trust its flag.
+  time_point look_again_at{};
   /// The last poll found a frame.
   bool flowing = false;
   /// The size of a frame that found no room.

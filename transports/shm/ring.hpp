@@ -5,6 +5,9 @@
 // [freed]  the reader releases, the writer acquires: a place is read before it is reused.
 // [wake]   one side publishes, fences and reads the other's flag; the other sets its flag, fences and looks again.
 //          So either the sleeper sees the news or the publisher sees the sleeper.
+// [burst]  the fence stalls on the frame's cache line, so a writer skips it within a burst, which it announces first.
+//          A reader that goes to sleep during one looks again a little later. By then its flag and the frames written
+//          so far have been seen by the other side.
 #pragma once
 
 #include <atomic>
@@ -34,6 +37,7 @@ struct ring_header {
   std::atomic<std::uint64_t> data_consumed;
   alignas(2 * cache_line) std::atomic<std::uint32_t> reader_sleeps;
   alignas(2 * cache_line) std::atomic<std::uint32_t> writer_sleeps;
+  alignas(2 * cache_line) std::atomic<std::uint32_t> in_burst;
 };
 
 inline void prefetch_for_writing(const void* line) noexcept {
@@ -162,6 +166,17 @@ public:
   /// Call after writing. True once for each time that the reader went to sleep.
   bool reader_needs_waking() noexcept { return take_flag(header_->reader_sleeps); }
 
+  /// Call `reader_needs_waking` next. For later frames of the burst, `reader_seems_asleep` is enough.
+  void begin_burst() noexcept { header_->in_burst.store(1, std::memory_order_relaxed); }
+  [[nodiscard]] bool reader_seems_asleep() const noexcept {
+    return header_->reader_sleeps.load(std::memory_order_relaxed) != 0;
+  }
+  /// True if the reader needs waking.
+  bool end_burst() noexcept {
+    header_->in_burst.store(0, std::memory_order_release);  // [burst]
+    return reader_needs_waking();
+  }
+
   /// False if there is room after all.
   bool sleep_until_room(std::size_t size) noexcept {
     header_->writer_sleeps.store(1, std::memory_order_relaxed);
@@ -223,8 +238,15 @@ public:
   /// False if a frame is there after all.
   bool sleep_until_frame() noexcept {
     header_->reader_sleeps.store(1, std::memory_order_relaxed);
-    full_fence();  // [wake]
+    full_fence();                                                              // [wake]
+    slept_in_burst_ = header_->in_burst.load(std::memory_order_acquire) != 0;  // [burst]
     return !has_frame();
+  }
+  /// After `sleep_until_frame`: the writer may have missed the flag, so the reader must look again.
+  [[nodiscard]] bool slept_in_burst() const noexcept { return slept_in_burst_; }
+  /// The flag that `sleep_until_frame` has set is still there.
+  [[nodiscard]] bool is_marked_asleep() const noexcept {
+    return header_->reader_sleeps.load(std::memory_order_relaxed) != 0;
   }
 
   void stay_awake() noexcept { header_->reader_sleeps.store(0, std::memory_order_relaxed); }
@@ -233,6 +255,8 @@ public:
 
 private:
   [[noreturn, gnu::noinline]] static void damaged() { throw error{errc::protocol_error, "its ring is damaged"}; }
+
+  bool slept_in_burst_ = false;
 };
 
 }  // namespace comm::detail::shm

@@ -19,6 +19,8 @@ constexpr std::size_t always_polled = 4;
 constexpr std::size_t polls_per_sweep = 1 << 14;
 /// A sleep counts as this many polls.
 constexpr std::size_t polls_per_sleep = polls_per_sweep / 8;
+/// A store reaches the other cores within microseconds. See [burst] in ring.hpp.
+constexpr duration visibility_delay = 1ms;
 
 class shm_driver final : public driver, link, descriptor_link, connector::owner {
 public:
@@ -55,12 +57,12 @@ public:
   bool arm() override {
     armed_ = true;
     polls_ += polls_per_sleep;
-    return std::all_of(active_.begin(), active_.end(), [](connection* each) { return can_sleep(*each); });
+    return std::all_of(active_.begin(), active_.end(), [this](connection* each) { return can_sleep(*each); });
   }
 
   bool fill_poll_hint(poll_hint& watcher) override {
     return !connector_.must_retry() && std::all_of(active_.begin(), active_.end(), [&](connection* each) {
-      if (!each->failure.ok() || each->holding || each->wanted != 0) return false;
+      if (!each->failure.ok() || each->wanted != 0) return false;
       return !each->in || (watcher.watch(each->in.next_word()) && !each->in.has_frame());
     });
   }
@@ -74,14 +76,13 @@ private:
     connection* to = with_room(peer, head.size() + body.size());
     if (to == nullptr) return send_result::full;
     to->out.write(head, body);
-    // The fence stalls on the frame's cache line, so only the first frame after a poll pays it. Later ones share
-    // one fence at the next poll.
-    if (to->fenced) {
-      to->holding = true;
+    if (to->in_burst) {
       to->out.expect_more();
-      return send_result::held;
+      if (!to->out.reader_seems_asleep()) return send_result::sent;
+    } else if (std::exchange(to->has_written, true)) {
+      to->in_burst = true;
+      to->out.begin_burst();
     }
-    to->fenced = true;
     notify(*to);
     return send_result::sent;
   }
@@ -126,7 +127,7 @@ private:
     active_[each.active_index] = active_.back();
     active_.back()->active_index = each.active_index;
     active_.pop_back();
-    each.active = each.fenced = false;
+    each.active = each.has_written = false;
   }
 
   void finish(connection& each) override {
@@ -135,7 +136,6 @@ private:
       for (std::size_t left = each.in.slot_count(); left != 0 && receive(each, frames_per_poll) != 0; --left) continue;
     const int peer = each.peer;
     const status reason = each.failure;
-    if (each.holding) context_.events.on_drained(peer);
     remove(each);
     context_.events.on_closed(peer, reason);
   }
@@ -172,8 +172,8 @@ private:
 
   std::size_t serve(connection& each) {
     if (!each.failure.ok()) return reap(each);
-    if (std::exchange(each.fenced, false) && !each.holding) each.out.warm_up();
-    const std::size_t drained = each.holding || each.wanted != 0 ? release_writer(each) : 0;
+    if (each.has_written) end_writing(each);
+    const std::size_t drained = each.wanted != 0 ? release_writer(each) : 0;
     const bool was_flowing = std::exchange(each.flowing, each.in && each.in.has_frame());
     if (!each.flowing) return drained;
     // Checking the slot after a single frame can cost a cache miss, which would delay that frame.
@@ -182,15 +182,19 @@ private:
     return drained + frames;
   }
 
+  static void end_writing(connection& to) {
+    to.has_written = false;
+    if (!std::exchange(to.in_burst, false))
+      to.out.warm_up();
+    else if (to.out.end_burst())
+      ring_doorbell(to);
+  }
+
   [[gnu::noinline]] std::size_t release_writer(connection& to) {
-    if (std::exchange(to.holding, false)) {
-      notify(to);
-    } else {
-      if (!to.out.has_room(to.wanted)) return 0;
-      if (to.retry_at != time_point{} && context_.host.now() < to.retry_at) {
-        context_.host.poll_at(to.retry_at);
-        return 0;
-      }
+    if (!to.out.has_room(to.wanted)) return 0;
+    if (to.retry_at != time_point{} && context_.host.now() < to.retry_at) {
+      context_.host.poll_at(to.retry_at);
+      return 0;
     }
     to.wanted = 0;
     to.retry_at = {};
@@ -226,15 +230,30 @@ private:
     return std::move(entry.mapped());
   }
 
-  static bool can_sleep(connection& each) {
-    if (!each.failure.ok() || each.holding || (each.in && !each.in.sleep_until_frame())) return false;
+  bool can_sleep(connection& each) {
+    if (each.has_written) end_writing(each);
+    if (!each.failure.ok() || (each.in && !sleep_until_frame(each))) return false;
     return each.wanted == 0 || each.retry_at != time_point{} || each.out.sleep_until_room(each.wanted);
+  }
+
+  bool sleep_until_frame(connection& from) {
+    const bool was_marked = from.look_again_at != time_point{} && from.in.is_marked_asleep();
+    if (!was_marked) from.look_again_at = {};
+    // The clock comes first, so that the look at the ring is the later one.
+    const bool can_trust_flag = was_marked && context_.host.now() >= from.look_again_at;
+    if (!from.in.sleep_until_frame()) return false;
+    if (!from.in.slept_in_burst()) from.look_again_at = {};
+    if (!from.in.slept_in_burst() || can_trust_flag) return true;
+    if (!was_marked) from.look_again_at = context_.host.now() + visibility_delay;
+    context_.host.poll_at(from.look_again_at);
+    return true;
   }
 
   void wake_up() {
     armed_ = false;
+    // A flag that was set during a burst stays, or the wait for it would start again with every sleep.
     for (connection* each : active_)
-      if (each->in) each->in.stay_awake();
+      if (each->in && each->look_again_at == time_point{}) each->in.stay_awake();
   }
 
   [[gnu::cold]] void sweep() {
@@ -242,7 +261,8 @@ private:
     if (active_.size() <= always_polled) return;
     for (std::size_t i = active_.size(); i-- > 0;) {
       connection& each = *active_[i];
-      if (!std::exchange(each.used, false) && each.wanted == 0 && can_sleep(each)) stop_polling(each);
+      if (!std::exchange(each.used, false) && each.wanted == 0 && can_sleep(each) && !each.in.slept_in_burst())
+        stop_polling(each);
     }
   }
 

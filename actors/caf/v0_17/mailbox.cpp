@@ -2,19 +2,17 @@
 
 #include <comm/control.hpp>
 
-#include "actors/caf/private_member.hpp"
+#include "actors/caf/runs.hpp"
+#include "actors/caf/v0_17/inbox.hpp"
+#include "actors/caf/v0_17/mail_run.hpp"
 
 namespace comm::detail::compat {
 
 const char* const actor_thread_name = "caf.actor";
 
-struct scheduled_inbox {
-  friend auto member(scheduled_inbox tag);
-};
 struct blocking_inbox {
   friend auto member(blocking_inbox tag);
 };
-template struct private_member<scheduled_inbox, &caf::scheduled_actor::mailbox_type::inbox_>;
 template struct private_member<blocking_inbox, &caf::blocking_actor::mailbox_type::inbox_>;
 
 namespace {
@@ -29,12 +27,17 @@ mailbox_state sample(caf::local_actor& actor, const auto& inbox, auto& normal, a
           .skipped = normal.cache().total_task_size() + urgent.cache().total_task_size()};
 }
 
-auto& normal_queue(caf::scheduled_actor& actor) {
-  return std::get<caf::scheduled_actor::normal_queue_index>(actor.mailbox().queue().queues());
-}
-
-auto& urgent_queue(caf::scheduled_actor& actor) {
-  return std::get<caf::scheduled_actor::urgent_queue_index>(actor.mailbox().queue().queues());
+/// An actor with runs lives on the loop, which is the caller.
+mailbox_state sample_with_runs(caf::scheduled_actor& actor) {
+  if (inbox_of(actor).closed() || inbox_of(actor).blocked()) return {};
+  actor.mailbox().fetch_more();
+  mailbox_state state = sample(actor, inbox_of(actor), normal_queue(actor), urgent_queue(actor));
+  const caf::mailbox_element* mail = normal_queue(actor).peek();
+  for (std::size_t left = normal_queue(actor).total_task_size(); left != 0; --left) {
+    state.queued += count_of(*mail) - 1;
+    if (left != 1) mail = static_cast<const caf::mailbox_element*>(mail->next);
+  }
+  return state;
 }
 
 class watched_element final : public caf::mailbox_element {
@@ -63,8 +66,9 @@ private:
 
 mailbox_state mailbox_of(caf::abstract_actor& actor) {
   if (auto* scheduled = dynamic_cast<caf::scheduled_actor*>(&actor))
-    return sample(*scheduled, scheduled->mailbox().*member(scheduled_inbox{}), normal_queue(*scheduled),
-                  urgent_queue(*scheduled));
+    return actor.getf(has_runs_flag)
+               ? sample_with_runs(*scheduled)
+               : sample(*scheduled, inbox_of(*scheduled), normal_queue(*scheduled), urgent_queue(*scheduled));
   auto* blocking = dynamic_cast<caf::blocking_actor*>(&actor);
   if (blocking == nullptr) return {};
   auto& [normal, urgent] = blocking->mailbox().queue().queues();

@@ -3,6 +3,7 @@
 #include <caf/uniform_type_info_map.hpp>
 
 #include "actors/caf/compat.hpp"
+#include "actors/caf/v0_17/mail_run.hpp"
 #include "actors/caf/v0_17/unchecked_types.hpp"
 #include "libcomm/recycled.hpp"
 
@@ -55,6 +56,13 @@ private:
 
 compat::tagging tagging_of(const type_entry& type) {
   return type.key.first == 0 ? compat::tagging::on : compat::tagging::off;
+}
+
+/// Numbers with no padding between them.
+bool is_its_own_encoding(const compat::record_type& type) noexcept {
+  std::size_t size = 0;
+  for (std::size_t i = 0; i < type.count; ++i) size += type.fields[i]->is_raw ? type.fields[i]->size : 0;
+  return size == type.size;
 }
 
 using small_boxes = recycled<std::array<std::byte, compat::small_box_size>>;
@@ -140,6 +148,39 @@ void type_table::save(encoder& out, const compat::content& values, const signatu
   }
 }
 
+bool type_table::save_run(encoder& out, caf::mailbox_element& run, const signature& types) {
+  if (std::ranges::any_of(types, [](const type_entry* type) { return type->save == nullptr; })) return false;
+  const compat::mail_run& records = *compat::mail_run::of(run);
+  const compat::record_type& type = records.record();
+  const bytes_view all{records.first(), records.count() * type.size};
+  if (is_its_own_encoding(type))
+    out.out.put_raw(all);
+  else
+    for (std::size_t at = 0; at != all.size(); at += type.size)
+      for (std::size_t i = 0; i < type.count; ++i) types[i]->save(out, &all[at + type.offsets[i]]);
+  return true;
+}
+
+[[gnu::flatten]] caf::mailbox_element_ptr type_table::load_run(decoder& in, const signature& types, std::size_t count) {
+  if (types.empty() || types.size() > compat::record_type::most_fields) return nullptr;
+  compat::record_type type;
+  for (const type_entry* each : types) {
+    if (each->field == nullptr) return nullptr;
+    type.add(*each->field);
+  }
+  auto* run = new compat::mail_run{nullptr, type, count};
+  caf::mailbox_element_ptr owner{run};
+  std::byte* record = run->extend(count);
+  if (is_its_own_encoding(type)) {
+    const bytes_view all = in.in.get_raw(count * type.size);
+    copy_bytes(record, all.data(), all.size());
+    return owner;
+  }
+  for (; count != 0; --count, record += type.size)
+    for (std::size_t i = 0; i < type.count; ++i) types[i]->load_at(in, record + type.offsets[i]);
+  return owner;
+}
+
 [[gnu::noinline]] caf::type_erased_value_ptr type_table::load_by_caf(decoder& in, const type_entry& type) {
   const std::string name = type.name.substr(caf_prefix.size());
   auto value = system_.types().make_value(name);
@@ -155,6 +196,7 @@ caf::message type_table::load_message(decoder& in, const signature& types) {
 }
 
 [[gnu::flatten]] caf::mailbox_element_ptr type_table::load_element(decoder& in, const signature& types) {
+  if (auto plain = load_run(in, types, 1)) return plain;
   auto* element = new received_element{types};
   caf::mailbox_element_ptr owner{element};
   for (const auto* type : types) element->append(type->load != nullptr ? type->load(in) : load_by_caf(in, *type));

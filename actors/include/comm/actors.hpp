@@ -4,6 +4,7 @@
 #include <caf/all.hpp>
 #include <iostream>
 
+#include <comm/batch.hpp>
 #include <comm/compat.hpp>
 #include <comm/control.hpp>
 #include <comm/detail/delivery.hpp>

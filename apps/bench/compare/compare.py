@@ -31,7 +31,7 @@ class Row:
     @property
     def title(self) -> str:
         work = self.work
-        notes = [] if work.test in ("idle", "start") else [size_label(work.size)]
+        notes = [] if work.test in ("idle", "start", "barrier") else [size_label(work.size)]
         notes += (["TCP"] if work.tcp else []) + ([f"{work.ranks} ranks"] if work.ranks != 2 else [])
         return ", ".join([work.test, *notes]) + f" ({UNITS.get(work.test, ('µs', 1))[0]})"
 
@@ -39,18 +39,26 @@ class Row:
 ROWS = [
     *(Row(Work("latency"), api) for api in ("worker", "tag", "actor")),
     Row(Work("latency", 4 * KIB), "worker"),
-    *(Row(Work("rate"), api) for api in ("worker", "actor")),
+    *(Row(Work("rate"), api) for api in ("worker", "tag", "actor")),
     *(Row(Work("bandwidth", size), "tag") for size in (64 * KIB, MIB, 16 * MIB)),
     Row(Work("bandwidth", MIB), "actor"),
     Row(Work("handoff", 16 * MIB), "actor"),
     Row(Work("latency", tcp=True), "worker"),
     Row(Work("rate", tcp=True), "actor"),
     Row(Work("bandwidth", MIB, tcp=True), "tag"),
+    Row(Work("barrier"), "worker"),
+    Row(Work("allreduce"), "worker"),
     Row(Work("allreduce", MIB), "tag"),
     Row(Work("allreduce", ranks=16), "tag"),
     Row(Work("ring", ranks=16), "actor"),
     Row(Work("idle"), "actor"),
     Row(Work("start", ranks=64), "actor"),
+]
+PROGRAMS = [
+    *(Row(Work("swap", size), "worker") for size in (8, 64 * KIB, MIB)),
+    *(Row(Work("jacobi", 2 * KIB, ranks), "worker") for ranks in (2, 8)),
+    *(Row(Work("sort", 4 * KIB, ranks), "worker") for ranks in (2, 8)),
+    *(Row(Work("histogram", MIB), api) for api in ("worker", "actor", "batch")),
 ]
 
 
@@ -93,6 +101,15 @@ def compare_rows(run: Runners, rounds: int) -> None:
         print_line([row.title, row.api, *(cells.get(name, "") for name in ("libcomm", "mpi", "ucx", "middleman"))])
 
 
+def compare_programs(run: Runners, rounds: int) -> None:
+    print_head(["Program", "API", "libcomm", "Open MPI", "libcomm's time over Open MPI's"])
+    for row in PROGRAMS:
+        laps = [(run.libcomm(row.work, row.api), run.open_mpi(row.work)) for _ in range(rounds)]
+        ratios = [ours / theirs for ours, theirs in laps]
+        print_line([row.title, row.api, *(number(median(each)) for each in zip(*laps)),
+                    f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"])
+
+
 def sweep(run: Runners, rounds: int, test: str, sizes: list[int]) -> Curves:
     curves: Curves = {}
     for size in sizes:
@@ -130,7 +147,8 @@ def show_growth(run: Runners, rounds: int) -> None:
         print_line([str(ranks), number(start), *(number(sizes[name]) for name in names)])
 
 
-PARTS = {"table": compare_rows, "spread": show_spread, "growth": show_growth, "plot": draw}
+PARTS = {"table": compare_rows, "programs": compare_programs, "spread": show_spread,
+         "growth": show_growth, "plot": draw}
 
 
 def main() -> None:

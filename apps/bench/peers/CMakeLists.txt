@@ -13,6 +13,7 @@ endfunction()
 pkg_check_modules(openmpi QUIET IMPORTED_TARGET ompi-c)
 if(openmpi_FOUND)
   bench_peer(mpi PkgConfig::openmpi)
+  target_sources(peer-mpi PRIVATE ../programs.cpp)
   target_compile_definitions(peer-mpi PRIVATE OMPI_SKIP_MPICXX)
 endif()
 

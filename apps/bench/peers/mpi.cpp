@@ -6,7 +6,7 @@
 #include <map>
 #include <thread>
 
-#include "bench/plan.hpp"
+#include "bench/programs.hpp"
 
 namespace {
 
@@ -32,6 +32,7 @@ public:
                : MPI_Send(nullptr, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD);
   }
 
+  void barrier() { MPI_Barrier(MPI_COMM_WORLD); }  // NOLINT(*-convert-member-functions-to-static)
   void allreduce() { MPI_Allreduce(out_.data(), target_, count_ / 8, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); }
 
   void idle() {
@@ -53,12 +54,56 @@ private:
   std::byte* target_ = in_.writable().data();
 };
 
+class mpi_world final : public bench::communicator {
+public:
+  using communicator::communicator;
+
+  void exchange(int peer, std::span<const double> out, std::span<double> in) override {
+    MPI_Sendrecv(out.data(), count_of(out), MPI_DOUBLE, peer, 0, in.data(), count_of(in), MPI_DOUBLE, peer, 0,
+                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
+  double sum(double own) override { return combined(own, MPI_SUM); }
+  double max(double own) override { return combined(own, MPI_MAX); }
+  void allgather(std::span<const std::uint32_t> own, std::span<std::uint32_t> all) override {
+    MPI_Allgather(own.data(), count_of(own), MPI_UINT32_T, all.data(), count_of(own), MPI_UINT32_T, MPI_COMM_WORLD);
+  }
+  std::vector<std::uint32_t> all_to_all(std::span<const std::uint32_t> out, const comm::counts& shares) override {
+    std::ranges::transform(shares, sent_.begin(), [](std::size_t count) { return static_cast<int>(count); });
+    MPI_Alltoall(sent_.data(), 1, MPI_INT, received_.data(), 1, MPI_INT, MPI_COMM_WORLD);
+    std::exclusive_scan(sent_.begin(), sent_.end(), sent_at_.begin(), 0);
+    std::exclusive_scan(received_.begin(), received_.end(), received_at_.begin(), 0);
+    std::vector<std::uint32_t> in(received_at_.back() + received_.back());
+    MPI_Alltoallv(out.data(), sent_.data(), sent_at_.data(), MPI_UINT32_T, in.data(), received_.data(),
+                  received_at_.data(), MPI_UINT32_T, MPI_COMM_WORLD);
+    return in;
+  }
+
+private:
+  template <class T>
+  static int count_of(std::span<T> items) {
+    return static_cast<int>(items.size());
+  }
+  static double combined(double own, MPI_Op operation) {
+    MPI_Allreduce(MPI_IN_PLACE, &own, 1, MPI_DOUBLE, operation, MPI_COMM_WORLD);
+    return own;
+  }
+
+  std::vector<int> sent_ = std::vector<int>(size);
+  std::vector<int> sent_at_ = sent_;
+  std::vector<int> received_ = sent_;
+  std::vector<int> received_at_ = sent_;
+};
+
 void measure(const bench::options& chosen, int rank, int ranks) {
   const std::map<std::string, void (exercises::*)()> steps{
       {"latency", &exercises::ring},     {"ring", &exercises::ring},           {"rate", &exercises::stream},
-      {"bandwidth", &exercises::stream}, {"allreduce", &exercises::allreduce}, {"idle", &exercises::idle}};
-  const auto step = steps.at(chosen.test);
+      {"bandwidth", &exercises::stream}, {"allreduce", &exercises::allreduce}, {"idle", &exercises::idle},
+      {"barrier", &exercises::barrier}};
   exercises test{rank, ranks, chosen.sizes.front()};
+  mpi_world world{rank, ranks};
+  const std::function<void()> step = bench::is_program(chosen.test)
+                                         ? bench::make_program(chosen.test, world, chosen.sizes.front())
+                                         : std::bind_front(steps.at(chosen.test), &test);
   bench::plan conduct{chosen, ranks};
   for (;;) {
     bench::batch next = conduct.next();
@@ -66,7 +111,7 @@ void measure(const bench::options& chosen, int rank, int ranks) {
     if (next.steps == 0) return;
     MPI_Barrier(MPI_COMM_WORLD);
     conduct.start();
-    for (std::uint64_t i = 0; i < next.steps; ++i) (test.*step)();
+    for (std::uint64_t i = 0; i < next.steps; ++i) step();
     if (rank == 0) conduct.stop();
   }
 }

@@ -22,13 +22,22 @@ class messenger;
 
 namespace detail {
 
-struct communicator;
-struct messenger_access;
-
 /// A list of pieces is the one range of spans that makes sense.
 template <class T, class List>
 concept misplaced_addresses =
     !free_of_addresses<typename value_in<T>::type> && !std::is_same_v<std::remove_cvref_t<T>, List>;
+
+/// What remote atomics work on.
+template <class T>
+concept atomic_word = std::is_integral_v<T> && !std::is_const_v<T> && (sizeof(T) == 4 || sizeof(T) == 8);
+
+enum class atomic_kind : std::uint8_t { none, add, swap, compare_swap };
+
+struct atomic_update {
+  atomic_kind kind = atomic_kind::none;
+  std::uint64_t operand = 0;
+  std::uint64_t expected = 0;
+};
 
 /// In place of the size of an element: the message must fill the memory exactly.
 inline constexpr std::uint32_t whole_variable = 0;
@@ -49,7 +58,12 @@ public:
   source_data() noexcept = default;
   source_data(buffer owned) noexcept : bytes_{owned.view()}, owned_{std::move(owned)} {}
   template <detail::plain_value T>
-  source_data(const T& value) : source_data{buffer::copy_of(detail::elements_of(value))} {}
+  source_data(const T& value) {
+    if constexpr (sizeof(T) <= sizeof(detail::small_value::data))
+      value_.assign(std::addressof(value), sizeof(T));
+    else
+      *this = buffer::copy_of(detail::elements_of(value));
+  }
   template <detail::borrowable_range Range>
   source_data(Range&& items) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it takes only ranges
       : bytes_{std::as_bytes(detail::elements_of(items))}, container_{detail::container_of(items)} {}
@@ -64,6 +78,7 @@ private:
 
   std::span<const std::byte> bytes_;
   buffer owned_;
+  detail::small_value value_;
   detail::container_ref container_;
 };
 
@@ -92,27 +107,6 @@ private:
   std::uint32_t element_size_ = 1;
 };
 
-enum class permission : std::uint8_t { read_only, writable };
-
-/// The handle of exposed memory. It is plain bytes: send it in any message, to any peer.
-class region {
-public:
-  [[nodiscard]] std::size_t size() const noexcept { return size_; }
-  [[nodiscard]] bool writable() const noexcept { return writable_ != 0; }
-
-  friend bool operator==(const region&, const region&) = default;
-
-private:
-  friend struct detail::messenger_access;
-
-  std::uint64_t owner_ = 0;
-  std::uint64_t number_ = 0;
-  std::uint64_t size_ = 0;
-  std::uint32_t writable_ = 0;
-  std::array<std::uint16_t, 2> drivers_{};
-  std::array<std::array<std::uint64_t, 4>, 2> keys_{};
-};
-
 /// Peers are ranks in a team, and the numbers that `connect` gave in a worker. Under `comm::run`, and in a job with
 /// a thread of its own, any thread may call; otherwise one thread at a time.
 ///
@@ -124,6 +118,7 @@ public:
   /// `errc::overloaded` if `COMM_BACKLOG_LIMIT` already waits for the peer.
   operation<sent> send(int to, std::uint64_t tag, source_data data = {}) const {
     auto* state = prepare_send(to, tag, data.bytes_);
+    if (data.value_.size != 0) give(*state, data.value_);
     if (!data.owned_.empty()) give(*state, std::move(data.owned_));
     if (data.container_.place != nullptr) set_container(*state, data.container_);
     return operation<sent>{state};
@@ -166,11 +161,56 @@ public:
 
   /// Done when the bytes have landed. Offsets count bytes. Accesses have no order unless a fence is between them.
   /// They fail with `errc::out_of_bounds`, `errc::withdrawn`, or `errc::refused` for a put to a read-only region.
-  operation<done> put(const region& target, std::size_t offset, source_data data) const;
-  operation<done> get(const region& source, std::size_t offset, target_data into) const;
-  /// Done when all earlier puts and gets to `peer` have ended.
+  /// Within a host, an access to a region in a shared buffer is a plain store or load.
+  operation<done> put(const region& target, std::size_t offset, source_data data) const {
+    const auto draft = [&]() -> detail::access_draft {
+      return {communicator_, target, offset, true, data.bytes_, data.container_, data.value_};
+    };
+    return operation<done>{draft, data.owned_.empty() ? nullptr : &data.owned_};
+  }
+  operation<done> get(const region& source, std::size_t offset, target_data into) const {
+    if (!into.owned_.empty()) return operation<done>{prepare_get(source, offset, std::move(into), {})};
+    const auto draft = [&]() -> detail::access_draft {
+      return {communicator_, source, offset, false, into.bytes_, into.container_, {}};
+    };
+    return operation<done>{draft, nullptr};
+  }
+
+  // Remote atomics, on a word of 4 or 8 bytes at an address that is a multiple of its size. Each gives the word's value
+  // before the operation: in `previous`, which is borrowed until completion, or else in the completion's `data`. They
+  // are atomic among each other, and with the owner's `std::atomic_ref`. They fail as a put does.
+
+  template <detail::atomic_word T>
+  operation<done> fetch_add(const region& target, std::size_t offset, std::type_identity_t<T> addend,
+                            T& previous) const {
+    return update<T>(target, offset, previous, detail::atomic_kind::add, addend);
+  }
+  template <detail::atomic_word T>
+  operation<done> fetch_add(const region& target, std::size_t offset, T addend) const {
+    return update<T>(target, offset, buffer{sizeof(T)}, detail::atomic_kind::add, addend);
+  }
+  template <detail::atomic_word T>
+  operation<done> swap(const region& target, std::size_t offset, std::type_identity_t<T> desired, T& previous) const {
+    return update<T>(target, offset, previous, detail::atomic_kind::swap, desired);
+  }
+  template <detail::atomic_word T>
+  operation<done> swap(const region& target, std::size_t offset, T desired) const {
+    return update<T>(target, offset, buffer{sizeof(T)}, detail::atomic_kind::swap, desired);
+  }
+  /// Writes `desired` only if the word is `expected`. The operation succeeds either way.
+  template <detail::atomic_word T>
+  operation<done> compare_swap(const region& target, std::size_t offset, std::type_identity_t<T> expected,
+                               std::type_identity_t<T> desired, T& previous) const {
+    return update<T>(target, offset, previous, detail::atomic_kind::compare_swap, desired, expected);
+  }
+  template <detail::atomic_word T>
+  operation<done> compare_swap(const region& target, std::size_t offset, T expected, T desired) const {
+    return update<T>(target, offset, buffer{sizeof(T)}, detail::atomic_kind::compare_swap, desired, expected);
+  }
+
+  /// Done when all earlier puts, gets and atomics to `peer` have ended.
   operation<done> flush(int peer) const;
-  /// Later puts and gets to `peer` start only after the earlier ones have ended. Throws for a bad `peer`.
+  /// Later accesses to `peer` start only after the earlier ones have ended. Throws for a bad `peer`.
   void fence(int peer) const;
 
   /// The settings in force, which never change.
@@ -189,6 +229,15 @@ private:
   detail::request_state* prepare_send(int to, std::uint64_t tag, std::span<const std::byte> data) const;
   detail::request_state* prepare_recv(int from, std::uint64_t tag, std::span<std::byte> into,
                                       std::uint32_t element_size) const;
+  detail::request_state* prepare_get(const region& source, std::size_t offset, target_data into,
+                                     const detail::atomic_update& update) const;
+  template <class T>
+  operation<done> update(const region& target, std::size_t offset, target_data previous, detail::atomic_kind kind,
+                         T operand, T expected = 0) const {
+    const detail::atomic_update change{kind, static_cast<std::uint64_t>(operand), static_cast<std::uint64_t>(expected)};
+    return operation<done>{prepare_get(target, offset, std::move(previous), change)};
+  }
+  static void give(detail::request_state& state, const detail::small_value& value) noexcept;
   static void give(detail::request_state& state, buffer owned, scatter_list pieces = {});
   static void set_container(detail::request_state& state, detail::container_ref container) noexcept;
   [[nodiscard]] region expose_bytes(std::span<const std::byte> memory, detail::container_ref container,

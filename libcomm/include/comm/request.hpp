@@ -6,13 +6,20 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <span>
 #include <utility>
 
 #include <comm/buffer.hpp>
+#include <comm/detail/borrowing.hpp>
+#include <comm/region.hpp>
 #include <comm/settings.hpp>
 #include <comm/status.hpp>
+
+namespace caf {
+class actor_system;
+}
 
 namespace comm {
 
@@ -43,6 +50,7 @@ struct done;
 
 namespace detail {
 
+struct communicator;
 struct request_state;
 class dispatcher;
 class operation_base;
@@ -137,8 +145,39 @@ struct reply_address {
   std::uint64_t continuation = 0;
 };
 
-/// Hands a finished operation to the actor that `owner` stands for.
-using deliver_function = void (*)(void* owner, reply_address reply, completion& result);
+/// Hands a finished operation to the actor that `owner` stands for. `system` is the loop's, and null on another thread.
+using deliver_function = void (*)(void* owner, reply_address reply, completion& result,
+                                  const caf::actor_system* system);
+
+/// The copy of a single value that needs no memory of its own.
+struct small_value {
+  std::size_t size = 0;
+  alignas(8) std::array<std::byte, 16> data{};
+
+  void assign(const void* value, std::size_t length) noexcept { std::memcpy(data.data(), value, size = length); }
+};
+
+/// A put or a get that has no state yet. One that is done at once through a mapping never gets any.
+struct access_draft {
+  /// Null for none.
+  std::shared_ptr<const communicator> members;
+  region remote;
+  std::size_t offset = 0;
+  bool writes = false;
+  /// Empty if there is a `value`.
+  std::span<const std::byte> memory;
+  container_ref container;
+  small_value value;
+
+  [[nodiscard]] std::span<const std::byte> local() const noexcept {
+    return value.size != 0 ? std::span{value.data.data(), value.size} : memory;
+  }
+};
+
+/// False if the access needs a request. Otherwise it is done, and `peer` is the rank of the region's owner.
+bool access_at_once(const access_draft& draft, int& peer);
+/// Takes over `owned`, if there is one. Throws for an empty team.
+request_state* make_access(const access_draft& draft, buffer* owned);
 
 class operation_base {
 public:
@@ -154,6 +193,8 @@ public:
   void set_mask(std::uint64_t mask);
   void set_synchronous();
   void set_survives_deaths();
+
+  void adopt(request_state* state) noexcept { state_ = state; }
 
   request start() {
     request_end* started = submit(state_);
@@ -173,6 +214,9 @@ private:
   request_state* state_;
 };
 
+/// Only an operation whose result is `done` can be a draft.
+struct no_draft {};
+
 }  // namespace detail
 
 /// An operation that has not started. Set its options, then end the chain with `post`, `then`, `start` or `wait`.
@@ -184,32 +228,38 @@ class [[nodiscard]] operation {
 public:
   /// For libcomm alone.
   explicit operation(detail::request_state* state) noexcept : base_{state} {}
+  template <std::invocable MakeDraft>
+  [[gnu::always_inline]] operation(MakeDraft make, buffer* owned) : base_{nullptr}, draft_{make()} {
+    if (owned == nullptr && draft_.members != nullptr) return;
+    base_.adopt(detail::make_access(draft_, owned));
+    draft_.members = nullptr;
+  }
 
   /// Fails with `errc::timed_out` after `limit`. A send that timed out may still have been delivered.
   [[nodiscard]] operation&& timeout(any_duration limit) && {
-    base_.set_timeout(limit);
+    base().set_timeout(limit);
     return std::move(*this);
   }
   /// A number that comes back in the completion.
   [[nodiscard]] operation&& id(std::uint64_t value) && {
-    base_.set_id(value);
+    base().set_id(value);
     return std::move(*this);
   }
   /// Compares only these bits of the tag; 0 takes any tag.
   [[nodiscard]] operation&& mask(std::uint64_t bits) &&
       requires(std::is_same_v<Result, received> || std::is_same_v<Result, probed>) {
-    base_.set_mask(bits);
+    base().set_mask(bits);
     return std::move(*this);
   }
   /// With `comm::any_source`: keeps waiting when a member of the team dies.
   [[nodiscard]] operation&& survive_deaths() &&
       requires(std::is_same_v<Result, received> || std::is_same_v<Result, probed>) {
-    base_.set_survives_deaths();
+    base().set_survives_deaths();
     return std::move(*this);
   }
   /// Ends only once a receive has matched the message.
   [[nodiscard]] operation&& synchronous() && requires std::is_same_v<Result, sent> {
-    base_.set_synchronous();
+    base().set_synchronous();
     return std::move(*this);
   }
 
@@ -218,13 +268,13 @@ public:
   /// collectives and waits for names are cancelled. Throws `errc::invalid_argument` for a null handle.
   template <class Self>
   ticket post(Self&& self) && {
-    return detail::actor_delivery<Result>::post(base_, self);
+    return detail::actor_delivery<Result>::post(base(), self);
   }
   /// Starts it. `on_done(Result&)` or `on_failure` runs in `self`, an event-based actor; the second takes a
   /// `comm::failed&` or a `caf::error&`. Call it only in `self`'s own handlers.
   template <class Self, class OnDone, class OnFailure>
   ticket then(Self* self, OnDone on_done, OnFailure on_failure) && {
-    return detail::actor_delivery<Result>::then(base_, self, std::move(on_done), std::move(on_failure));
+    return detail::actor_delivery<Result>::then(base(), self, std::move(on_done), std::move(on_failure));
   }
   /// As above; a failure ends the actor with its reason.
   template <class Self, class OnDone>
@@ -232,17 +282,48 @@ public:
     return std::move(*this).then(self, std::move(on_done), detail::actor_delivery<Result>::quit_on_failure(self));
   }
   /// Starts it, for code outside actors.
-  request start() && { return base_.start(); }
+  request start() && { return base().start(); }
   /// Starts it, and then does as `request::wait` or `request::result`. In a handler or a callback on the loop, both
   /// throw `errc::would_deadlock` and start nothing.
-  completion wait() && { return base_.start_for_waiting().wait(); }
-  completion result() && { return base_.start_for_waiting().result(); }
+  completion wait() && {
+    if (int peer = -1; is_done_at_once(peer)) return end_of_draft(peer);
+    return base().start_for_waiting().wait();
+  }
+  completion result() && {
+    if (int peer = -1; is_done_at_once(peer)) return end_of_draft(peer);
+    return base().start_for_waiting().result();
+  }
   /// Starts it. `callback` runs on the loop, never inside this call, and may start further operations. On a
   /// thread of the library's it must not throw; otherwise its exception leaves the call that turns the loop.
-  ticket start(std::function<void(completion&)> callback) && { return base_.start(std::move(callback)); }
+  ticket start(std::function<void(completion&)> callback) && { return base().start(std::move(callback)); }
 
 private:
+  static constexpr bool has_draft = std::is_same_v<Result, done>;
+
+  detail::operation_base& base() {
+    if constexpr (has_draft) {
+      if (draft_.members == nullptr) return base_;
+      base_.adopt(detail::make_access(draft_, nullptr));
+      draft_.members = nullptr;
+    }
+    return base_;
+  }
+  bool is_done_at_once([[maybe_unused]] int& peer) {
+    if constexpr (has_draft) return draft_.members != nullptr && detail::access_at_once(draft_, peer);
+    return false;
+  }
+  completion end_of_draft(int peer) {
+    completion end;
+    end.peer = peer;
+    if constexpr (has_draft) {
+      end.size = draft_.local().size();
+      draft_.members = nullptr;
+    }
+    return end;
+  }
+
   detail::operation_base base_;
+  [[no_unique_address]] std::conditional_t<has_draft, detail::access_draft, detail::no_draft> draft_{};
 };
 
 }  // namespace comm

@@ -9,6 +9,7 @@
 #include <caf/send.hpp>
 #include <caf/stateful_actor.hpp>
 
+#include <comm/detail/bursts.hpp>
 #include <comm/detail/std_inspect.hpp>
 #include <comm/messages.hpp>
 #include <comm/messenger.hpp>
@@ -134,7 +135,13 @@ public:
 
   template <class Handle>
   void send(const Handle& to) && {
-    with_checked<void>(values_, [&](auto&&... each) { self_.template send<Priority>(to, std::move(each)...); });
+    with_checked<void>(values_, [&](auto&&... each) {
+      if constexpr (Priority == caf::message_priority::normal && packable_message<mailed_type<Values>...> &&
+                    std::derived_from<Self, caf::scheduled_actor> && !std::is_same_v<Handle, caf::group>) {
+        if (send_packed<mailed_type<Values>...>(self_, caf::actor_cast<caf::actor_control_block*>(to), each...)) return;
+      }
+      self_.template send<Priority>(to, std::move(each)...);
+    });
   }
   template <class Handle, class Timeout>
   auto request(const Handle& to, Timeout timeout) && {

@@ -11,6 +11,7 @@
 #include <typeindex>
 #include <unordered_map>
 
+#include <comm/detail/bursts.hpp>
 #include <comm/detail/inspectors.hpp>
 
 namespace comm::detail {
@@ -46,6 +47,9 @@ struct type_entry {
   caf::type_erased_value_ptr (*load)(decoder&) = nullptr;
   /// Null also for CAF's types and libcomm's, which are the same in all programs.
   layout_source layout = nullptr;
+  /// Both are null unless the type is `packable`. The second makes a value at `place`.
+  const compat::field_type* field = nullptr;
+  void (*load_at)(decoder&, void* place) = nullptr;
 };
 
 using signature = std::vector<const type_entry*>;
@@ -57,14 +61,19 @@ public:
 
   template <class T>
   void add(std::string name, layout_source layout = nullptr) {
-    insert({std::move(name), caf::make_rtti_pair<T>(),
-            [](encoder& out, const void* value) { out.save(*static_cast<const T*>(value)); },
-            [](decoder& in) -> caf::type_erased_value_ptr {
-              auto box = std::make_unique<compat::box<T>>();
-              in.load(*static_cast<T*>(box->get_mutable()));
-              return box;
-            },
-            layout});
+    type_entry entry{std::move(name), caf::make_rtti_pair<T>(),
+                     [](encoder& out, const void* value) { out.save(*static_cast<const T*>(value)); },
+                     [](decoder& in) -> caf::type_erased_value_ptr {
+                       auto box = std::make_unique<compat::box<T>>();
+                       in.load(*static_cast<T*>(box->get_mutable()));
+                       return box;
+                     },
+                     layout};
+    if constexpr (compat::packable<T>) {
+      entry.field = &compat::field_type_of<T>;
+      entry.load_at = [](decoder& in, void* place) { in.load(*new (place) T{}); };
+    }
+    insert(std::move(entry));
   }
 
   template <class Block>
@@ -81,6 +90,10 @@ public:
   [[nodiscard]] static bool has_signature(const compat::content& values, const signature& types) noexcept;
 
   static void save(encoder& out, const compat::content& values, const signature& types);
+  /// Saves all the messages of a run. False if their types need CAF's serializer.
+  static bool save_run(encoder& out, caf::mailbox_element& run, const signature& types);
+  /// Null, with nothing read, unless a run can hold these types.
+  static caf::mailbox_element_ptr load_run(decoder& in, const signature& types, std::size_t count);
   caf::message load_message(decoder& in, const signature& types);
   caf::mailbox_element_ptr load_element(decoder& in, const signature& types);
 

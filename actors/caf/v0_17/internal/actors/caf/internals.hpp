@@ -12,10 +12,16 @@
 
 namespace comm::detail::compat {
 
-/// Is woken on one context, whoever wakes it.
-class pinned_actor : public caf::event_based_actor {
+/// Overrides nothing, and so shows `resume` which functions CAF's own actors have.
+class stock_actor : public caf::event_based_actor {
 public:
-  pinned_actor(caf::actor_config& config, compat::context* place) : event_based_actor{config}, place_{place} {}
+  explicit stock_actor(caf::actor_config& config);
+};
+
+/// Is woken on one context, whoever wakes it.
+class pinned_actor : public stock_actor {
+public:
+  pinned_actor(caf::actor_config& config, compat::context* place) : stock_actor{config}, place_{place} {}
 
   using abstract_actor::enqueue;
   void enqueue(caf::mailbox_element_ptr element, compat::context* /*waker*/) override {
@@ -34,6 +40,8 @@ public:
   explicit proxy_base(caf::actor_config& config) : actor_proxy{config} {}
 
   virtual void forward(caf::mailbox_element_ptr element, const compat::context* waker) = 0;
+  /// No sender has to be held now, so mail may be collected for it.
+  [[nodiscard]] virtual bool takes_runs() const noexcept = 0;
 
   using abstract_actor::enqueue;
   void enqueue(caf::mailbox_element_ptr element, context* waker) final { forward(std::move(element), waker); }

@@ -114,6 +114,12 @@ bool named_fields(Inspector& f, T& object, std::index_sequence<Index...> /*index
 template <class Block>
 void register_block(caf::actor_system_config& /*config*/) {}
 
+/// CAF 1 keeps an actor's mailbox to itself.
+template <class T, class Use>
+void with_waiting_values(T& first, Use& use) {
+  use(std::span<T>{std::addressof(first), 1});
+}
+
 /// CAF's own mail, whose times would overflow.
 template <class Mail>
 class [[nodiscard]] outgoing_mail {

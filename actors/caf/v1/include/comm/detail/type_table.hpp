@@ -55,6 +55,11 @@ public:
   [[nodiscard]] static bool has_signature(const compat::content& values, const signature& types) noexcept;
 
   static void save(encoder& out, const compat::content& values, const signature& types);
+  /// On CAF 1 an element holds one message, so these two refuse all runs.
+  static bool save_run(encoder& /*out*/, caf::mailbox_element& /*run*/, const signature& /*types*/) { return false; }
+  static caf::mailbox_element_ptr load_run(decoder& /*in*/, const signature& /*types*/, std::size_t /*count*/) {
+    return nullptr;
+  }
   caf::message load_message(decoder& in, const signature& types);
   caf::mailbox_element_ptr load_element(decoder& in, const signature& types);
 
