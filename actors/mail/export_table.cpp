@@ -29,8 +29,7 @@ export_table::entry& export_table::entry_for(caf::abstract_actor& actor) {
 }
 
 void export_table::erase_if_unused(entry_map::iterator at) {
-  const entry& known = at->second;
-  if (known.pins == 0 && known.holders.empty() && known.requests.empty() && !known.kept) entries_.erase(at);
+  if (at->second.reason && !at->second.is_used()) entries_.erase(at);
 }
 
 void export_table::keep_alive(caf::abstract_actor& actor) {
@@ -61,7 +60,8 @@ caf::error export_table::exit_reason_of(caf::actor_id id) const {
 std::vector<caf::strong_actor_ptr> export_table::actors() const {
   std::vector<caf::strong_actor_ptr> all;
   for (const auto& [id, each] : entries_)
-    if (auto actor = each.actor.lock(); actor && !each.reason) all.push_back(std::move(actor));
+    if (auto actor = each.is_used() ? each.actor.lock() : nullptr; actor && !each.reason)
+      all.push_back(std::move(actor));
   return all;
 }
 

@@ -9,8 +9,9 @@
 
 namespace comm::detail {
 
-/// The local actors that peers know of, and their open requests. An entry lasts while a peer holds the actor or a
-/// handle is on its way to one, and keeps the exit reason for as long. Only on the loop.
+/// The local actors that peers know of, and their open requests. An entry lasts as long as its actor: a peer may die
+/// just after it has passed the handle on, and the new holder must still find the actor. After that it keeps the exit
+/// reason, while a peer holds the actor or a handle is on its way to one. Only on the loop.
 class export_table {
 public:
   /// Keeps an actor alive, and its entry, while its handle is on its way.
@@ -37,6 +38,7 @@ public:
   caf::strong_actor_ptr find(caf::actor_id id);
   /// For an actor that `find` does not give.
   [[nodiscard]] caf::error exit_reason_of(caf::actor_id id) const;
+  /// The living actors that a peer holds, or is about to.
   [[nodiscard]] std::vector<caf::strong_actor_ptr> actors() const;
 
   /// A peer that holds an actor is sent its `down`, at once if it has ended.
@@ -88,6 +90,8 @@ private:
     std::size_t next_audit = least_audit;
     std::optional<caf::error> reason;
     exit_watch watch;
+
+    [[nodiscard]] bool is_used() const noexcept { return pins != 0 || !holders.empty() || !requests.empty() || kept; }
   };
 
   struct peer_share {

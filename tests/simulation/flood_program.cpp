@@ -25,6 +25,8 @@ struct flooder {
   duration effort;
   int sent = 0;
   int handled = 0;
+  /// What it had sent when the first was handled. A simulated sender cannot wait for its endpoint to be made.
+  int sent_early = 0;
   bool is_done = false;
 
   [[nodiscard]] std::size_t cost() const { return cost_of_any_mail + header_size + size; }
@@ -48,6 +50,7 @@ public:
     flooder& from = actors[author];
     if (stage.is_lost(actors[reader].rank)) return;
     stage.note(actors[reader].rank, "handles " + std::to_string(number) + " of " + name_of(author));
+    if (from.handled == 0) from.sent_early = from.sent;
     stage.expect(reader == from.target && number == from.handled++ && same(data, content(number, from.size).view()),
                  name_of(author), "has had a message changed, lost or overtaken");
   }
@@ -58,8 +61,9 @@ public:
     const flooder& to = actors[from.target];
     // A receiver that is held itself may look stuck. So may any while slow actors use up the simulation's one clock.
     const auto is_slow = [](const flooder& each) { return each.effort > 1ms; };
-    if (from.rank == to.rank || to.quota != 0 || stage.is_lost(to.rank) || stage.is_lost(from.rank) ||
-        !stage.shape().configs[from.rank].direct || std::ranges::any_of(actors, is_slow))
+    if (from.handled == 0 || from.sent == from.sent_early || from.rank == to.rank || to.quota != 0 ||
+        stage.is_lost(to.rank) || stage.is_lost(from.rank) || !stage.shape().configs[from.rank].direct ||
+        std::ranges::any_of(actors, is_slow))
       return;
     const std::size_t bound = stage.shape().configs[from.rank].backlog_limit +
                               stage.shape().configs[to.rank].mail_budget + (2 + from.burst) * from.cost();
