@@ -71,14 +71,14 @@ def tidy_version() -> bytes:
 
 
 def flags_for_clang(command: str) -> tuple[str, ...]:
-    """Drops the compiler, its input and output, and GCC's precompiled header, which Clang cannot read."""
+    """Drops the compiler, its input and output, and GCC's precompiled header and tuning, which Clang lacks."""
     command = re.sub(r'-include ("[^"]*cmake_pch\.hxx"|\S*cmake_pch\.hxx)', "", command)
     words = iter(shlex.split(command)[1:])
     flags = ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument", "-Qunused-arguments"]
     for word in words:
         if word in ("-o", "-c"):
             next(words)
-        elif word not in ("-Werror", "-Winvalid-pch", "-fpch-preprocess"):
+        elif word not in ("-Werror", "-Winvalid-pch", "-fpch-preprocess") and not word.startswith("-mmemset"):
             flags.append(word)
     return tuple(flags)
 

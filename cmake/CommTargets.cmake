@@ -18,6 +18,10 @@ function(comm_library target kind)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_compile_options(${target} PRIVATE -fno-semantic-interposition -fno-plt)
+  # GCC clears a struct of some hundred bytes with `rep stos`, whose start takes as long as a small message.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    target_compile_options(${target} PRIVATE -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
+  endif()
   # In a project that has chosen no kind of build, libcomm is still to be fast.
   target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
   comm_warnings(${target})

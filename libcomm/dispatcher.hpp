@@ -20,7 +20,7 @@ public:
   virtual void refuse_hopeless_wait() = 0;
   virtual void wait(request_state& request) = 0;
 
-  /// See `detail::access_at_once`, but `peer` is the worker's number.
+  /// False if the access needs a request. Otherwise it is done, and `peer` is the number of the region's owner.
   virtual bool access_at_once(const access_draft& draft, int& peer) = 0;
   virtual region expose(std::span<const std::byte> memory, container_ref container, permission mode) = 0;
   /// -1 if there is no such peer.

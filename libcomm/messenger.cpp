@@ -59,21 +59,25 @@ request_state* remote_access(const std::shared_ptr<const communicator>& team, op
 
 }  // namespace
 
-bool detail::access_at_once(const access_draft& draft, int& peer) {
-  if (messenger_access::mapping_of(draft.remote).cookie == 0 || !draft.members->home->access_at_once(draft, peer))
+draft_slot::draft_slot(draft_slot&& other) noexcept : members_{std::move(other.members_)} {  // NOLINT(*-member-init)
+  if (members_ != nullptr) new (&draft_) access_draft{other.draft_};
+}
+
+bool draft_slot::try_at_once(int& peer) {
+  if (messenger_access::mapping_of(draft_.remote).cookie == 0 || !members_->home->access_at_once(draft_, peer))
     return false;
-  peer = draft.members->rank_of(peer);
+  peer = members_->rank_of(peer);
+  members_ = nullptr;
   return true;
 }
 
-request_state* detail::make_access(const access_draft& draft, buffer* owned) {
-  const op kind = draft.writes ? op::put : op::get;
-  return remote_access(draft.members, kind, draft.remote, draft.offset, [&](request_state& state) {
-    if (draft.value.size != 0) return state.keep(draft.value);
-    state.memory = for_reading(draft.memory);
-    state.container = draft.container;
-    state.borrows = owned == nullptr && !draft.memory.empty();
-    if (owned != nullptr) state.result.data = std::move(*owned);
+request_state* draft_slot::make_request() {
+  const op kind = draft_.writes ? op::put : op::get;
+  return remote_access(std::exchange(members_, {}), kind, draft_.remote, draft_.offset, [this](request_state& state) {
+    if (draft_.value.size != 0) return state.keep(draft_.value);
+    state.memory = for_reading(draft_.memory);
+    state.container = draft_.container;
+    state.borrows = !draft_.memory.empty();
   });
 }
 
@@ -149,8 +153,8 @@ const std::array<std::uint64_t, 4>* messenger_access::key_of(const region& handl
   return state;
 }
 
-void messenger::give(request_state& state, const small_value& value) noexcept {
-  state.keep(value);
+void messenger::give(request_state& state, std::size_t size, std::uint64_t low, std::uint64_t high) noexcept {
+  state.keep({size, low, high});
 }
 
 void messenger::give(request_state& state, buffer owned, scatter_list pieces) {
@@ -197,6 +201,11 @@ operation<done> messenger::withdraw(const region& own) const {
   auto* state = tagged(*this, op::withdraw, any_source, 0);
   state->more().remote = own;
   return operation<done>{state};
+}
+
+request_state* messenger::prepare_put(const region& target, std::size_t offset, buffer data) const {
+  return remote_access(communicator_, op::put, target, offset,
+                       [&](request_state& state) { messenger_access::lend(state, source_data{std::move(data)}); });
 }
 
 request_state* messenger::prepare_get(const region& source, std::size_t offset, target_data into,

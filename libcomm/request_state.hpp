@@ -148,8 +148,8 @@ struct request_state final : request_end, recycled<request_state> {
   /// True for the last of its holders.
   [[nodiscard]] bool let_go() noexcept { return holders.fetch_sub(1, std::memory_order_acq_rel) == 1; }
   void keep(const small_value& given) noexcept {
-    value = given.data;
-    memory = {value.data(), given.size};
+    value = {given.low, given.high};
+    memory = std::as_writable_bytes(std::span{value}).first(given.size);
     result.size = given.size;
   }
   extras& more() {
@@ -183,7 +183,7 @@ struct request_state final : request_end, recycled<request_state> {
   std::uint64_t mask = ~std::uint64_t{0};
   std::span<std::byte> memory;
   /// What `memory` views for a small single value. It is not initialised.
-  alignas(8) decltype(small_value::data) value;
+  std::array<std::uint64_t, 2> value;
   container_ref container;
   /// A receive takes only whole elements, or `whole_variable`.
   std::uint32_t element_size = 1;

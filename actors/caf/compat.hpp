@@ -16,6 +16,11 @@ inline constexpr std::uint32_t caf_major_version = CAF_MAJOR_VERSION;
 /// A bit of an actor's flags that CAF leaves unused.
 inline constexpr int is_proxy_flag = 0x00010000;
 
+/// As `ctrl`, which is a call into CAF's library.
+inline caf::actor_control_block* control_of(const caf::abstract_actor& actor) noexcept {
+  return caf::actor_control_block::from(&actor);
+}
+
 inline bool is_proxy(const caf::abstract_actor& actor) noexcept {
   return actor.getf(is_proxy_flag);
 }

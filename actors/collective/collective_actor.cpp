@@ -63,6 +63,7 @@ void collective_actor::handle(msg::begin_collective order) {
 void collective_actor::give_turns(team_state& state) {
   // Revoked calls that are not running end at once, and the running ones when their transfers have.
   const auto end_revoked = [&] {
+    if (state.revoked_from == never) return;
     for (auto sequence = std::max(state.revoked_from, state.oldest); sequence < state.next(); ++sequence)
       if (auto* call = state.find(sequence); call != nullptr && (!call->work || call->work->idle())) end(state, *call);
   };

@@ -1,5 +1,5 @@
-// A packed message is three variable-length numbers, then its id if it has one of its own, then its body. The numbers
-// are the step from the message before, its signature with two flags, and the size of its body.
+// A packed message is three variable-length numbers, then its id if it has one of its own, or its count if it is a run,
+// then its body. The numbers are the step from the message before, its signature with three flags, and its body's size.
 #include "actors/mail/mail_backlog.hpp"
 
 namespace comm::detail {
@@ -7,7 +7,8 @@ namespace {
 
 constexpr std::uint64_t has_id = 1;
 constexpr std::uint64_t has_rare_part = 2;
-constexpr int flag_bits = 2;
+constexpr std::uint64_t has_count = 4;
+constexpr int flag_bits = 3;
 
 constexpr std::size_t longest_head = 3 * 10 + sizeof(std::uint64_t);
 constexpr std::size_t longest_chunk = std::size_t{64} << 10;
@@ -62,8 +63,9 @@ bool mail_backlog::push(const outgoing_cover& cover, std::uint64_t number, bytes
   bytes& out = chunk_with_room(to, longest_head + body.size());
   put_number(out, number - std::exchange(to.last_pushed, number));
   put_number(out, std::uint64_t{cover.head.signature} << flag_bits | (cover.has_own_id() ? has_id : 0) |
-                      (extras.empty() ? 0 : has_rare_part));
+                      (extras.empty() ? 0 : has_rare_part) | (cover.count == 1 ? 0 : has_count));
   put_number(out, body.size());
+  if (cover.count != 1) put_number(out, cover.count);
   if (cover.has_own_id()) std::ranges::copy(bytes_of(cover.id.integer_value()), std::back_inserter(out));
   out.insert(out.end(), body.begin(), body.end());
   if (!extras.empty())
@@ -80,6 +82,7 @@ mail_backlog::entry mail_backlog::front(sender_key sender) const {
   const std::uint64_t number = from.last_popped + get_number(in);
   const std::uint64_t kind = get_number(in);
   const std::size_t size = get_number(in);
+  const auto count = static_cast<std::uint32_t>((kind & has_count) != 0 ? get_number(in) : 1);
   const rare_part* rare = (kind & has_rare_part) != 0 ? &from.rare_parts.front() : nullptr;
   const outgoing_cover cover{{.flags = rare != nullptr ? rare->flags : std::uint8_t{},
                               .signature = static_cast<std::uint32_t>(kind >> flag_bits),
@@ -87,7 +90,8 @@ mail_backlog::entry mail_backlog::front(sender_key sender) const {
                               .from = sender.second},
                              (kind & has_id) != 0 ? caf::message_id{in.get<std::uint64_t>()} : caf::make_message_id(),
                              sender.first,
-                             rare != nullptr ? rare->cost : mail_cost(size)};
+                             rare != nullptr ? rare->cost : mail_cost(size, count),
+                             count};
   const bytes_view body = in.get_raw(size);
   return {cover, number, body, from.sender, rare != nullptr ? rare->extras : none, packed.size() - in.rest().size()};
 }

@@ -10,15 +10,17 @@ namespace comm::detail {
 /// An actor's worker, which is 0 for this one, and its id there. Zeros stand for no sender.
 using sender_key = std::pair<worker_id, caf::actor_id>;
 
-/// All of an outgoing message but its values.
+/// All of an outgoing message, or of a run, but the values.
 struct outgoing_cover {
   mail_head head;
   caf::message_id id = caf::make_message_id();
   worker_id third_party = 0;
   std::size_t cost = 0;
+  /// Above 1 for a run.
+  std::uint32_t count = 1;
 
   [[nodiscard]] sender_key sender() const noexcept { return {third_party, head.from}; }
-  [[nodiscard]] std::size_t size() const noexcept { return cost - mail_cost(0); }
+  [[nodiscard]] std::size_t size() const noexcept { return cost - mail_cost(0, count); }
   /// By its number, because CAF 0.17 compares ids with a subtraction that overflows.
   [[nodiscard]] bool has_own_id() const noexcept {
     return id.integer_value() != caf::make_message_id().integer_value();

@@ -172,10 +172,7 @@ void mail_receiver::deliver_run(const mail_cover& run, bytes_view bodies) {
   const auto size_of = [&](std::size_t place) {
     return run.size / run.count + (place == 0 ? run.size % run.count : 0);
   };
-  if (meter_.is_tracing())
-    for (std::size_t place = 0; place < run.count; ++place) meter_.delivered_mail(run.head.to, size_of(place));
-  else
-    meter_.row().received.add(run.size, run.count);
+  meter_.delivered_mail(run.head.to, run.size, run.count);
   inbox* target = find_inbox(run.head.to);
   if (target == nullptr) return;
   const auto& [types, problem] = signatures_[run.head.signature];

@@ -67,7 +67,7 @@ void mail_sender::wrap_large(outgoing_cover& cover, encoder& out) {
 // Sending
 
 mail_sender::destination* mail_sender::find_destination(const proxy& to) {
-  return last_destination_.first == to.ctrl()->id() ? last_destination_.second : look_up_destination(to);
+  return last_destination_.first == compat::control_of(to)->id() ? last_destination_.second : look_up_destination(to);
 }
 
 mail_sender::destination* mail_sender::look_up_destination(const proxy& to) {
@@ -84,7 +84,7 @@ mail_sender::destination* mail_sender::look_up_destination(const proxy& to) {
   if (target == nullptr) return drop(*element);
   if (compat::count_of(*element) != 1) return send_run(to, *target, std::move(element));
   encoder& out = directory_.scratch();
-  outgoing_cover cover{{.to = to.ctrl()->id()}, element->mid};
+  outgoing_cover cover{{.to = compat::control_of(to)->id()}, element->mid};
   try {
     encode(cover, *element, out);
   } catch (const error& problem) {
@@ -103,37 +103,28 @@ mail_sender::destination* mail_sender::look_up_destination(const proxy& to) {
 }
 
 void mail_sender::send_run(proxy& to, destination& target, caf::mailbox_element_ptr run) {
-  if (transmit_run(target, *run)) return;
-  while (run) send(to, compat::take_first(run));
+  encoder& out = directory_.scratch();
+  outgoing_cover cover{.head = {.to = target.id}, .count = static_cast<std::uint32_t>(compat::count_of(*run))};
+  if (!encode_run(cover, *run, out)) {
+    while (run) send(to, compat::take_first(run));
+    return;
+  }
+  directory_.mail_count += cover.count;
+  send_or_keep(target, cover, out, std::move(run));
 }
 
-bool mail_sender::transmit_run(destination& target, caf::mailbox_element& run) {
-  // A trace shows each message.
-  if (target.stalled || meter_.is_tracing()) return false;
-  const auto count = static_cast<std::uint32_t>(compat::count_of(run));
-  mail_head head{.flags = mail_head::is_run, .to = target.id, .from = run.sender->id()};
-  encoder& out = directory_.scratch();
-  out.out.put(count);
-  try {
-    head.signature = signature_for(compat::content_of(run));
-    if (!type_table::save_run(out, run, signatures_[head.signature])) return false;
-  } catch (const std::exception&) {
-    // Each message then meets the problem alone.
+bool mail_sender::encode_run(outgoing_cover& cover, caf::mailbox_element& run, encoder& out) try {
+  cover.head.from = run.sender->id();
+  cover.head.signature = signature_for(compat::content_of(run));
+  if (run.sender->home_system != &directory_.env().system() ||
+      !type_table::save_run(out, run, signatures_[cover.head.signature]))
     return false;
-  }
-  const std::size_t size = out.out.view().size() - sizeof count;
-  const std::size_t cost = mail_cost(size, count);
-  if (!out.attachments.empty() || !out.handles.empty() || size > std::min(longest_inline_body, config_.max_mail) ||
-      run.sender->home_system != &directory_.env().system() || target.in_flight + cost > budget_ ||
-      total_in_flight_ > total_budget_ / 2)
-    return false;
-  directory_.mail_count += count;
-  transmitted_ += count;
-  refs_.pin(run.sender.get());
-  set_in_flight(target, target.in_flight + cost);
-  meter_.row().sent.add(size, count);
-  port_.send(bytes_of(head), out.out.view());
-  return true;
+  const std::size_t size = out.out.view().size();
+  cover.cost = mail_cost(size, cover.count);
+  return out.attachments.empty() && out.handles.empty() && size <= std::min(longest_inline_body, config_.max_mail);
+} catch (const std::exception&) {
+  // Each message then meets the problem alone.
+  return false;
 }
 
 void mail_sender::drop(const caf::mailbox_element& element) {
@@ -163,9 +154,10 @@ void mail_sender::note_request(const outgoing_cover& cover) {
 void mail_sender::transmit(destination& target, const outgoing_cover& cover, bytes_view body,
                            const mail_extras* extras) {
   set_in_flight(target, target.in_flight + cover.cost);
-  meter_.sent_mail(cover.head.to, cover.size());
-  ++transmitted_;
-  if (!cover.has_own_id() && cover.third_party == 0 && (extras == nullptr || extras->attachments.empty()))
+  meter_.sent_mail(cover.head.to, cover.size(), cover.count);
+  transmitted_ += cover.count;
+  if (cover.count == 1 && !cover.has_own_id() && cover.third_party == 0 &&
+      (extras == nullptr || extras->attachments.empty()))
     return port_.send(bytes_of(cover.head), body);
   transmit_with_extras(cover, body, extras);
 }
@@ -176,11 +168,13 @@ void mail_sender::transmit_with_extras(outgoing_cover cover, bytes_view body, co
   if (cover.id.is_request()) note_request(cover);
   cover.head.flags |=
       (has_id ? mail_head::has_message_id : 0) | (cover.third_party != 0 ? mail_head::has_third_party_sender : 0);
+  if (cover.count != 1) cover.head.flags |= mail_head::is_run;
   cover.head.attachments = static_cast<std::uint16_t>(attachments.size());
   head_.clear();
   head_.put(cover.head);
   if (has_id) head_.put(cover.id.integer_value());
   if (cover.third_party != 0) head_.put(cover.third_party);
+  if (cover.count != 1) head_.put(cover.count);
   for (const auto& each : attachments) {
     const bool owned = !each.owner.empty();
     head_.put(attachment_head{owned ? bulk_.offer(each.owner) : bulk_.offer(each.data, extras->keeper), each.holder});

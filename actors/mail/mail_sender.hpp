@@ -96,7 +96,7 @@ private:
   [[gnu::noinline]] destination* look_up_destination(const proxy& to);
   [[gnu::noinline]] void send_run(proxy& to, destination& target, caf::mailbox_element_ptr run);
   /// False if its messages have to go one by one.
-  bool transmit_run(destination& target, caf::mailbox_element& run);
+  bool encode_run(outgoing_cover& cover, caf::mailbox_element& run, encoder& out);
   void encode(outgoing_cover& cover, const caf::mailbox_element& element, encoder& out);
   [[gnu::noinline]] void wrap_large(outgoing_cover& cover, encoder& out);
   [[gnu::noinline]] void identify_sender(outgoing_cover& cover, const caf::actor_control_block& sender) const;

@@ -115,8 +115,8 @@ void mail_sender::keep(destination& target, const outgoing_cover& cover, bytes_v
   const std::size_t grown = waiting.backlog.memory() - memory_before;
   waiting.urgent_waiting += cover.id.is_urgent_message() ? 1 : 0;
   if (cover.id.is_response()) waiting.responders.insert(cover.sender());
-  ++waiting_;
-  meter_.row().mail_backlog.add(cover.size());
+  waiting_ += cover.count;
+  meter_.row().mail_backlog.add(cover.size(), cover.count);
   throttle.add(key_of(target), local_sender, {cover.cost, grown});
   if (is_past_limit) return overflow(target, sender);
   const bool had_allowance = waiting.allowance != 0;
@@ -148,8 +148,8 @@ void mail_sender::take_out(destination& target, const mail_backlog::entry& first
   const std::size_t memory_before = waiting.backlog.memory();
   const bool was_last = waiting.backlog.pop(first);
   waiting.urgent_waiting -= first.cover.id.is_urgent_message() ? 1 : 0;
-  --waiting_;
-  meter_.row().mail_backlog.remove(first.cover.size());
+  waiting_ -= first.cover.count;
+  meter_.row().mail_backlog.remove(first.cover.size(), first.cover.count);
   directory_.throttle().remove({first.cover.cost, memory_before - waiting.backlog.memory()});
   const auto [worker, sender] = first.cover.sender();
   if (was_last || first.cover.id.is_response()) waiting.responders.erase({worker, sender});
@@ -159,7 +159,7 @@ void mail_sender::take_out(destination& target, const mail_backlog::entry& first
     directory_.throttle().forget_sender(sender, key_of(target));
     if (auto down = waiting_downs_.extract(sender)) send_down(sender, down.mapped());
   }
-  if (on_flushed_ && first.number <= flush_number_ && --awaited_ == 0) send_mark();
+  if (on_flushed_ && first.number <= flush_number_ && (awaited_ -= first.cover.count) == 0) send_mark();
 }
 
 void mail_sender::drain(destination& target) {
@@ -226,7 +226,7 @@ void mail_sender::abandon(destination& target, const caf::error& reason) {
   for (mail_backlog& backlog = target.stalled->backlog; !backlog.empty();) {
     const auto first = backlog.front(backlog.first_sender());
     bounce_mail(first.sender, first.cover.id, reason);
-    directory_.throttle().count_dropped(1);
+    directory_.throttle().count_dropped(first.cover.count);
     take_out(target, first);
   }
   set_holding(target, false);

@@ -20,8 +20,8 @@ public:
 
   void ask_for_room(caf::strong_actor_ptr asker);
   void forward(caf::mailbox_element_ptr element, const compat::context* waker) override;
-  [[nodiscard]] bool takes_runs() const noexcept override {
-    return !compat::has_ended(*this) && !throttle_->is_active();
+  [[nodiscard]] std::size_t longest_run() const noexcept override {
+    return compat::has_ended(*this) ? 0 : throttle_->longest_run();
   }
   [[nodiscard]] send_throttle& throttle() const noexcept { return *throttle_; }
 

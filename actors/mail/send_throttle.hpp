@@ -10,6 +10,7 @@
 
 #include <comm/job.hpp>
 
+#include "actors/mail/mail_frames.hpp"
 #include "actors/mail/mail_port.hpp"
 #include "actors/mail/mail_scale.hpp"
 
@@ -40,6 +41,8 @@ public:
   [[nodiscard]] bool is_active() const noexcept {
     return (cost_.load(std::memory_order_relaxed) | in_transit_.load(std::memory_order_relaxed)) != 0;
   }
+  /// A run is admitted as a whole, so it is small beside the limits.
+  [[nodiscard]] std::size_t longest_run() const noexcept { return transit_limit_ / 16 / mail_cost(0); }
   /// Call before sending. It may wait, and on the loop it may run libcomm's own actors meanwhile.
   void admit(receiver_key to, const caf::mailbox_element& mail, const compat::context* waker);
   /// Counts mail that is on its way to its endpoint through mailboxes. Gives the amount for `end_transit`.

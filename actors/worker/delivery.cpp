@@ -37,7 +37,7 @@ template <class Result>
 [[gnu::flatten]] void deliver_completion(void* owner, reply_address reply, completion& end,
                                          const caf::actor_system* system) {
   auto& actor = *static_cast<caf::abstract_actor*>(owner);
-  caf::strong_actor_ptr hold{actor.ctrl(), false};
+  caf::strong_actor_ptr hold{compat::control_of(actor), false};
   deliver_to<Result>(actor, reply, end, system);
   compat::give_back_handle(std::move(hold));
 }

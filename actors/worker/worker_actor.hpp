@@ -189,7 +189,7 @@ inline void worker_actor::handle(msg::submit_request order) {
   if (request.detached) completions_.pending().add(request);
   if (request.kind == op::send) return route(request.peer, order);
   auto* actor = static_cast<caf::abstract_actor*>(request.owner);
-  if (actor != nullptr && actor->ctrl()->id() != last_poster_) watch_poster(*actor);
+  if (actor != nullptr && compat::control_of(*actor)->id() != last_poster_) watch_poster(*actor);
   if (request.for_endpoint()) return route(request.peer, order);
   if (request.kind > op::recv_claimed) return submit_rare(request);
   matcher_.post(request);

@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::size_t most_counts_named = 32;
 
-constexpr std::array collective_names{"barrier",        "broadcast", "reduce",     "allreduce",      "gather",
+constexpr std::array<std::string_view, 14> collective_names{"barrier",        "broadcast", "reduce",     "allreduce",      "gather",
                                       "allgather",      "scatter",   "all_to_all", "reduce_scatter", "scan",
                                       "exclusive_scan", "dup",       "split", "quiesce"};
 constexpr std::array scalar_names{"",       "int8",   "int16",  "int32",   "int64",  "uint8",
@@ -122,12 +122,10 @@ std::uint64_t tag_of(const collective_call& call, std::uint64_t sequence) noexce
     hash = (hash ^ static_cast<std::uint64_t>(value)) * 0x9e3779b97f4a7c15;
     hash ^= hash >> 29;
   };
-  mix(0x100 + static_cast<int>(call.kind));
-  mix(call.operation);
-  mix(call.root);
-  mix(call.type.number);
-  mix(call.type.size);
-  for (const char letter : std::string_view{call.type.name}) mix(letter);
+  const auto at_bit = [](auto value, int shift) { return static_cast<std::uint64_t>(value) << shift; };
+  mix(1 | at_bit(call.kind, 8) | at_bit(call.operation, 16) | at_bit(call.type.number, 24) | at_bit(call.root, 32));
+  if (call.type.number == scalar::other) mix(call.type.size);
+  for (const char* letter = call.type.name; *letter != '\0'; ++letter) mix(*letter);
   mix(call.uneven ? ~std::size_t{0} : agreed_size(call));
   for (const std::size_t count : agreed_counts(call)) mix(count);
   mix(sequence);

@@ -17,6 +17,13 @@ static_assert(team_segment::capacity < crossovers{}.large, "only the orders of t
 using share_offset = std::uint32_t;
 constexpr share_offset too_large = ~share_offset{0};
 
+/// Another core that reads this rank's post may take its cache lines away. The input has the same bytes.
+bool can_use_input(const collective_call& call) noexcept {
+  const std::less_equal<> not_after;
+  return not_after(call.input.data() + call.input.size(), call.output.data()) ||
+         not_after(call.output.data() + call.output.size(), call.input.data());
+}
+
 /// Combines a part of all posts in the very order of the algorithms with messages, so that both give the same bits.
 /// Each function gives its result, which is a post or lies in `room`; the memory behind that is its scratch.
 class fold {
@@ -74,7 +81,9 @@ public:
       call_.combine(result, left, right, count_);
     return result;
   }
-  [[nodiscard]] const std::byte* input(int rank) const noexcept { return posts_.post_of(rank) + offset_; }
+  [[nodiscard]] const std::byte* input(int rank) const noexcept {
+    return (rank == posts_.rank() ? call_.input.data() : posts_.post_of(rank)) + offset_;
+  }
 
 private:
   const team_segment& posts_;
@@ -96,16 +105,17 @@ flat_collectives::flat_collectives(team_segment segment, const team_layout& rank
 
 // Posting
 
-std::optional<std::size_t> flat_collectives::longest_post(const collective_call& call) const noexcept {
+std::size_t flat_collectives::longest_post(const collective_call& call) const noexcept {
   using enum collective;
+  constexpr std::size_t unfit = team_segment::capacity + 1;
   const std::size_t input = call.input.size();
   switch (call.kind) {
     case reduce:
     case allreduce:
     case scan:
-    case exclusive_scan: return input * segment_.size() <= most_combined ? std::optional{input} : std::nullopt;
-    case gather: return call.uneven ? std::nullopt : std::optional{input};
-    case scatter: return call.uneven ? std::nullopt : std::optional{call.output.size() * segment_.size()};
+    case exclusive_scan: return input * segment_.size() <= most_combined ? input : unfit;
+    case gather: return call.uneven ? unfit : input;
+    case scatter: return call.uneven ? unfit : call.output.size() * segment_.size();
     case allgather: return call.uneven ? std::ranges::max(call.output_counts) * call.type.size : input;
     case all_to_all: return call.uneven ? team_segment::capacity : input;
     default: return input;
@@ -113,9 +123,9 @@ std::optional<std::size_t> flat_collectives::longest_post(const collective_call&
 }
 
 bool flat_collectives::post(const collective_call& call, std::uint64_t tag, bool has_sent_mail) noexcept {
-  const auto longest = longest_post(call);
-  if (!longest || *longest > team_segment::capacity) return false;
-  std::byte* const slot = segment_.begin_round(*longest);
+  const std::size_t longest = longest_post(call);
+  if (longest > team_segment::capacity) return false;
+  std::byte* const slot = segment_.begin_round(longest);
   const bool only_root_posts = call.kind == collective::broadcast || call.kind == collective::scatter;
   if (call.kind == collective::all_to_all && call.uneven)
     post_uneven_shares(call, slot);
@@ -125,11 +135,15 @@ bool flat_collectives::post(const collective_call& call, std::uint64_t tag, bool
   return true;
 }
 
+bool flat_collectives::shares_fit(const collective_call& call) const noexcept {
+  return call.input.size() <= team_segment::capacity - (segment_.size() + 1) * sizeof(share_offset);
+}
+
 void flat_collectives::post_uneven_shares(const collective_call& call, std::byte* slot) const noexcept {
   auto* const offsets = reinterpret_cast<share_offset*>(slot);
   const std::size_t start = (segment_.size() + 1) * sizeof(share_offset);
   offsets[segment_.size()] = too_large;
-  if (call.input.size() > team_segment::capacity - start) return;
+  if (!shares_fit(call)) return;
   std::size_t at = offsets[0] = start;
   for (int rank = 0; rank < segment_.size(); ++rank) offsets[rank + 1] = at += call.input_counts[rank] * call.type.size;
   copy_bytes(slot + start, call.input.data(), call.input.size());
@@ -146,7 +160,7 @@ std::size_t flat_collectives::offset_in_post(int rank, int share) const noexcept
 bool flat_collectives::has_all_data(const collective_call& call) const noexcept {
   if (call.kind != collective::all_to_all || !call.uneven) return true;
   for (int rank = 0; rank < segment_.size(); ++rank)
-    if (offset_in_post(rank, segment_.size()) == too_large) return false;
+    if (rank == segment_.rank() ? !shares_fit(call) : offset_in_post(rank, segment_.size()) == too_large) return false;
   return true;
 }
 
@@ -178,7 +192,8 @@ void flat_collectives::join(const collective_call& call, std::size_t offset, std
   std::byte* at = call.output.data();
   for (int rank = 0; rank < segment_.size(); ++rank) {
     const std::size_t size = call.uneven ? call.output_counts[rank] * call.type.size : share;
-    copy_bytes(at, segment_.post_of(rank) + offset, size);
+    const bool is_own = rank == segment_.rank() && can_use_input(call);
+    copy_bytes(at, (is_own ? call.input.data() : segment_.post_of(rank)) + offset, size);
     at += size;
   }
 }
@@ -187,9 +202,14 @@ std::optional<flat_collectives::misfit> flat_collectives::collect_uneven_shares(
     const collective_call& call) const noexcept {
   std::byte* at = call.output.data();
   for (int rank = 0; rank < segment_.size(); ++rank) {
+    const std::size_t expected = call.output_counts[rank] * call.type.size;
+    if (rank == segment_.rank() && can_use_input(call)) {
+      const std::size_t before = std::reduce(call.input_counts.begin(), call.input_counts.begin() + rank);
+      copy_bytes(std::exchange(at, at + expected), call.input.data() + before * call.type.size, expected);
+      continue;
+    }
     const std::size_t end = std::min(offset_in_post(rank, segment_.rank() + 1), team_segment::capacity);
     const std::size_t start = std::min(offset_in_post(rank, segment_.rank()), end);
-    const std::size_t expected = call.output_counts[rank] * call.type.size;
     if (end - start != expected) return misfit{rank, end - start, expected};
     copy_bytes(at, segment_.post_of(rank) + start, expected);
     at += expected;
@@ -210,7 +230,8 @@ void flat_collectives::reduce(const collective_call& call) {
   std::byte* const output = call.output.data();
   // With two ranks every order is the same, and no room is needed.
   const bool is_scan = call.kind == collective::scan || call.kind == collective::exclusive_scan;
-  if (ranks == 2 && !is_scan) return static_cast<void>(posts.merge(output, posts.input(0), posts.input(1)));
+  if (ranks == 2 && !is_scan && (output == posts.input(self) || can_use_input(call)))
+    return static_cast<void>(posts.merge(output, posts.input(0), posts.input(1)));
 
   const std::size_t rooms = fold::most_rooms * fold::room_size(size) + strictest_alignment;
   if (scratch_.size() < rooms) scratch_ = buffer{rooms};
@@ -229,7 +250,7 @@ void flat_collectives::reduce(const collective_call& call) {
   // A value that is combined with no other must still become 0 or 1.
   const bool is_logical = call.operation == reduction::logical_and || call.operation == reduction::logical_or;
   if (is_logical && result != room) result = posts.merge(room, result, result);
-  copy_bytes(output, result, size);
+  std::memmove(output, result, size);
 }
 
 }  // namespace comm::detail

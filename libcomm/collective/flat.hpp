@@ -33,8 +33,9 @@ public:
   std::optional<misfit> collect(const collective_call& call);
 
 private:
-  /// The length of the longest post; nothing if the call is not for the segment.
-  [[nodiscard]] std::optional<std::size_t> longest_post(const collective_call& call) const noexcept;
+  /// The length of the longest post; beyond the capacity if the call is not for the segment.
+  [[nodiscard]] std::size_t longest_post(const collective_call& call) const noexcept;
+  [[nodiscard]] bool shares_fit(const collective_call& call) const noexcept;
   void post_uneven_shares(const collective_call& call, std::byte* slot) const noexcept;
   [[nodiscard]] std::size_t offset_in_post(int rank, int share) const noexcept;
   [[nodiscard]] std::optional<misfit> collect_uneven_shares(const collective_call& call) const noexcept;

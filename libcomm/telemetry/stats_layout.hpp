@@ -67,8 +67,8 @@ struct traffic {
     messages += count;
     bytes += size;
   }
-  void remove(std::size_t size) noexcept {
-    --messages;
+  void remove(std::size_t size, std::size_t count = 1) noexcept {
+    messages -= count;
     bytes -= size;
   }
 };

@@ -28,13 +28,20 @@ public:
   void matched_tag(std::uint64_t number, std::uint32_t context, std::uint64_t tag, std::size_t size) const {
     if (number != 0) trace_matched_tag(number, context, tag, size);
   }
-  void sent_mail(std::uint64_t actor, std::size_t size) const {
-    row_->sent.add(size);
-    if (trace_ != nullptr) trace_sent_mail(actor, size);
+  /// `size` is that of all `count` messages. The trace ties their ends together by counting.
+  void sent_mail(std::uint64_t actor, std::size_t size, std::size_t count = 1) const {
+    for (std::size_t left = count; left != 0 && trace_ != nullptr; --left) {
+      row_->sent.add(size / count + (left == 1 ? size % count : 0));
+      trace_sent_mail(actor, size / count);
+    }
+    if (trace_ == nullptr) row_->sent.add(size, count);
   }
-  void delivered_mail(std::uint64_t actor, std::size_t size) const {
-    row_->received.add(size);
-    if (trace_ != nullptr) trace_delivered_mail(actor, size);
+  void delivered_mail(std::uint64_t actor, std::size_t size, std::size_t count = 1) const {
+    for (std::size_t left = count; left != 0 && trace_ != nullptr; --left) {
+      row_->received.add(size / count + (left == 1 ? size % count : 0));
+      trace_delivered_mail(actor, size / count);
+    }
+    if (trace_ == nullptr) row_->received.add(size, count);
   }
 
 private:

@@ -59,16 +59,16 @@ public:
       each.receiver = nullptr;
       each.type = nullptr;
     }
-    if (spare_handles_ != 0) sender->ctrl()->strong_refs.fetch_sub(std::exchange(spare_handles_, 0));
+    if (spare_handles_ != 0) control_of(*sender)->strong_refs.fetch_sub(std::exchange(spare_handles_, 0));
   }
 
   caf::strong_actor_ptr take_handle() noexcept {
-    if (spare_handles_ == 0) sender->ctrl()->strong_refs.fetch_add(spare_handles_ = handles_at_once);
+    if (spare_handles_ == 0) control_of(*sender)->strong_refs.fetch_add(spare_handles_ = handles_at_once);
     --spare_handles_;
-    return {sender->ctrl(), false};
+    return {control_of(*sender), false};
   }
   void keep_handle(caf::strong_actor_ptr& handle) noexcept {
-    if (spare_handles_ == 0 || handle.get() != sender->ctrl()) return;
+    if (spare_handles_ == 0 || handle.get() != control_of(*sender)) return;
     ++spare_handles_;
     static_cast<void>(handle.release());
   }
@@ -128,10 +128,11 @@ private:
     if (std::exchange(open.type, &type) != &type) speed.length = speed.sent_alone = 0;
     const bool was_full = open.next != nullptr && open.next == open.end;
     if (was_full || (speed.length == 0 && ++speed.sent_alone > 1)) adapt(speed, type);
-    const std::size_t length = speed.length;
+    const std::size_t length =
+        speed.length == 0 ? 0 : std::min(speed.length, static_cast<proxy_base*>(to->get())->longest_run());
     flush(open);
-    // While senders may be held, each message has to ask. Being held may also have ended this burst.
-    if (length == 0 || !static_cast<proxy_base*>(to->get())->takes_runs() || open.receiver != to)
+    // The sender may have been held in that, which ends its bursts.
+    if (length < 2 || open.receiver != to)
       return to->get()->enqueue(caf::mailbox_element_ptr{make_run(type, record, 1)}, sender->context());
     open.newest = &open.run;
     make_run(type, record, length)->fill_from(open, length);
@@ -193,7 +194,7 @@ burst_scope::~burst_scope() {
 }
 
 void flush_burst_to(const caf::abstract_actor& receiver) {
-  if (burst_table* table = burst_table::running()) table->flush_to(receiver.ctrl());
+  if (burst_table* table = burst_table::running()) table->flush_to(control_of(receiver));
 }
 
 void flush_bursts() {
@@ -202,7 +203,7 @@ void flush_bursts() {
 
 caf::strong_actor_ptr take_handle(caf::abstract_actor& actor) noexcept {
   burst_table* table = burst_table::running();
-  return table != nullptr && table->sender == &actor ? table->take_handle() : caf::strong_actor_ptr{actor.ctrl()};
+  return table != nullptr && table->sender == &actor ? table->take_handle() : caf::strong_actor_ptr{control_of(actor)};
 }
 
 void give_back_handle(caf::strong_actor_ptr handle) noexcept {
@@ -212,7 +213,7 @@ void give_back_handle(caf::strong_actor_ptr handle) noexcept {
 // Delivery
 
 bool takes_runs(const caf::abstract_actor& actor, const caf::actor_system& system) noexcept {
-  return actor.getf(takes_runs_flag) && actor.ctrl()->home_system == &system;
+  return actor.getf(takes_runs_flag) && control_of(actor)->home_system == &system;
 }
 
 void deliver_on_loop(caf::abstract_actor& actor, caf::mailbox_element_ptr mail, const caf::actor_system& system) {
@@ -224,7 +225,7 @@ void deliver_on_loop(caf::abstract_actor& actor, caf::mailbox_element_ptr mail, 
     return static_cast<void>(normal_queue(receiver).push_back(std::move(mail)));
   if (!receiver.mailbox().try_unblock()) return deliver(actor, std::move(mail));
   normal_queue(receiver).push_back(std::move(mail));
-  intrusive_ptr_add_ref(receiver.ctrl());
+  intrusive_ptr_add_ref(control_of(receiver));
   receiver.context()->exec_later(&receiver);
 }
 

@@ -15,7 +15,7 @@ inline constexpr int needs_caf_flag = 0x00400000;
 
 /// Plain messages of one list of types from one sender, as one mailbox element. It shows its first message, so a run of
 /// one is an element like any other. A longer one is only for an actor that `takes_runs`, and for a proxy.
-class mail_run final : public caf::mailbox_element, public caf::type_erased_tuple, public recycled<mail_run> {
+class mail_run final : public caf::type_erased_tuple, public caf::mailbox_element, public recycled<mail_run> {
 public:
   static constexpr std::size_t inline_bytes = 64;
 

@@ -58,6 +58,45 @@ private:
   caf::scheduled_actor& actor_;
 };
 
+struct behavior_opener : caf::detail::behavior_impl {
+  using behavior_impl::begin_;
+  using behavior_impl::end_;
+};
+
+std::span<const caf::match_case_info> cases_of(const caf::detail::behavior_impl& handlers) noexcept {
+  return {handlers.*&behavior_opener::begin_, handlers.*&behavior_opener::end_};
+}
+
+/// CAF gives all of the application's types one token, and tells them apart by trying each handler, which compares
+/// names. The class of a behavior fixes its handlers' types, so the one that has matched can be remembered.
+struct known_match {
+  const std::type_info* behavior = nullptr;
+  const std::type_info* value = nullptr;
+  std::size_t place = 0;
+};
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local std::array<known_match, 8> known_matches{};
+
+/// As the behavior's own call.
+caf::match_case::result match(caf::detail::behavior_impl& handlers, caf::type_erased_tuple& values, std::uint32_t types,
+                              result_visitor& results) {
+  const auto cases = cases_of(handlers);
+  if (cases.empty()) return handlers.invoke(results, values);
+  constexpr std::uint32_t one_of_the_applications = caf::add_to_type_token(caf::make_type_token<>(), 0);
+  known_match sought{&typeid(handlers), types == one_of_the_applications ? values.type(0).second : nullptr};
+  known_match& known = known_matches[reinterpret_cast<std::uintptr_t>(sought.value) * 0x9e3779b97f4a7c15 >> 61];
+  if (sought.value != nullptr && known.value == sought.value && known.behavior == sought.behavior)
+    return cases[known.place].ptr->invoke(results, values);
+  for (; sought.place < cases.size(); ++sought.place) {
+    if (cases[sought.place].type_token != types) continue;
+    const auto result = cases[sought.place].ptr->invoke(results, values);
+    if (result == caf::match_case::no_match) continue;
+    if (sought.value != nullptr) known = sought;
+    return result;
+  }
+  return caf::match_case::no_match;
+}
+
 /// CAF itself handles these, or some of them.
 bool may_be_system_message(std::uint32_t types) noexcept {
   return types == caf::make_type_token<caf::atom_value, caf::atom_value, std::string>() ||
@@ -77,19 +116,20 @@ bool may_be_system_message(std::uint32_t types) noexcept {
 
 /// As `reactivate`, for mail that is neither a response nor a system message.
 activation call_behavior(caf::scheduled_actor& actor, caf::mailbox_element& mail, caf::type_erased_tuple& values,
-                         result_visitor& results) {
+                         std::uint32_t types, result_visitor& results) {
   if (!(actor.*&opener::awaited_responses_).empty() || !actor.has_behavior() ||
       actor.getf(caf::abstract_actor::has_timeout_flag))
     return actor.reactivate(mail);
   actor.current_mailbox_element(&mail);
-  caf::match_case::result match = caf::match_case::no_match;
+  caf::match_case::result found = caf::match_case::no_match;
   try {
-    match = actor.bhvr_stack().back()(results, values);
+    if (const auto& handlers = actor.bhvr_stack().back().as_behavior_impl())
+      found = match(*handlers, values, types, results);
   } catch (...) {
     return end_by_exception(actor, mail);
   }
-  if (match != caf::match_case::match)
-    return match == caf::match_case::skip ? activation::skipped : actor.reactivate(mail);
+  if (found != caf::match_case::match)
+    return found == caf::match_case::skip ? activation::skipped : actor.reactivate(mail);
   actor.bhvr_stack().cleanup();
   return !actor.has_behavior() && actor.finalize() ? activation::terminated : activation::success;
 }
@@ -105,7 +145,7 @@ activation handle_run(caf::scheduled_actor& actor, caf::mailbox_element_ptr& mai
   const caf::strong_actor_ptr sender = run.sender;
   result_visitor results{actor};
   for (int stride = 1, until_check = 1;;) {
-    const activation result = call_behavior(actor, run, run, results);
+    const activation result = call_behavior(actor, run, run, run.record().token, results);
     if (result == activation::terminated || !run.has_more()) return result;
     // A response promise takes these two.
     if (!run.sender) run.sender = sender;
@@ -134,9 +174,10 @@ activation handle(caf::scheduled_actor& actor, caf::mailbox_element_ptr& mail, t
   }
   if (mail->mid.is_response()) return actor.reactivate(*mail);
   caf::type_erased_tuple& values = mail->content();
-  if (may_be_system_message(values.type_token())) return actor.reactivate(*mail);
+  const std::uint32_t types = values.type_token();
+  if (may_be_system_message(types)) return actor.reactivate(*mail);
   result_visitor results{actor};
-  return call_behavior(actor, *mail, values, results);
+  return call_behavior(actor, *mail, values, types, results);
 }
 
 /// CAF would take a run for its first message.

@@ -59,8 +59,8 @@ public:
   source_data(buffer owned) noexcept : bytes_{owned.view()}, owned_{std::move(owned)} {}
   template <detail::plain_value T>
   source_data(const T& value) {
-    if constexpr (sizeof(T) <= sizeof(detail::small_value::data))
-      value_.assign(std::addressof(value), sizeof(T));
+    if constexpr (sizeof(T) <= detail::small_value::capacity)
+      value_ = detail::small_value::of(value);
     else
       *this = buffer::copy_of(detail::elements_of(value));
   }
@@ -118,7 +118,7 @@ public:
   /// `errc::overloaded` if `COMM_BACKLOG_LIMIT` already waits for the peer.
   operation<sent> send(int to, std::uint64_t tag, source_data data = {}) const {
     auto* state = prepare_send(to, tag, data.bytes_);
-    if (data.value_.size != 0) give(*state, data.value_);
+    if (data.value_.size != 0) give(*state, data.value_.size, data.value_.low, data.value_.high);
     if (!data.owned_.empty()) give(*state, std::move(data.owned_));
     if (data.container_.place != nullptr) set_container(*state, data.container_);
     return operation<sent>{state};
@@ -163,17 +163,14 @@ public:
   /// They fail with `errc::out_of_bounds`, `errc::withdrawn`, or `errc::refused` for a put to a read-only region.
   /// Within a host, an access to a region in a shared buffer is a plain store or load.
   operation<done> put(const region& target, std::size_t offset, source_data data) const {
-    const auto draft = [&]() -> detail::access_draft {
-      return {communicator_, target, offset, true, data.bytes_, data.container_, data.value_};
-    };
-    return operation<done>{draft, data.owned_.empty() ? nullptr : &data.owned_};
+    if (!data.owned_.empty()) return operation<done>{prepare_put(target, offset, std::move(data.owned_))};
+    return operation<done>{std::in_place, communicator_, target,          offset,
+                           true,          data.bytes_,   data.container_, data.value_};
   }
   operation<done> get(const region& source, std::size_t offset, target_data into) const {
     if (!into.owned_.empty()) return operation<done>{prepare_get(source, offset, std::move(into), {})};
-    const auto draft = [&]() -> detail::access_draft {
-      return {communicator_, source, offset, false, into.bytes_, into.container_, {}};
-    };
-    return operation<done>{draft, nullptr};
+    return operation<done>{std::in_place, communicator_, source,          offset,
+                           false,         into.bytes_,   into.container_, detail::small_value{}};
   }
 
   // Remote atomics, on a word of 4 or 8 bytes at an address that is a multiple of its size. Each gives the word's value
@@ -229,6 +226,7 @@ private:
   detail::request_state* prepare_send(int to, std::uint64_t tag, std::span<const std::byte> data) const;
   detail::request_state* prepare_recv(int from, std::uint64_t tag, std::span<std::byte> into,
                                       std::uint32_t element_size) const;
+  detail::request_state* prepare_put(const region& target, std::size_t offset, buffer data) const;
   detail::request_state* prepare_get(const region& source, std::size_t offset, target_data into,
                                      const detail::atomic_update& update) const;
   template <class T>
@@ -237,7 +235,7 @@ private:
     const detail::atomic_update change{kind, static_cast<std::uint64_t>(operand), static_cast<std::uint64_t>(expected)};
     return operation<done>{prepare_get(target, offset, std::move(previous), change)};
   }
-  static void give(detail::request_state& state, const detail::small_value& value) noexcept;
+  static void give(detail::request_state& state, std::size_t size, std::uint64_t low, std::uint64_t high) noexcept;
   static void give(detail::request_state& state, buffer owned, scatter_list pieces = {});
   static void set_container(detail::request_state& state, detail::container_ref container) noexcept;
   [[nodiscard]] region expose_bytes(std::span<const std::byte> memory, detail::container_ref container,

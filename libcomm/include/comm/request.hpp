@@ -28,14 +28,14 @@ enum class claim : std::uint64_t {};
 
 /// How an operation ended. Every operation ends exactly once, and only then gives its memory back.
 struct completion {
-  status outcome;
+  status outcome{};
   /// The other side: the sender of what was received, the receiver of what was sent.
   int peer = -1;
   std::uint64_t tag = 0;
   /// The message's length in bytes, also when it was truncated.
   std::size_t size = 0;
   /// The buffer that the operation was given, or the message if a receive was given no memory.
-  buffer data;
+  buffer data{};
   /// What the caller set with `id`.
   std::uint64_t id = 0;
   /// From a matched probe.
@@ -149,35 +149,62 @@ struct reply_address {
 using deliver_function = void (*)(void* owner, reply_address reply, completion& result,
                                   const caf::actor_system* system);
 
-/// The copy of a single value that needs no memory of its own.
+/// The copy of a single value that needs no memory of its own. Words, so that it can stay in registers.
 struct small_value {
-  std::size_t size = 0;
-  alignas(8) std::array<std::byte, 16> data{};
+  static constexpr std::size_t capacity = 16;
 
-  void assign(const void* value, std::size_t length) noexcept { std::memcpy(data.data(), value, size = length); }
+  std::size_t size = 0;
+  std::uint64_t low = 0;
+  std::uint64_t high = 0;
+
+  template <class T>
+  static small_value of(const T& value) noexcept {
+    std::array<std::uint64_t, 2> words{};
+    std::memcpy(words.data(), std::addressof(value), sizeof(T));
+    return {sizeof(T), words[0], words[1]};
+  }
 };
 
 /// A put or a get that has no state yet. One that is done at once through a mapping never gets any.
 struct access_draft {
-  /// Null for none.
-  std::shared_ptr<const communicator> members;
   region remote;
-  std::size_t offset = 0;
-  bool writes = false;
+  std::size_t offset;
+  bool writes;
   /// Empty if there is a `value`.
   std::span<const std::byte> memory;
   container_ref container;
   small_value value;
 
   [[nodiscard]] std::span<const std::byte> local() const noexcept {
-    return value.size != 0 ? std::span{value.data.data(), value.size} : memory;
+    return value.size != 0 ? std::span{reinterpret_cast<const std::byte*>(&value.low), value.size} : memory;
   }
 };
 
-/// False if the access needs a request. Otherwise it is done, and `peer` is the rank of the region's owner.
-bool access_at_once(const access_draft& draft, int& peer);
-/// Takes over `owned`, if there is one. Throws for an empty team.
-request_state* make_access(const access_draft& draft, buffer* owned);
+/// The room for a draft in an operation. It is not cleared, which would take longer than a put.
+class draft_slot {
+public:
+  draft_slot() noexcept {}  // NOLINT(*-member-init,modernize-use-equals-default)
+  [[gnu::always_inline]] draft_slot(std::shared_ptr<const communicator> members, const region& remote,
+                                    std::size_t offset, bool writes, std::span<const std::byte> memory,
+                                    container_ref container, small_value value) noexcept
+      : members_{std::move(members)}, draft_{remote, offset, writes, memory, container, value} {}
+  draft_slot(draft_slot&& other) noexcept;
+  draft_slot& operator=(draft_slot&&) = delete;
+  ~draft_slot() = default;
+
+  explicit operator bool() const noexcept { return members_ != nullptr; }
+  /// False if the access needs a request. Otherwise it is done, and `peer` is the rank of the region's owner.
+  bool try_at_once(int& peer);
+  [[nodiscard]] std::size_t size() const noexcept { return draft_.local().size(); }
+  /// Throws for an empty team.
+  request_state* make_request();
+
+private:
+  std::shared_ptr<const communicator> members_;
+  union {
+    access_draft draft_;
+  };
+};
 
 class operation_base {
 public:
@@ -228,11 +255,10 @@ class [[nodiscard]] operation {
 public:
   /// For libcomm alone.
   explicit operation(detail::request_state* state) noexcept : base_{state} {}
-  template <std::invocable MakeDraft>
-  [[gnu::always_inline]] operation(MakeDraft make, buffer* owned) : base_{nullptr}, draft_{make()} {
-    if (owned == nullptr && draft_.members != nullptr) return;
-    base_.adopt(detail::make_access(draft_, owned));
-    draft_.members = nullptr;
+  template <class... Parts>
+  [[gnu::always_inline]] explicit operation(std::in_place_t /*draft*/, Parts&&... parts)
+      : base_{nullptr}, draft_{std::forward<Parts>(parts)...} {
+    if (!draft_) base_.adopt(draft_.make_request());
   }
 
   /// Fails with `errc::timed_out` after `limit`. A send that timed out may still have been delivered.
@@ -286,11 +312,15 @@ public:
   /// Starts it, and then does as `request::wait` or `request::result`. In a handler or a callback on the loop, both
   /// throw `errc::would_deadlock` and start nothing.
   completion wait() && {
-    if (int peer = -1; is_done_at_once(peer)) return end_of_draft(peer);
+    if constexpr (has_draft) {
+      if (int peer = -1; draft_ && draft_.try_at_once(peer)) return {.peer = peer, .size = draft_.size()};
+    }
     return base().start_for_waiting().wait();
   }
   completion result() && {
-    if (int peer = -1; is_done_at_once(peer)) return end_of_draft(peer);
+    if constexpr (has_draft) {
+      if (int peer = -1; draft_ && draft_.try_at_once(peer)) return {.peer = peer, .size = draft_.size()};
+    }
     return base().start_for_waiting().result();
   }
   /// Starts it. `callback` runs on the loop, never inside this call, and may start further operations. On a
@@ -302,28 +332,13 @@ private:
 
   detail::operation_base& base() {
     if constexpr (has_draft) {
-      if (draft_.members == nullptr) return base_;
-      base_.adopt(detail::make_access(draft_, nullptr));
-      draft_.members = nullptr;
+      if (draft_) base_.adopt(draft_.make_request());
     }
     return base_;
   }
-  bool is_done_at_once([[maybe_unused]] int& peer) {
-    if constexpr (has_draft) return draft_.members != nullptr && detail::access_at_once(draft_, peer);
-    return false;
-  }
-  completion end_of_draft(int peer) {
-    completion end;
-    end.peer = peer;
-    if constexpr (has_draft) {
-      end.size = draft_.local().size();
-      draft_.members = nullptr;
-    }
-    return end;
-  }
 
   detail::operation_base base_;
-  [[no_unique_address]] std::conditional_t<has_draft, detail::access_draft, detail::no_draft> draft_{};
+  [[no_unique_address]] std::conditional_t<has_draft, detail::draft_slot, detail::no_draft> draft_;
 };
 
 }  // namespace comm

@@ -134,14 +134,14 @@ public:
   }
 
   template <class Handle>
-  void send(const Handle& to) && {
-    with_checked<void>(values_, [&](auto&&... each) {
-      if constexpr (Priority == caf::message_priority::normal && packable_message<mailed_type<Values>...> &&
-                    std::derived_from<Self, caf::scheduled_actor> && !std::is_same_v<Handle, caf::group>) {
-        if (send_packed<mailed_type<Values>...>(self_, caf::actor_cast<caf::actor_control_block*>(to), each...)) return;
-      }
-      self_.template send<Priority>(to, std::move(each)...);
-    });
+  [[gnu::always_inline]] void send(const Handle& to) && {
+    if constexpr (Priority == caf::message_priority::normal && packable_message<mailed_type<Values>...> &&
+                  std::derived_from<Self, caf::scheduled_actor> && !std::is_same_v<Handle, caf::group>) {
+      if (join_run(caf::actor_cast<caf::actor_control_block*>(to), std::index_sequence_for<Values...>{})) return;
+      send_unpacked(self_, to, values_);
+    } else {
+      send_by_caf(self_, to, values_);
+    }
   }
   template <class Handle, class Timeout>
   auto request(const Handle& to, Timeout timeout) && {
@@ -159,6 +159,20 @@ public:
   }
 
 private:
+  template <std::size_t... Places>
+  [[gnu::always_inline]] bool join_run(caf::actor_control_block* to, std::index_sequence<Places...> /*places*/) {
+    return send_packed<mailed_type<Values>...>(self_, to, std::get<Places>(values_)...);
+  }
+  /// Out of line, and with a copy, so that a loop of sends keeps its values in registers.
+  template <class Handle>
+  [[gnu::noinline]] static void send_unpacked(Self& self, const Handle& to, std::tuple<Values...> values) {
+    send_by_caf(self, to, values);
+  }
+  template <class Handle>
+  static void send_by_caf(Self& self, const Handle& to, std::tuple<Values...>& values) {
+    with_checked<void>(values, [&](auto&&... each) { self.template send<Priority>(to, std::move(each)...); });
+  }
+
   Self& self_;
   std::tuple<Values...> values_;
 };

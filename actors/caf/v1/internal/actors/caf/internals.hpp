@@ -33,8 +33,8 @@ public:
   explicit proxy_base(caf::actor_config& config) : actor_proxy{config} {}
 
   virtual void forward(caf::mailbox_element_ptr element, const compat::context* waker) = 0;
-  /// No sender has to be held now.
-  [[nodiscard]] virtual bool takes_runs() const noexcept = 0;
+  /// The most messages that it takes as one run.
+  [[nodiscard]] virtual std::size_t longest_run() const noexcept = 0;
 
   [[nodiscard]] const char* name() const final { return "comm.proxy"; }
   bool enqueue(caf::mailbox_element_ptr element, caf::scheduler* waker) final {
