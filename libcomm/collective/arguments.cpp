@@ -8,9 +8,9 @@ namespace {
 
 constexpr std::size_t most_counts_named = 32;
 
-constexpr std::array<std::string_view, 14> collective_names{"barrier",        "broadcast", "reduce",     "allreduce",      "gather",
-                                      "allgather",      "scatter",   "all_to_all", "reduce_scatter", "scan",
-                                      "exclusive_scan", "dup",       "split", "quiesce"};
+constexpr std::array<std::string_view, 14> collective_names{
+    "barrier",    "broadcast",      "reduce", "allreduce",      "gather", "allgather", "scatter",
+    "all_to_all", "reduce_scatter", "scan",   "exclusive_scan", "dup",    "split",     "quiesce"};
 constexpr std::array scalar_names{"",       "int8",   "int16",  "int32",   "int64",  "uint8",
                                   "uint16", "uint32", "uint64", "float32", "float64"};
 constexpr std::array reduction_names{

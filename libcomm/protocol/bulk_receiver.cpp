@@ -188,7 +188,7 @@ void bulk_receiver::settle(fetch_map::iterator at) {
   dismiss(entry.ref.id);
   if (const std::size_t size = entry.into.size(); entry.method != bulk_method::automatic) {
     const time_point now = port_.now();
-    if (entry.failure.ok()) chooser_.record(entry.method, size, now - std::max(entry.started, last_end_));
+    if (entry.failure.ok()) chooser_.record(entry.method, size, now - std::max(entry.started, last_end_), now);
     last_end_ = now;
     if (size <= largest_in_window) {
       --active_;

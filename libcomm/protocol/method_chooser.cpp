@@ -9,6 +9,8 @@ namespace {
 constexpr std::size_t trial_bytes = std::size_t{4} << 20;
 /// In lengths of a trial. It keeps the cost of trying the losers near 2%.
 constexpr std::size_t longest_reign = 128;
+/// In lengths of a transfer. An application that takes longer between two does other things.
+constexpr int most_blame = 8;
 
 }  // namespace
 
@@ -20,13 +22,14 @@ bulk_method method_chooser::pick(std::size_t size) noexcept {
   return contest_for(size).current();
 }
 
-void method_chooser::record(bulk_method method, std::size_t size, duration took) noexcept {
+void method_chooser::record(bulk_method method, std::size_t size, duration took, time_point end) noexcept {
   auto& c = contest_for(size);
+  const duration cycle = std::min(end - std::exchange(c.last_end, end), most_blame * took);
   if (method != c.current()) return;
   // The first transfer overlaps with the method before, and finds the caches as that left them.
   if (c.transfers++ != 0) {
     c.bytes += static_cast<double>(size);
-    c.nanoseconds += static_cast<double>(took.count());
+    c.nanoseconds += static_cast<double>(cycle.count());
   }
   const std::size_t length = std::clamp<std::size_t>(trial_bytes / size, 3, 48);
   if (c.transfers >= (c.trial < methods.size() ? length : length * c.reign)) c.advance();

@@ -1,4 +1,5 @@
 comm_link_test(actors SOURCES mail.cpp)
+comm_link_test(runs SOURCES runs.cpp)
 comm_test(portable SOURCES portable.cpp LIBRARIES test_ranks)
 comm_test(mistakes SOURCES mistakes.cpp LIBRARIES test_ranks)
 comm_test(members SOURCES members.cpp LIBRARIES test_ranks)

@@ -23,7 +23,7 @@ std::string count_words(const command& arguments, const std::string& input = {})
 
 TEST_CASE("every program has --help and --version, and exits with 2 on a usage error") {
   for (const std::string name :
-       {"run", "info", "top", "bench", "hello", "wordcount", "gzip", "mandelbrot", "heat", "kv"}) {
+       {"run", "info", "top", "bench", "bfs", "hello", "wordcount", "gzip", "mandelbrot", "heat", "kv"}) {
     const std::string program = COMM_BIN_DIR "/comm-" + name;
     INFO(program);
     const outcome help = run({program, "--help"});
@@ -120,8 +120,26 @@ TEST_CASE("comm-bench runs each test on each API, and its payloads arrive whole"
   }
 }
 
+TEST_CASE("comm-bfs finds what a search on one thread finds, on any number of ranks") {
+  const command graph{"--vertices", "100000", "--degree", "3", "--seed", "5"};
+  const outcome alone = run_on(1, "comm-bfs", graph);
+  CHECK(alone.status == 0);
+  CHECK(alone.out.starts_with("distance 0: 1\ndistance 1: 3\n"));
+  CHECK(contains(alone.out, "of 100000 vertices, as does a search on one thread"));
+  for (const int ranks : {2, 5}) CHECK(run_on(ranks, "comm-bfs", graph).out == alone.out);
+  CHECK(contains(run_on(3, "comm-bfs", {"--vertices", "1"}).out, "reached 1 of 1 "));
+}
+
+TEST_CASE("comm-bench's programs get their results right") {
+  for (const command& program : {command{"jacobi"}, command{"sort"}, command{"histogram", "--api", "worker"},
+                                 command{"histogram"}, command{"histogram", "--api", "batch"}}) {
+    const outcome result = run_on(3, "comm-bench", program + command{"--bytes", "512", "--json"});
+    CHECK_MESSAGE((result.status == 0 && contains(result.out, "latency_us")), result);
+  }
+}
+
 TEST_CASE("comm-bench runs its other tests") {
-  for (const std::string test : {"rate", "idle", "pipeline", "spread", "footprint"}) {
+  for (const std::string test : {"rate", "idle", "pipeline", "spread", "footprint", "swap"}) {
     const outcome result = run_on(2, "comm-bench", {test, "--bytes", "8", "--json"});
     INFO(result);
     CHECK(result.status == 0);

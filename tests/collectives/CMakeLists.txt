@@ -4,9 +4,9 @@ add_library(collective_trials STATIC trials.cpp)
 target_compile_options(collective_trials PRIVATE -O1)
 target_link_libraries(collective_trials PUBLIC test_ranks)
 
-comm_test(collectives SOURCES reference.cpp LIBRARIES collective_trials)
+comm_test(collectives SOURCES reference.cpp segment.cpp LIBRARIES collective_trials)
 comm_test(collectives-sim SOURCES hosts.cpp plans.cpp LIBRARIES collective_trials comm_internals)
-comm_link_test(collectives-links SOURCES actors.cpp links.cpp LIBRARIES collective_trials)
+comm_link_test(collectives-links SOURCES actors.cpp links.cpp quiesce.cpp LIBRARIES collective_trials)
 comm_test(collectives-programs SOURCES programs.cpp LIBRARIES test_support PNG::PNG)
 add_dependencies(test-collectives-programs comm-run comm-heat comm-bench)
 

@@ -22,6 +22,7 @@ using store = caf::typed_actor<comm::handles<int(int)>>;
 caf::behavior make_shard(caf::event_based_actor* owner, int number);
 extern std::string key;
 extern caf::actor consumer;
+extern std::vector<int> edges;
 extern std::size_t block_size;
 comm::buffer next_block();
 

@@ -1,5 +1,6 @@
 // The sleep of both ends of a shm ring: the reader's for a frame, and the writer's for room. Nobody sleeps for ever,
-// which spin would report as an invalid end state. It holds by the fences alone, so all else is relaxed here.
+// which spin would report as an invalid end state. It holds by the fences, and within a burst by the reader's second look,
+// so all else is relaxed here.
 
 #define WAKER_FENCE  order[0] // transports/shm/ring.hpp: after bool take_flag(
 #define READER_FENCE order[1] // transports/shm/ring.hpp: after reader_sleeps.store(1
@@ -12,9 +13,10 @@
 #define CONSUMED 2
 #define READER_SLEEPS 3
 #define WRITER_SLEEPS 4
+#define IN_BURST 5
 
 #define THREADS 2
-#define PLACES 5
+#define PLACES 6
 #define HISTORY 10
 #include "memory.pml"
 
@@ -39,31 +41,43 @@ inline sleep(bell) {
   fi
 }
 
-// The frames of a burst share one fence, at the driver's next poll.
-inline release_held() {
+// At the driver's next poll, which may never come.
+inline end_burst() {
   if
-  :: is_holding -> is_holding = false; wake(READER_SLEEPS, readers_bell)
+  :: in_burst -> in_burst = false; store(IN_BURST, 0, RELAXED); wake(READER_SLEEPS, readers_bell)
   :: else
   fi
+}
+
+// The delay before the reader's second look, after which each side sees what the other had stored.
+inline let_time_pass() {
+  d_step { c_code { join(SEEN(0), SEEN(1)); join(SEEN(1), SEEN(0)); forget(); } }
 }
 
 #define FITS (written - consumed < SLOTS)
 
 proctype writer(byte me) {
   byte written, consumed, seen;
-  bool is_holding;
+  bool in_burst;
   do
-  :: written == FRAMES -> release_held(); break
+  :: written == FRAMES -> break
   :: written < FRAMES && FITS ->
     store(WORD(written), written + 1, RELAXED);
-    atomic { written++; is_holding = true }
-    if :: release_held() :: skip fi
+    written++;
+    if
+    :: in_burst ->
+      load(READER_SLEEPS, RELAXED, seen);
+      if :: seen -> wake(READER_SLEEPS, readers_bell) :: else fi
+    :: !in_burst -> in_burst = true; store(IN_BURST, 1, RELAXED); wake(READER_SLEEPS, readers_bell)
+    :: !in_burst -> wake(READER_SLEEPS, readers_bell)
+    fi;
+    if :: end_burst() :: skip fi
   :: else ->
     load(CONSUMED, RELAXED, consumed);
     if
     :: FITS
     :: else ->
-      release_held();
+      end_burst();
       store(WRITER_SLEEPS, 1, RELAXED);
       fence(WRITER_FENCE);
       load(CONSUMED, RELAXED, consumed);
@@ -87,6 +101,8 @@ proctype reader(byte me) {
     :: else ->
       store(READER_SLEEPS, 1, RELAXED);
       fence(READER_FENCE);
+      load(IN_BURST, RELAXED, seen);
+      if :: seen -> let_time_pass() :: else fi;
       load(WORD(taken), RELAXED, seen);
       if :: seen == taken + 1 :: else -> sleep(readers_bell) fi;
       store(READER_SLEEPS, 0, RELAXED)

@@ -12,6 +12,8 @@ using namespace std::chrono_literals;
 constexpr std::size_t cost_of_any_mail = 256;
 /// The two numbers and the length in front of a message's data.
 constexpr std::size_t header_size = 12;
+/// A sender is held only when its run goes.
+constexpr std::size_t longest_run = 16;
 
 struct flooder {
   int rank;
@@ -20,6 +22,7 @@ struct flooder {
   int quota;
   /// Messages for each handler.
   int burst;
+  /// With 0 its messages are plain numbers, which go as runs.
   std::size_t size;
   /// The time that it takes for each message that it receives.
   duration effort;
@@ -66,7 +69,8 @@ public:
         std::ranges::any_of(actors, is_slow))
       return;
     const std::size_t bound = stage.shape().configs[from.rank].backlog_limit +
-                              stage.shape().configs[to.rank].mail_budget + (2 + from.burst) * from.cost();
+                              stage.shape().configs[to.rank].mail_budget +
+                              (2 + from.burst + (from.size == 0 ? longest_run : 0)) * from.cost();
     stage.expect((from.sent - from.handled) * from.cost() <= bound, name_of(author), "was not held");
   }
 
@@ -93,6 +97,10 @@ caf::behavior flood(caf::event_based_actor* self, team world, flood_model* model
   const auto go_on = [self](const caf::actor& to) { mail(self, to).send(caf::actor_cast<caf::actor>(self)); };
   flooder* plan = &model->actors[own];
   const auto give_up = [=](caf::error&) { model->finish(own); };
+  const auto take = [=](std::int32_t author, std::int32_t number, const buffer& data) {
+    model->on_handled(own, author, number, data.view());
+    if (!model->stage.is_lost(plan->rank)) model->stage.job().spend(plan->effort);
+  };
   // Its name holds the actor until the end of the job.
   publish(world, flood_model::name_of(own), caf::actor_cast<caf::actor>(self))
       .then(
@@ -101,13 +109,13 @@ caf::behavior flood(caf::event_based_actor* self, team world, flood_model* model
   return {[=](const caf::actor& to) {
             model->check_held(own);
             for (int left = plan->burst; left != 0 && plan->sent < plan->quota; --left, ++plan->sent)
-              mail(self, std::int32_t{own}, std::int32_t{plan->sent}, content(plan->sent, plan->size)).send(to);
+              if (plan->size == 0)
+                mail(self, std::int32_t{own}, std::int32_t{plan->sent}).send(to);
+              else
+                mail(self, std::int32_t{own}, std::int32_t{plan->sent}, content(plan->sent, plan->size)).send(to);
             plan->sent < plan->quota ? go_on(to) : model->finish(own);
           },
-          [=](std::int32_t author, std::int32_t number, const buffer& data) {
-            model->on_handled(own, author, number, data.view());
-            if (!model->stage.is_lost(plan->rank)) model->stage.job().spend(plan->effort);
-          }};
+          take, [=](std::int32_t author, std::int32_t number) { take(author, number, {}); }};
 }
 
 caf::behavior root(caf::event_based_actor* self, team world, flood_model* model) {

@@ -173,7 +173,7 @@ public:
   }
   /// True if the reader needs waking.
   bool end_burst() noexcept {
-    header_->in_burst.store(0, std::memory_order_release);  // [burst]
+    header_->in_burst.store(0, std::memory_order_relaxed);  // [burst]
     return reader_needs_waking();
   }
 
@@ -239,7 +239,7 @@ public:
   bool sleep_until_frame() noexcept {
     header_->reader_sleeps.store(1, std::memory_order_relaxed);
     full_fence();                                                              // [wake]
-    slept_in_burst_ = header_->in_burst.load(std::memory_order_acquire) != 0;  // [burst]
+    slept_in_burst_ = header_->in_burst.load(std::memory_order_relaxed) != 0;  // [burst]
     return !has_frame();
   }
   /// After `sleep_until_frame`: the writer may have missed the flag, so the reader must look again.
