@@ -55,7 +55,8 @@ void collective_actor::run(team_state& state, collective_task& call) {
 
 void collective_actor::start_round(team_state& state, collective_task& call) {
   if (!state.flat) return send_round(state, call);
-  if (call.has_lost_memory()) return revoke(state, call.sequence, call.explain({errc::cancelled, "its actor has ended"}));
+  if (call.has_lost_memory())
+    return revoke(state, call.sequence, call.explain({errc::cancelled, "its actor has ended"}));
   const std::uint64_t mail = worker_.directory->mail_count;
   if (!state.flat->post(call.round(), call.round_tag(), mail != state.mail_at_post)) return send_round(state, call);
   team_segment& segment = state.flat->segment();
@@ -269,6 +270,7 @@ void collective_actor::handle(const msg::mail_counted& news) {
     waves.counts[1] += each.mail_delivered;
   }
   waves.call = make_reduction(collective::allreduce, waves.counts, waves.counts, sum);
+  call->wait_anew();
   start_round(state, *call);
   give_turns(state);
 }

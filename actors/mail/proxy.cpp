@@ -15,6 +15,12 @@ bool is_by_link(const caf::exit_msg& exit, const caf::strong_actor_ptr& sender) 
   return source != nullptr && source->strong_refs.load() == 0;
 }
 
+/// For mail without a sender. Unlike the exit of a link, that of `anon_send_exit` names its receiver.
+bool is_under_locks(const caf::mailbox_element& mail, const caf::abstract_actor& receiver) {
+  const caf::exit_msg* exit = compat::as_exit_message(mail);
+  return exit != nullptr && caf::actor_cast<caf::actor_control_block*>(exit->source) != compat::control_of(receiver);
+}
+
 }  // namespace
 
 [[gnu::noinline]] void bounce_mail(const caf::strong_actor_ptr& sender, caf::message_id id, const caf::error& reason) {
@@ -58,7 +64,7 @@ bool proxy::admit(const caf::mailbox_element& element, const compat::context* wa
 
 [[gnu::flatten]] void proxy::forward(caf::mailbox_element_ptr element, const compat::context* waker) {
   if (compat::has_ended(*this)) return drop(*element);
-  if (element->sender || compat::as_exit_message(*element) == nullptr) compat::flush_burst_to(*this);
+  if (element->sender || !is_under_locks(*element, *this)) compat::flush_burst_to(*this);
   const bool is_plain = !throttle_->is_active() && !(element->sender && compat::is_blocking(*element->sender->get()));
   if (!is_plain && !admit(*element, waker)) return;
   const bool may_be_exit = !element->sender || compat::has_ended(*element->sender->get());

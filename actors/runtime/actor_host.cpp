@@ -107,7 +107,7 @@ public:
 
   [[nodiscard]] caf::actor_id running_actor() const noexcept override {
     const auto* actor = on_loop_.running;
-    return actor != nullptr && compat::is_users(*actor) ? actor->id() : 0;
+    return actor != nullptr && compat::is_users(*actor) && !compat::has_ended(*actor) ? actor->id() : 0;
   }
   void mute_running_actor() override {
     caf::scheduled_actor& actor = *on_loop_.running;

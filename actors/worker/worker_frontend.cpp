@@ -79,7 +79,10 @@ inline void worker_frontend::secure_loan(request_state& request) {
 [[gnu::flatten]] request_state* worker_frontend::submit(request_state& request) {
   if (!turns().is_current()) enter();
   if (turns().is_current()) [[likely]] {
-    if (turns().is_turning()) compat::flush_bursts();
+    if (turns().is_turning())
+      compat::flush_bursts();
+    else if (request.kind == op::put || request.kind == op::get)
+      count_access();
     if (request.borrows) secure_loan(request);
     tell_here(*worker_.actor, msg::submit_request{&request});
     turns().wake_if_armed();
@@ -105,6 +108,12 @@ void worker_frontend::submit_from_afar(request_state& request) {
     prepare_accesses(owner);
   peer = last_owner_.second;
   return offer(*worker_.actor, msg::access_mapping{peer, draft});
+}
+
+void worker_frontend::count_access() {
+  // No callback may run within a call that only starts an operation.
+  if (++accesses_started_ % (4 * accesses_per_turn) == 0 && !env().is_simulated() && !turns().is_nested())
+    turns().run_library_until([] { return true; });
 }
 
 void worker_frontend::prepare_accesses(worker_id owner) {

@@ -84,6 +84,7 @@ private:
   void secure_callers_loan(request_state& request);
   /// The actor whose end withdraws memory that is being exposed; null for none. Throws for a local variable.
   std::shared_ptr<const void> secure_region(const loan& memory);
+  [[gnu::noinline]] void count_access();
   [[gnu::noinline]] void prepare_accesses(worker_id owner);
   void take_memory_back(request_state& request);
   void wait_for_any_source(request_state& request);
@@ -94,6 +95,7 @@ private:
   /// The owner of the region last accessed at once, and its number.
   std::pair<worker_id, int> last_owner_{0, -1};
   int accesses_to_turn_ = 0;
+  std::uint64_t accesses_started_ = 0;
   /// Once the worker closes, nothing may turn the loop for another thread's request.
   std::mutex closing_mutex_;
   status closed_;

@@ -18,6 +18,8 @@ public:
   struct header {
     std::atomic<std::uint64_t> holders;
     std::uint64_t id;
+    /// A peer that was cut off may still write it then, so it is not used for another buffer.
+    std::atomic<std::uint64_t> was_exposed;
     /// Apart from `holders`, whose changes would take their line from those who check them.
     alignas(128) std::array<guard_word, 496> guards;
   };
@@ -34,9 +36,6 @@ public:
   }
   [[nodiscard]] int fd() const noexcept { return file_.fd(); }
   [[nodiscard]] file_location location() const noexcept { return file_.location(); }
-
-  /// A peer that was cut off may still write it, so it is not used for another buffer.
-  std::atomic<bool> was_exposed{false};
 
 private:
   shared_file file_;
@@ -102,7 +101,7 @@ public:
   std::shared_ptr<segment> take(std::size_t capacity) {
     const std::lock_guard lock{mutex_};
     const auto found = std::find_if(made_.begin(), made_.end(), [&](const auto& candidate) {
-      return candidate->data().size() == capacity && candidate->holders() == 0 && !candidate->was_exposed;
+      return candidate->data().size() == capacity && candidate->holders() == 0 && candidate->head().was_exposed == 0;
     });
     auto result = found != made_.end() ? *found : make(capacity);
     result->head().holders.store(1, std::memory_order_relaxed);
@@ -164,7 +163,7 @@ std::unique_ptr<segment_exposure> segment_exposure::of(std::span<const std::byte
   for (std::size_t place = 0; place < guards.size(); ++place) {
     // Other holders of the buffer may be exposing it too.
     if (std::uint64_t free = 0; !guards[place].compare_exchange_strong(free, cookie)) continue;
-    home->was_exposed = true;
+    home->head().was_exposed = 1;
     const auto [pid, fd] = home->location();
     return std::make_unique<segment_exposure>(std::move(home), guards[place],
                                               mapping_key{pid, fd, offset, cookie, place});

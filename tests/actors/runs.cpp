@@ -210,11 +210,39 @@ TEST_CASE("what an actor has sent in its last handler arrives before its down an
   });
 }
 
+TEST_CASE("an exit without a sender comes after the burst before it") {
+  const auto root = [](self_ptr self, team world) -> caf::behavior {
+    if (world.rank() == 1) mail(self, true).send(world[0]);
+    return {[=](bool) {
+              send_numbers(self, world[1]);
+              caf::anon_send_exit(world[1], caf::exit_reason::user_shutdown);
+              self->quit();
+            },
+            [](int number) { log.push_back(number); }};
+  };
+  in_processes({}, [&] {
+    CHECK(comm::run(run_options{}, root) == 0);
+    if (own_rank() == 1) check_all_in_order();
+  });
+}
+
+TEST_CASE("a handler of spans of one atom takes no other") {
+  near_and_far(
+      [](self_ptr self, const caf::actor& next, std::function<void()>& start) -> caf::behavior {
+        start = [=] {
+          for (int number = 0; number < 100; ++number)
+            number % 4 == 3 ? mail(self, caf::ok_atom_v).send(next) : mail(self, caf::tick_atom_v).send(next);
+        };
+        return {batch<caf::tick_atom>([](std::span<caf::tick_atom> ticks) { log.insert(log.end(), ticks.size(), 0); }),
+                [](caf::ok_atom) { log.push_back(1); }};
+      },
+      [] { CHECK((log.size() == 100 && std::ranges::count(log, 1) == 25)); });
+}
+
 TEST_CASE("a handler that sends slowly does not hold its mail back") {
   const scratch_directory scratch;
   const std::string folder = is_rank() ? std::getenv("FOLDER") : scratch.path().string();
-  if (!uses("shm") || !settings::from_environment().direct)
-    return MESSAGE("skipped: it needs shm and the direct path");
+  if (!uses("shm") || !settings::from_environment().direct) return MESSAGE("skipped: it needs shm and the direct path");
   in_roots({.environment = {{"FOLDER", folder}}}, [folder](self_ptr self, team world) -> caf::behavior {
     const auto file_of = [folder](int number) { return std::filesystem::path{folder} / std::to_string(number); };
     if (world.rank() == 1) mail(self, true).send(world[0]);

@@ -57,6 +57,16 @@ TEST_CASE("quiesce works on one rank, and without actors") {
   in_job({.ranks = 1}, [](team world) { CHECK(world.quiesce().result().outcome.ok()); });
 }
 
+TEST_CASE("quiesce fails if a rank has finished without calling it, also after a long wait for mail") {
+  in_roots({}, [](self_ptr self, team world) {
+    if (world.rank() == 1) return;
+    const caf::actor slow = spawn_on_pool(world, spread, world, true);
+    for (int count = 0; count < 300; ++count) mail(self, 0).send(slow);
+    world.quiesce().then(
+        self, [](done&) { FAIL("it has ended"); }, [](failed& failure) { CHECK(failure.reason == errc::mismatch); });
+  });
+}
+
 TEST_CASE("quiesce times out while actors never fall silent") {
   in_roots({}, [](self_ptr self, team world) -> caf::behavior {
     mail(self, 0).send(world[world.next()]);

@@ -146,12 +146,13 @@ TEST_CASE("within a host the owner of a shared buffer takes no part in an access
   });
 }
 
-TEST_CASE("a rank that polls a dead peer's shared buffer gets an error") {
-  in_job({.keep_going = true, .survivors = 1}, [](team world) {
+TEST_CASE("a rank that polls a dead peer's shared buffer, or spins for its lock, gets an error") {
+  in_job({.ranks = 3, .keep_going = true, .survivors = 2}, [](team world) {
     buffer memory = zeros(8, memory_kind::shared);
     if (world.rank() == 1) {
-      world.send(0, 0, world.expose(memory.view())).wait();
-      world.recv(0, 1).wait();
+      const region own = world.expose(memory.writable(), permission::writable);
+      for (const int rank : {0, 2}) world.send(rank, 0, own).wait();
+      for (const int rank : {0, 2}) world.recv(rank, 1).wait();
       die();
     }
     region theirs;
@@ -160,7 +161,9 @@ TEST_CASE("a rank that polls a dead peer's shared buffer gets an error") {
     world.get(theirs, 0, flag).wait();
     world.send(1, 1).result();
     status outcome;
-    while (outcome.ok()) outcome = world.get(theirs, 0, flag).result().outcome;
+    while (outcome.ok())
+      outcome =
+          (world.rank() == 0 ? world.get(theirs, 0, flag) : world.compare_swap(theirs, 0, 1, 2, flag)).result().outcome;
     check_failure(outcome, errc::peer_lost, {"rank 1"});
   });
 }

@@ -121,17 +121,18 @@ activation call_behavior(caf::scheduled_actor& actor, caf::mailbox_element& mail
       actor.getf(caf::abstract_actor::has_timeout_flag))
     return actor.reactivate(mail);
   actor.current_mailbox_element(&mail);
-  caf::match_case::result found = caf::match_case::no_match;
   try {
-    if (const auto& handlers = actor.bhvr_stack().back().as_behavior_impl())
-      found = match(*handlers, values, types, results);
+    const auto& handlers = actor.bhvr_stack().back().as_behavior_impl();
+    const auto found = handlers ? match(*handlers, values, types, results) : caf::match_case::no_match;
+    if (found == caf::match_case::skip) return activation::skipped;
+    if (found == caf::match_case::match) {
+      actor.bhvr_stack().cleanup();
+      return !actor.has_behavior() && actor.finalize() ? activation::terminated : activation::success;
+    }
   } catch (...) {
     return end_by_exception(actor, mail);
   }
-  if (found != caf::match_case::match)
-    return found == caf::match_case::skip ? activation::skipped : actor.reactivate(mail);
-  actor.bhvr_stack().cleanup();
-  return !actor.has_behavior() && actor.finalize() ? activation::terminated : activation::success;
+  return actor.reactivate(mail);
 }
 
 void put_in_front(caf::scheduled_actor& actor, caf::mailbox_element_ptr mail) {

@@ -138,6 +138,8 @@ waiting_values take_waiting(caf::scheduled_actor& actor) noexcept;
 /// Calls `use` with `first`, which a handler has been given, and the values that wait right behind it.
 template <class T, class Use>
 void with_waiting_values(T& first, Use& use) {
+  // All atoms are of one type in a message, so those that wait may be others.
+  if constexpr (caf::is_atom_constant<T>::value) return static_cast<void>(use(std::span{std::addressof(first), 1}));
   // Enough to make up for the call, and few enough to keep the turn short.
   constexpr std::size_t enough = 128;
   const waiting_values run = take_rest_of_run(std::addressof(first));

@@ -71,7 +71,7 @@ public:
                      layout};
     if constexpr (compat::packable<T>) {
       entry.field = &compat::field_type_of<T>;
-      entry.load_at = [](decoder& in, void* place) { in.load(*new (place) T{}); };
+      entry.load_at = [](decoder& in, void* place) { in.load(*::new (place) T()); };
     }
     insert(std::move(entry));
   }
