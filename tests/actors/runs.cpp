@@ -242,7 +242,10 @@ TEST_CASE("a handler of spans of one atom takes no other") {
 TEST_CASE("a handler that sends slowly does not hold its mail back") {
   const scratch_directory scratch;
   const std::string folder = is_rank() ? std::getenv("FOLDER") : scratch.path().string();
-  if (!uses("shm") || !settings::from_environment().direct) return MESSAGE("skipped: it needs shm and the direct path");
+  if (!uses("shm") || !settings::from_environment().direct) {
+    MESSAGE("skipped: it needs shm and the direct path");
+    return;
+  }
   in_roots({.environment = {{"FOLDER", folder}}}, [folder](self_ptr self, team world) -> caf::behavior {
     const auto file_of = [folder](int number) { return std::filesystem::path{folder} / std::to_string(number); };
     if (world.rank() == 1) mail(self, true).send(world[0]);

@@ -1,4 +1,5 @@
 // A team on one host, once it runs its small calls in shared memory.
+#include <algorithm>
 #include <ctime>
 #include <numeric>
 #include <thread>

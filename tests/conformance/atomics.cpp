@@ -128,7 +128,10 @@ TEST_CASE("a region in a shared buffer takes puts and gets of any size, until it
 }
 
 TEST_CASE("within a host the owner of a shared buffer takes no part in an access") {
-  if (!uses("shm")) return MESSAGE("skipped: it needs shm");
+  if (!uses("shm")) {
+    MESSAGE("skipped: it needs shm");
+    return;
+  }
   in_pair([](const side& s) {
     buffer memory = zeros(8, memory_kind::shared);
     const region theirs = trade(s, s.peers.expose(memory.writable(), permission::writable));
