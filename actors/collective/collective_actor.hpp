@@ -66,10 +66,10 @@ struct rank_stopping {};
 /// team_rounds.cpp, and teams are made and freed in team_lifetime.cpp.
 class collective_actor final : public polling_actor {
 public:
-  using protocol =
-      all_of<loop_actor::protocol, peer_events,
-             protocol_of<msg::start_collectives, msg::begin_collective, msg::step_ended, msg::mail_counted, msg::interrupt_request,
-                         msg::free_team, msg::rank_finished, msg::rank_stopping, msg::shut_down>>;
+  using protocol = all_of<
+      loop_actor::protocol, peer_events,
+      protocol_of<msg::start_collectives, msg::begin_collective, msg::step_ended, msg::mail_counted,
+                  msg::interrupt_request, msg::free_team, msg::rank_finished, msg::rank_stopping, msg::shut_down>>;
 
   collective_actor(caf::actor_config& config, runtime_ptr shared, worker_ref worker);
 

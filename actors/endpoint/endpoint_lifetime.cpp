@@ -109,8 +109,8 @@ route_info endpoint_actor::describe() const {
 // Closing in good order
 
 void endpoint_actor::handle(const msg::take_survey& order) {
-  order.reports->push_back(
-      {peer_, is_lost(), is_transferring(), mail_out_.unconfirmed(), mail_out_.awaited(), mail_out_.waiting(), mail_out_.transmitted(), mail_in_.delivered()});
+  order.reports->push_back({peer_, is_lost(), is_transferring(), mail_out_.unconfirmed(), mail_out_.awaited(),
+                            mail_out_.waiting(), mail_out_.transmitted(), mail_in_.delivered()});
 }
 
 void endpoint_actor::close(request_state& request) {

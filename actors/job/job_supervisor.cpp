@@ -409,7 +409,10 @@ void job_supervisor::check_exits() {
     compat::deliver(*each->get(), compat::make_element(nullptr, caf::make_message_id(), order));
     told_any = true;
   }
-  if (!actors.empty() || (env().host->owns_system() && compat::running_actors(env().system()) != 0))
+  // Their last mail has to reach its endpoint too, which counts it.
+  const bool has_stragglers = env().host->owns_system() && (compat::running_actors(env().system()) != 0 ||
+                                                            worker_.directory->throttle().has_mail_in_transit());
+  if (!actors.empty() || has_stragglers)
     return static_cast<void>(start_timer(told_any ? duration{} : duration{1ms}, [this] { check_exits(); }));
   enter(phase::leaving);
   say_goodbyes();

@@ -52,7 +52,8 @@ struct survey_taken {
 class job_supervisor final : public loop_actor {
 public:
   using protocol = all_of<
-      loop_actor::protocol, job_events, peer_events, protocol_of<msg::extend_stop_deadline, msg::work_discarded, msg::count_mail_if_idle>,
+      loop_actor::protocol, job_events, peer_events,
+      protocol_of<msg::extend_stop_deadline, msg::work_discarded, msg::count_mail_if_idle>,
       protocol_of<msg::start_supervising, msg::root_ended, msg::round_flushed, msg::survey_taken, msg::shut_down>>;
 
   job_supervisor(caf::actor_config& config, runtime_ptr shared, worker_ref worker,

@@ -64,7 +64,8 @@ void rank_runtime::join(const std::vector<bytes>& records, const root_factory& s
   caf::actor_system& system = frontend_->env().system();
   std::vector<bool> crowded = ranks_.admit(records);
   tell(*services_, msg::start_services{recipient<job_events>{*supervisor_}});
-  tell(*collectives_, msg::start_collectives{&world_, std::move(crowded), recipient<protocol_of<msg::count_mail_if_idle>>{*supervisor_}});
+  tell(*collectives_, msg::start_collectives{&world_, std::move(crowded),
+                                             recipient<protocol_of<msg::count_mail_if_idle>>{*supervisor_}});
   turns().view().head().phase = rank_phase::working;
   const caf::actor root = spawn_root ? spawn_root(system, world()) : caf::actor{};
   tell(*supervisor_, msg::start_supervising{.has_root = static_cast<bool>(root),

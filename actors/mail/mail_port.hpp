@@ -38,7 +38,7 @@ struct send_mail {
   caf::mailbox_element_ptr element;
 
   void own(mail_in_transit& transit) const { transit.begin(*to, *element); }
-  void bounce(const status& reason) const { bounce_mail(element->sender, element->mid, to_error(reason)); }
+  void bounce(const status& reason) const;
 };
 
 /// A local actor has made or removed a link to the peer's actor.

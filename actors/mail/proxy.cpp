@@ -43,6 +43,11 @@ mail_in_transit::~mail_in_transit() {
   if (proxy_) proxy::behind(proxy_).throttle().end_transit(cost_);
 }
 
+void msg::send_mail::bounce(const status& reason) const {
+  if (compat::as_exit_message(*element) == nullptr) to->throttle().count_dropped(compat::count_of(*element));
+  bounce_mail(element->sender, element->mid, to_error(reason));
+}
+
 void proxy::drop(const caf::mailbox_element& element) {
   if (port_ && compat::as_exit_message(element) == nullptr) throttle_->count_dropped(compat::count_of(element));
   if (element.mid.is_request()) bounce_mail(element.sender, element.mid, fail_state());

@@ -41,6 +41,7 @@ public:
   [[nodiscard]] bool is_active() const noexcept {
     return (cost_.load(std::memory_order_relaxed) | in_transit_.load(std::memory_order_relaxed)) != 0;
   }
+  [[nodiscard]] bool has_mail_in_transit() const noexcept { return in_transit_.load(std::memory_order_relaxed) != 0; }
   /// A run is admitted as a whole, so it is small beside the limits.
   [[nodiscard]] std::size_t longest_run() const noexcept { return transit_limit_ / 16 / mail_cost(0); }
   /// Call before sending. It may wait, and on the loop it may run libcomm's own actors meanwhile.

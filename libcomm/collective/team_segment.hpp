@@ -5,7 +5,8 @@
 // n + 1, and so have finished reading n.
 //
 // [posted] the poster releases, a reader acquires: the data is whole before it is read.
-// [roused] a sleeper sets its flag, fences and looks at the posts again. A rank that has seen all posts fences and reads
+// [roused] a sleeper sets its flag, fences and looks at the posts again. A rank that has seen all posts fences and
+// reads
 //          its neighbours' flags. So a sleeper either sees all posts or is seen.
 #pragma once
 

@@ -150,12 +150,12 @@ TEST_CASE("comm-mandelbrot refuses a bad size or path") {
 TEST_CASE("stages whose types do not fit fail to compile, and the message says which") {
   const outcome result = run(lines_of(read_file(MISFIT_COMMAND)), {.deadline = std::chrono::seconds{240}});
   CHECK(result.status != 0);
-  for (const char* message : {"this map's function cannot take the items of the stage before it",
-                              "this sink's function cannot take the items of the stage before it",
-                              "merged streams must have the same type of item", "their type needs an inspect",
-                              "that has no pointer or view in it", "cannot be or hold a pointer or a view",
-                              "member tick would never be called", "this function's flush must be public",
-                              "a sink's flush must be public", "only a sink can return a comm::flow"})
+  for (const char* message :
+       {"this map's function cannot take the items of the stage before it",
+        "this sink's function cannot take the items of the stage before it",
+        "merged streams must have the same type of item", "their type needs an inspect",
+        "that has no pointer or view in it", "a view or a span cannot travel", "member tick would never be called",
+        "this function's flush must be public", "a sink's flush must be public", "only a sink can return a comm::flow"})
     CHECK_MESSAGE(contains(result.err, message), message);
 }
 

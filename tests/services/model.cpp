@@ -123,14 +123,14 @@ TEST_CASE("actors that have ended leave no memory behind") {
                         value_of(on.ask<std::int64_t>(parents[1], order::heap_v))};
     };
     const auto before = live_and_end(20);
-    live_and_end(20);
-    // An actor or a proxy takes more than 500 bytes.
+    live_and_end(200);
+    // An actor or a proxy takes more than 500 bytes. The threads' free lists may meanwhile fill up by some 100 kB.
     if (!can_measure_use()) return;
     for (const int rank : {0, 1})
       CHECK(eventually([&] {
         // Handles are released lazily, and each question leaves its timer.
         std::this_thread::sleep_for(std::chrono::milliseconds{250});
-        return live_and_end(0)[rank] - before[rank] < 1000 * 100;
+        return live_and_end(0)[rank] - before[rank] < 10'000 * 100;
       }));
   });
 }

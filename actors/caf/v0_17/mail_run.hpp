@@ -75,11 +75,11 @@ public:
 
 private:
   record_type type_;
+  alignas(std::max_align_t) std::array<std::byte, inline_bytes> small_;
   std::unique_ptr<std::byte[]> large_;
   std::byte* first_;
   std::byte* end_;
   burst* filler_ = nullptr;
-  alignas(std::max_align_t) std::array<std::byte, inline_bytes> small_;
 };
 
 }  // namespace comm::detail::compat

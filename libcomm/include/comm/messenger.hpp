@@ -70,6 +70,7 @@ public:
   /// The pieces are copied at once.
   source_data(const gather_list& pieces);
   template <detail::misplaced_addresses<gather_list> Data>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): it takes only addresses
   source_data(Data&&) = delete;  // comm: pointers, views and spans are no data; send what they point to
 
 private:
@@ -94,6 +95,7 @@ public:
                                                 : detail::whole_variable} {}
   target_data(scatter_list pieces) : target_data{buffer{detail::total_size(pieces)}} { pieces_ = std::move(pieces); }
   template <detail::misplaced_addresses<scatter_list> Data>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): it takes only addresses
   target_data(Data&&) = delete;  // comm: pointers, views and spans are no data; send what they point to
 
 private:

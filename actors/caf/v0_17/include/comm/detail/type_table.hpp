@@ -2,6 +2,7 @@
 #pragma once
 
 // CAF's next header does not include what it needs.
+#include <caf/deep_to_string.hpp>
 #include <caf/detail/type_traits.hpp>
 #include <caf/fwd.hpp>
 
