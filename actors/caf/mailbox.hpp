@@ -39,7 +39,7 @@ inline bool has_own_thread(const caf::abstract_actor& actor) noexcept {
 }
 
 /// The actor itself is sending, as opposed to one that passes its mail on. `waker` is the context given to `enqueue`.
-inline bool is_sending(caf::abstract_actor& sender, const context* waker) noexcept {
+inline bool is_sending(caf::abstract_actor& sender, const waker_context* waker) noexcept {
   const auto* local = dynamic_cast<const caf::local_actor*>(&sender);
   return local != nullptr && waker != nullptr && local->context() == waker;
 }

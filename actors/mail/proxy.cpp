@@ -53,7 +53,7 @@ void proxy::drop(const caf::mailbox_element& element) {
   if (element.mid.is_request()) bounce_mail(element.sender, element.mid, fail_state());
 }
 
-bool proxy::admit(const caf::mailbox_element& element, const compat::context* waker) {
+bool proxy::admit(const caf::mailbox_element& element, const compat::waker_context* waker) {
   caf::abstract_actor* sender = element.sender ? element.sender->get() : nullptr;
   if (element.mid.is_request() && sender != nullptr && compat::is_blocking(*sender) && throttle_->is_within_turn() &&
       compat::is_sending(*sender, waker)) {
@@ -67,7 +67,7 @@ bool proxy::admit(const caf::mailbox_element& element, const compat::context* wa
   return true;
 }
 
-[[gnu::flatten]] void proxy::forward(caf::mailbox_element_ptr element, const compat::context* waker) {
+[[gnu::flatten]] void proxy::forward(caf::mailbox_element_ptr element, const compat::waker_context* waker) {
   if (compat::has_ended(*this)) return drop(*element);
   if (element->sender || !is_under_locks(*element, *this)) compat::flush_burst_to(*this);
   const bool is_plain = !throttle_->is_active() && !(element->sender && compat::is_blocking(*element->sender->get()));

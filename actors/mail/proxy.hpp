@@ -19,7 +19,7 @@ public:
   static proxy& behind(const caf::strong_actor_ptr& handle) noexcept { return *static_cast<proxy*>(handle->get()); }
 
   void ask_for_room(caf::strong_actor_ptr asker);
-  void forward(caf::mailbox_element_ptr element, const compat::context* waker) override;
+  void forward(caf::mailbox_element_ptr element, const compat::waker_context* waker) override;
   [[nodiscard]] std::size_t longest_run() const noexcept override {
     return compat::has_ended(*this) ? 0 : throttle_->longest_run();
   }
@@ -32,7 +32,7 @@ private:
   void on_link(link_change change, caf::abstract_actor& local) override;
   [[gnu::noinline]] void drop(const caf::mailbox_element& element);
   /// False if the message has been refused.
-  [[gnu::noinline]] bool admit(const caf::mailbox_element& element, const compat::context* waker);
+  [[gnu::noinline]] bool admit(const caf::mailbox_element& element, const compat::waker_context* waker);
 
   int peer_;
   mail_port port_;

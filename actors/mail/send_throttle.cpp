@@ -43,7 +43,7 @@ std::optional<receiver_key> send_throttle::holder_for(receiver_key to, caf::acto
   return std::nullopt;
 }
 
-void send_throttle::admit(receiver_key to, const caf::mailbox_element& mail, const compat::context* waker) {
+void send_throttle::admit(receiver_key to, const caf::mailbox_element& mail, const compat::waker_context* waker) {
   // Someone waits for a response, and CAF may send an exit under a lock.
   if (mail.mid.is_response() || compat::as_exit_message(mail) != nullptr) return;
   const bool is_local = mail.sender && !compat::is_proxy(*mail.sender->get());

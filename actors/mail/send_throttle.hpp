@@ -45,7 +45,7 @@ public:
   /// A run is admitted as a whole, so it is small beside the limits.
   [[nodiscard]] std::size_t longest_run() const noexcept { return transit_limit_ / 16 / mail_cost(0); }
   /// Call before sending. It may wait, and on the loop it may run libcomm's own actors meanwhile.
-  void admit(receiver_key to, const caf::mailbox_element& mail, const compat::context* waker);
+  void admit(receiver_key to, const caf::mailbox_element& mail, const compat::waker_context* waker);
   /// Counts mail that is on its way to its endpoint through mailboxes. Gives the amount for `end_transit`.
   std::size_t begin_transit(const caf::mailbox_element& mail);
   void end_transit(std::size_t cost) noexcept;

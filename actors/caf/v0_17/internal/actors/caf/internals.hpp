@@ -12,6 +12,9 @@
 
 namespace comm::detail::compat {
 
+/// What CAF gives to `enqueue`.
+using waker_context = caf::execution_unit;
+
 /// Overrides nothing, and so shows `resume` which functions CAF's own actors have.
 class stock_actor : public caf::event_based_actor {
 public:
@@ -39,7 +42,7 @@ class proxy_base : public caf::actor_proxy {
 public:
   explicit proxy_base(caf::actor_config& config) : actor_proxy{config} {}
 
-  virtual void forward(caf::mailbox_element_ptr element, const compat::context* waker) = 0;
+  virtual void forward(caf::mailbox_element_ptr element, const compat::waker_context* waker) = 0;
   /// The most messages that it takes as one run.
   [[nodiscard]] virtual std::size_t longest_run() const noexcept = 0;
 
