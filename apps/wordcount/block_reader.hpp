@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdio>
 #include <memory>
 #include <string>
@@ -7,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <comm/buffer.hpp>
 #include <comm/status.hpp>
 
 namespace wordcount {
@@ -19,19 +21,15 @@ public:
   explicit block_reader(std::vector<std::string> names) : names_{std::move(names)} {}
 
   /// Empty at the end.
-  std::string next() {
-    std::string block = std::exchange(unfinished_word_, {});
-    while (file_ || (block.empty() && open_next())) {
-      const std::size_t old_size = block.size();
-      read_more(block);
-      const std::size_t cut =
-          std::string_view{block}.substr(std::min(old_size, block.size())).find_last_of(white_space);
-      if (!file_ || cut == std::string_view::npos) continue;
-      unfinished_word_ = block.substr(old_size + cut + 1);
-      block.resize(old_size + cut + 1);
-      break;
+  comm::buffer next() {
+    while (file_ || open_next()) {
+      const comm::buffer block = read_more();
+      // A file's end also ends a word.
+      const std::size_t whole = file_ ? block.text().find_last_of(white_space) + 1 : block.size();
+      unfinished_word_ = block.slice(whole, block.size() - whole);
+      if (whole != 0) return block.slice(0, whole);
     }
-    return block;
+    return {};
   }
 
 private:
@@ -46,19 +44,22 @@ private:
     return true;
   }
 
-  void read_more(std::string& block) {
-    const std::size_t old_size = block.size();
-    block.resize(old_size + block_size);
-    block.resize(old_size + std::fread(&block[old_size], 1, block_size, file_.get()));
+  /// The unfinished word, and what follows it. A buffer is not cleared, and its memory is reused on both ranks.
+  comm::buffer read_more() {
+    const std::size_t old_size = unfinished_word_.size();
+    comm::buffer block{old_size + std::max(block_size, old_size)};
+    const auto room = block.writable<char>();
+    std::ranges::copy(unfinished_word_.text(), room.begin());
+    block = block.slice(0, old_size + std::fread(&room[old_size], 1, room.size() - old_size, file_.get()));
     if (std::ferror(file_.get()) != 0) fail();
     if (std::feof(file_.get()) != 0) file_.reset();
-    if (!std::exchange(at_start_, false)) return;
-    // A byte-order mark is no part of the first word.
-    if (block.starts_with("\xEF\xBB\xBF")) block.erase(0, 3);
-    if (block.starts_with("\xFF\xFE") || block.starts_with("\xFE\xFF"))
+    if (!std::exchange(at_start_, false)) return block;
+    if (block.text().starts_with("\xFF\xFE") || block.text().starts_with("\xFE\xFF"))
       std::fprintf(stderr,
                    "comm-wordcount: warning: %s looks like UTF-16, and is counted as bytes (convert it with iconv)\n",
                    names_[opened_ - 1].c_str());
+    // A byte-order mark is no part of the first word.
+    return block.text().starts_with("\xEF\xBB\xBF") ? block.slice(3, block.size() - 3) : block;
   }
 
   [[noreturn]] void fail() const {
@@ -76,7 +77,7 @@ private:
   std::size_t opened_ = 0;
   std::unique_ptr<std::FILE, closer> file_;
   bool at_start_ = false;
-  std::string unfinished_word_;
+  comm::buffer unfinished_word_;
 };
 
 }  // namespace wordcount

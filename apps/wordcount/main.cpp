@@ -81,10 +81,10 @@ caf::behavior counter(caf::event_based_actor* self, comm::team team, const task&
         my->source = source;
         for (int i = 0; i < blocks_ahead; ++i) ask();
       },
-      [=](const std::string& block) {
+      [=](const comm::buffer& block) {
         if (!block.empty()) {
           ask();
-          my->counted.count(block);
+          my->counted.count(block.text());
         } else if (--my->ends_left == 0) {
           auto shares = my->counted.give_away(team.size(), team.rank());
           for (int rank = 0; rank < team.size(); ++rank) comm::mail(self, std::move(shares[rank])).send(team[rank]);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "wordcount/word_list.hpp"
 
 namespace wordcount {
@@ -12,12 +14,24 @@ public:
     for (const auto* at = text.begin(); (at = std::find_if_not(at, text.end(), is_space)) != text.end();) {
       const std::string_view word{at, std::find_if(at, text.end(), is_space)};
       at = word.end();
-      add({word, 1});
+      add({word, 1}, hash_of(word));
     }
   }
 
   void add(const word_list& words) {
-    for (word_cursor cursor{words}; !cursor.at_end();) add(cursor.next());
+    // Each of these words is another, so its slot is in no cache. Fetching several at once hides that.
+    std::array<std::pair<entry, std::uint64_t>, 16> group;
+    for (word_cursor cursor{words}; !cursor.at_end();) {
+      std::size_t size = 0;
+      for (; size < group.size() && !cursor.at_end(); ++size) {
+        const entry item = cursor.next();
+        group[size] = {item, hash_of(item.word)};
+        __builtin_prefetch(&slots_[group[size].second & (slots_.size() - 1)]);
+      }
+      for (const auto& [item, hash] : std::span{group}.first(size))
+        if (const std::size_t slot = slots_[hash & (slots_.size() - 1)]) __builtin_prefetch(&words_[slot - 1]);
+      for (const auto& [item, hash] : std::span{group}.first(size)) add(item, hash);
+    }
   }
 
   /// Takes out the words that belong to other ranks than `own`, as a list for each rank.
@@ -54,8 +68,9 @@ private:
 
   [[nodiscard]] std::string_view text_of(const word& known) const { return {&letters_[known.offset], known.size}; }
 
-  void add(entry item) {
-    const std::uint64_t hash = std::hash<std::string_view>{}(item.word);
+  static std::uint64_t hash_of(std::string_view text) { return std::hash<std::string_view>{}(text); }
+
+  void add(entry item, std::uint64_t hash) {
     const std::size_t mask = slots_.size() - 1;
     std::size_t at = hash & mask;
     for (; slots_[at] != 0; at = (at + 1) & mask) {

@@ -43,7 +43,8 @@ TEST_CASE("a bad flag or setting is reported once, not by each rank") {
     CHECK(std::ranges::count_if(lines_of(result.err), [&](const auto& line) { return contains(line, cause); }) == 1);
   };
   says_once(run_on(6, "comm-gzip", {"--fast", "a", "b"}), "--fast");
-  says_once(run_on(1, "comm-hello", {":", "-n", "3", COMM_BIN_DIR "/comm-hello", "--fast"}), "--fast");
+  const std::string hello = COMM_BIN_DIR "/comm-hello";
+  says_once(run_on(1, "comm-hello", {":", "-n", "3", hello, "--fast"}), "--fast");
   says_once(run_on(6, "comm-bench", {"latency", "--api", "worker"}), "needs 2 ranks");
   says_once(run_on(6, "comm-heat", {"/"}), "comm-heat: ");
   says_once(run_on(6, "comm-bench", {"latency"}), "needs 2 ranks");

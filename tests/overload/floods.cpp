@@ -128,7 +128,7 @@ TEST_CASE("a blocking request within a handler ends, and says why") {
       return on.next<std::string>();
     };
     for (const int rank : {0, 1}) {
-      const auto servant = on.hire(rank);
+      auto servant = on.hire(rank);
       value_of(on.ask<int>(servant, order::tally_v));
       CHECK_SAYS(ask_within_handler([=](auto*) { return servant; }, 1h), "would_deadlock: a blocking request");
     }
