@@ -1,5 +1,7 @@
 #include "actors/mail/mail_receiver.hpp"
 
+#include <boost/container/small_vector.hpp>
+
 #include "actors/caf/runs.hpp"
 #include "actors/mail/mail_sender.hpp"
 #include "actors/mail/proxy.hpp"
@@ -7,6 +9,27 @@
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
+namespace {
+
+attachment_head read_attachment(byte_reader& in) {
+  const auto head = read_head<attachment_head>(in);
+  if (head.ref.size == 0 || head.ref.size >> 48 != 0) malformed("an attachment of an impossible size");
+  check_holder(head.holder, head.ref.size);
+  return head;
+}
+
+/// Shared buffers are here already, so such mail need not wait.
+bool has_only_shared(std::size_t attachments, byte_reader in, std::size_t most_bytes) {
+  std::size_t size = 0;
+  for (; attachments != 0; --attachments) {
+    const bulk_ref ref = read_attachment(in).ref;
+    if (ref.how != bulk_ref::way::shared) return false;
+    size += ref.size;
+  }
+  return size + in.rest().size() <= most_bytes;
+}
+
+}  // namespace
 
 // Arrival
 
@@ -30,11 +53,20 @@ namespace comm::detail {
 
 void mail_receiver::hold_back(const mail_cover& cover, byte_reader& in) {
   if (cover.head.attachments > most_attachments) malformed("mail with too many attachments");
+  if (held_.empty() && has_only_shared(cover.head.attachments, in, config_.max_mail)) {
+    mail_cover whole = cover;
+    boost::container::small_vector<attachment_holder, 2> attachments;
+    while (attachments.size() < cover.head.attachments) {
+      const auto each = read_attachment(in);
+      attachments.emplace_back(bulk_.arrived(each.ref));
+      whole.size += each.ref.size;
+    }
+    whole.size += in.rest().size();
+    return deliver(whole, in.rest(), {attachments.data(), attachments.size()}, {});
+  }
   const auto item = std::make_shared<held_frame>(held_frame{cover});
   while (item->offers.size() < cover.head.attachments) {
-    const auto each = read_head<attachment_head>(in);
-    if (each.ref.size == 0 || each.ref.size >> 48 != 0) malformed("an attachment of an impossible size");
-    check_holder(each.holder, each.ref.size);
+    const auto each = read_attachment(in);
     item->offers.emplace_back(each, bulk_.arrived(each.ref));
     item->cover.size += each.ref.size;
   }
@@ -242,7 +274,7 @@ void mail_receiver::reject(const mail_cover& cover, inbox& target, const status&
 // Credit
 
 void mail_receiver::charge(inbox& target, std::size_t cost) {
-  if (target.unreturned == 0) note_owing(target);
+  if (target.unreturned == 0 && cost < credit_lump(config_.mail_budget)) note_owing(target);
   target.unreturned += cost;
   unreturned_ += cost;
   if (target.unreturned >= credit_lump(config_.mail_budget)) return_credit(target);

@@ -44,7 +44,10 @@ inline sleep(bell) {
 // At the driver's next poll, which may never come.
 inline end_burst() {
   if
-  :: in_burst -> in_burst = false; store(IN_BURST, 0, RELAXED); wake(READER_SLEEPS, readers_bell)
+  :: in_burst ->
+    in_burst = false;
+    store(IN_BURST, 0, RELAXED);
+    if :: has_skipped_fence -> has_skipped_fence = false; wake(READER_SLEEPS, readers_bell) :: else fi
   :: else
   fi
 }
@@ -58,7 +61,7 @@ inline let_time_pass() {
 
 proctype writer(byte me) {
   byte written, consumed, seen;
-  bool in_burst;
+  bool in_burst, has_skipped_fence;
   do
   :: written == FRAMES -> break
   :: written < FRAMES && FITS ->
@@ -66,10 +69,10 @@ proctype writer(byte me) {
     written++;
     if
     :: in_burst ->
+      has_skipped_fence = true;
       load(READER_SLEEPS, RELAXED, seen);
       if :: seen -> wake(READER_SLEEPS, readers_bell) :: else fi
     :: !in_burst -> in_burst = true; store(IN_BURST, 1, RELAXED); wake(READER_SLEEPS, readers_bell)
-    :: !in_burst -> wake(READER_SLEEPS, readers_bell)
     fi;
     if :: end_burst() :: skip fi
   :: else ->

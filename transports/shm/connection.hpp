@@ -33,9 +33,9 @@ struct connection {
   bool active = false;
   /// It has had traffic since the last sweep.
   bool used = false;
-  /// A frame has gone since the last poll. A second begins a burst, which the next poll ends.
-  bool has_written = false;
+  /// A frame has gone since the last poll. That begins a burst, which the next poll ends.
   bool in_burst = false;
+  bool has_skipped_fence = false;
   /// When a reader that has gone to sleep during the peer's burst can trust its flag.
   time_point look_again_at{};
   /// The last poll found a frame.

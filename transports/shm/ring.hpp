@@ -5,9 +5,9 @@
 // [freed]  the reader releases, the writer acquires: a place is read before it is reused.
 // [wake]   one side publishes, fences and reads the other's flag; the other sets its flag, fences and looks again.
 //          So either the sleeper sees the news or the publisher sees the sleeper.
-// [burst]  the fence stalls on the frame's cache line, so a writer skips it within a burst, which it announces first.
-//          A reader that goes to sleep during one looks again a little later. By then its flag and the frames written
-//          so far have been seen by the other side.
+// [burst]  the fence stalls on the frame's cache line, so a writer skips it after the first frame of a burst, which it
+//          announces before that. A reader that goes to sleep during one looks again a little later. By then its flag
+//          and the frames written so far have been seen by the other side.
 #pragma once
 
 #include <atomic>
@@ -171,11 +171,8 @@ public:
   [[nodiscard]] bool reader_seems_asleep() const noexcept {
     return header_->reader_sleeps.load(std::memory_order_relaxed) != 0;
   }
-  /// True if the reader needs waking.
-  bool end_burst() noexcept {
-    header_->in_burst.store(0, std::memory_order_relaxed);  // [burst]
-    return reader_needs_waking();
-  }
+  /// Call `reader_needs_waking` next if the burst had more than one frame.
+  void end_burst() noexcept { header_->in_burst.store(0, std::memory_order_relaxed); }
 
   /// False if there is room after all.
   bool sleep_until_room(std::size_t size) noexcept {

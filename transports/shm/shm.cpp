@@ -76,11 +76,11 @@ private:
     connection* to = with_room(peer, head.size() + body.size());
     if (to == nullptr) return send_result::full;
     to->out.write(head, body);
-    if (to->in_burst) {
+    if (std::exchange(to->in_burst, true)) {
+      to->has_skipped_fence = true;
       to->out.expect_more();
       if (!to->out.reader_seems_asleep()) return send_result::sent;
-    } else if (std::exchange(to->has_written, true)) {
-      to->in_burst = true;
+    } else {
       to->out.begin_burst();
     }
     notify(*to);
@@ -127,7 +127,7 @@ private:
     active_[each.active_index] = active_.back();
     active_.back()->active_index = each.active_index;
     active_.pop_back();
-    each.active = each.has_written = false;
+    each.active = false;
   }
 
   void finish(connection& each) override {
@@ -172,7 +172,7 @@ private:
 
   std::size_t serve(connection& each) {
     if (!each.failure.ok()) return reap(each);
-    if (each.has_written) end_writing(each);
+    if (each.in_burst) end_burst(each);
     const std::size_t drained = each.wanted != 0 ? release_writer(each) : 0;
     const bool was_flowing = std::exchange(each.flowing, each.in && each.in.has_frame());
     if (!each.flowing) return drained;
@@ -182,12 +182,13 @@ private:
     return drained + frames;
   }
 
-  static void end_writing(connection& to) {
-    to.has_written = false;
-    if (!std::exchange(to.in_burst, false))
+  static void end_burst(connection& to) {
+    to.in_burst = false;
+    to.out.end_burst();
+    if (std::exchange(to.has_skipped_fence, false))
+      notify(to);
+    else
       to.out.warm_up();
-    else if (to.out.end_burst())
-      ring_doorbell(to);
   }
 
   [[gnu::noinline]] std::size_t release_writer(connection& to) {
@@ -231,7 +232,7 @@ private:
   }
 
   bool can_sleep(connection& each) {
-    if (each.has_written) end_writing(each);
+    if (each.in_burst) end_burst(each);
     if (!each.failure.ok() || (each.in && !sleep_until_frame(each))) return false;
     return each.wanted == 0 || each.retry_at != time_point{} || each.out.sleep_until_room(each.wanted);
   }
