@@ -62,10 +62,16 @@ PROGRAMS = [
 ]
 
 
-def in_turns(rounds: int, contestants: dict[str, Callable[[], float]]) -> dict[str, float]:
+def in_turns(rounds: int, contestants: dict[str, Callable[[], float]]) -> dict[str, list[float]]:
     """Machines drift, so each round runs every contestant once."""
     runs = [{name: measure() for name, measure in contestants.items()} for _ in range(rounds)]
-    return {name: median(run[name] for run in runs) for name in contestants}
+    return {name: [run[name] for run in runs] for name in contestants}
+
+
+def leaders(figures: dict[str, list[float]], more_is_better: bool) -> set[str]:
+    """The contestant with the best median, and those whose range overlaps its range."""
+    best = (max if more_is_better else min)(figures.values(), key=median)
+    return {name for name, runs in figures.items() if min(runs) <= max(best) and min(best) <= max(runs)}
 
 
 def print_line(cells: list[str]) -> None:
@@ -82,6 +88,11 @@ def number(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def with_range(runs: list[float], scale: float = 1.0) -> str:
+    middle, low, high = (number(pick * scale) for pick in (median(runs), min(runs), max(runs)))
+    return f"{middle} ({low}–{high})"
+
+
 def compare_rows(run: Runners, rounds: int) -> None:
     print_head(["Test", "API", "libcomm", "Open MPI", "UCX", "CAF middleman"])
     for row in ROWS:
@@ -94,10 +105,10 @@ def compare_rows(run: Runners, rounds: int) -> None:
             if row.api == "actor" and row.work.test != "handoff":
                 contestants["middleman"] = partial(run.middleman, theirs)
         figures = in_turns(rounds, contestants)
-        best = (max if theirs.more_is_better else min)(figures.values())
+        best = leaders(figures, theirs.more_is_better)
         scale = UNITS.get(row.work.test, ("µs", 1.0))[1]
-        cells = {name: ("**{}**" if value == best else "{}").format(number(value * scale))
-                 for name, value in figures.items()}
+        cells = {name: ("**{}**" if name in best else "{}").format(with_range(runs, scale))
+                 for name, runs in figures.items()}
         print_line([row.title, row.api, *(cells.get(name, "") for name in ("libcomm", "mpi", "ucx", "middleman"))])
 
 
@@ -107,7 +118,7 @@ def compare_programs(run: Runners, rounds: int) -> None:
         laps = [(run.libcomm(row.work, row.api), run.open_mpi(row.work)) for _ in range(rounds)]
         ratios = [ours / theirs for ours, theirs in laps]
         print_line([row.title, row.api, *(number(median(each)) for each in zip(*laps)),
-                    f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"])
+                    with_range(ratios)])
 
 
 def sweep(run: Runners, rounds: int, test: str, sizes: list[int]) -> Curves:
@@ -119,8 +130,8 @@ def sweep(run: Runners, rounds: int, test: str, sizes: list[int]) -> Curves:
             "Open MPI": partial(run.open_mpi, work), "UCX": partial(run.ucx, work)}
         if size <= MIB:  # a window of larger ones takes it minutes
             contestants["CAF middleman"] = partial(run.middleman, work)
-        for name, value in in_turns(rounds, contestants).items():
-            curves.setdefault(name, []).append((size, value))
+        for name, runs in in_turns(rounds, contestants).items():
+            curves.setdefault(name, []).append((size, median(runs)))
     return curves
 
 
