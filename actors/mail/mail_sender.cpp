@@ -189,10 +189,11 @@ void mail_sender::refuse(proxy& to, const caf::mailbox_element& element, const s
   if (reason.code() == errc::unknown_type && element.sender && element.mid.is_async()) directory_.warn_of_type(reason);
   if (element.mid.is_response() && !compat::is_error(element))
     return send(to, compat::make_element(element.sender, element.mid, to_error(told)));
-  if (element.sender && !element.mid.is_response() && !compat::has_ended(*element.sender->get()))
-    return compat::deliver(*element.sender->get(),
-                           compat::make_element(nullptr, element.mid.response_id(), to_error(told)));
-  directory_.report_loss(told, true);
+  const bool can_tell = element.sender && !element.mid.is_response() && !compat::has_ended(*element.sender->get());
+  // The sender may be gone before the error reaches it, so only an answer to a request is enough alone.
+  if (!can_tell || !element.mid.is_request()) directory_.report_loss(told, true);
+  if (can_tell)
+    compat::deliver(*element.sender->get(), compat::make_element(nullptr, element.mid.response_id(), to_error(told)));
 }
 
 void mail_sender::transmit_down(caf::actor_id ended, const caf::error& reason) {

@@ -79,7 +79,7 @@ TEST_CASE("an operation keeps its team after the last handle has gone") {
 }
 
 TEST_CASE("a worker that is destroyed during a split transfer completes the receive, and nobody writes afterwards") {
-  in_pair([](const side& pair) {
+  const auto body = [](const side& pair) {
     const data sent = pattern(16 * mib);
     const data blank(sent.size());
     for (int turns = 0; turns < 24; ++turns) {
@@ -101,7 +101,9 @@ TEST_CASE("a worker that is destroyed during a split transfer completes the rece
       pair.meet();
       CHECK(std::memcmp(into.data(), blank.data(), into.size()) == 0);
     }
-  });
+  };
+  // libfabric's tcp provider leaks the requests to connect that it holds when it is closed.
+  in_pair(body, uses("ofi") ? variables{{"ASAN_OPTIONS", "detect_leaks=0"}} : variables{});
 }
 
 TEST_CASE("a worker that is destroyed waits for a put that is landing in its region") {
