@@ -77,8 +77,9 @@ caf::behavior wait_for_an_hour(self_ptr self, team world, tally* counts) {
     mail(self, 1).request(slow, time).then(on_answer, on_error);
     mail(self, caf::close_atom_v).delay(time).send(self);
   });
-#if CAF_MAJOR_VERSION == 0
-  // CAF's own calls, as far as the clock can tell what they have made of the time.
+#if CAF_MAJOR_VERSION == 0 && !defined(__SANITIZE_ADDRESS__)
+  // CAF's own calls, as far as the clock can tell what they have made of the time. They overflow in CAF's headers,
+  // which ends a sanitized build.
   counts->started += 2;
   self->request(slow, seconds::max(), 1).then(on_answer, on_error);
   self->request(slow, nanoseconds::max(), 1).then(on_answer, on_error);
