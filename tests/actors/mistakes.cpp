@@ -47,7 +47,7 @@ TEST_CASE("a type that cannot be sent is named once, whichever actors send it, a
       self->spawn([=](self_ptr child) { mail(child, unlisted{}).send(ranks[1]); });
     ranks.barrier().then(self, [=](done&) { self->quit(); });
   };
-  const auto result = in_processes({.survivors = 2}, [&] {
+  const auto result = in_processes({.keep_going = true, .survivors = 2}, [&] {
     CHECK(comm::run<caf::id_block::mistakes>(run_options{}, root) == (own_rank() == 0 ? 1 : 0));
   });
   if (!result) return;

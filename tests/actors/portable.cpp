@@ -205,15 +205,16 @@ TEST_CASE("a type that only CAF was told of arrives with its handles and its dou
   });
 }
 
-TEST_CASE("an error that answers no request reaches the error handler") {
-  in_roots({}, [](self_ptr self, comm::team team) -> caf::behavior {
+TEST_CASE("an error that answers no request reaches the error handler, and the loss is counted") {
+  const auto root = [](self_ptr self, comm::team team) -> caf::behavior {
     comm::on_error(self, [self](caf::error& problem) {
       CHECK(contains(comm::to_status(problem).message(), "comm::done"));
       self->quit();
     });
     comm::mail(self, comm::done{}).send(team[team.next()]);
     return {[](int) {}};
-  });
+  };
+  in_processes({.keep_going = true, .survivors = 2}, [&] { CHECK(comm::run(comm::run_options{}, root) == 1); });
 }
 
 void ask_until_none_is_left(self_ptr self, const caf::actor& other, int left) {
