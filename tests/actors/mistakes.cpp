@@ -42,10 +42,18 @@ TEST_CASE("a failure that no handler takes ends the actor, and its cause is prin
 }
 
 TEST_CASE("a type that cannot be sent is named once, whichever actors send it, and fails the rank") {
-  const auto root = [](self_ptr self, team ranks) {
+  const auto root = [](self_ptr self, team ranks) -> caf::behavior {
+    // The receiver waits here for both senders, because mail to an actor that has ended is no loss.
+    const auto meet = [=] { ranks.barrier().then(self, [=](done&) { self->quit(); }); };
+    if (ranks.rank() == 1) meet();
     for (int count = 0; count < 2 && ranks.rank() == 0; ++count)
-      self->spawn([=](self_ptr child) { mail(child, unlisted{}).send(ranks[1]); });
-    ranks.barrier().then(self, [=](done&) { self->quit(); });
+      self->spawn([=](self_ptr child) {
+        mail(child, unlisted{}).send(ranks[1]);
+        mail(child, count).send(ranks[0]);
+      });
+    return {[=, reports = std::make_shared<int>()](int) {
+      if (++*reports == 2) meet();
+    }};
   };
   const auto result = in_processes({.keep_going = true, .survivors = 2}, [&] {
     CHECK(comm::run<caf::id_block::mistakes>(run_options{}, root) == (own_rank() == 0 ? 1 : 0));
