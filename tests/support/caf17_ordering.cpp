@@ -11,9 +11,11 @@ extern "C" void __tsan_acquire(void* address);
 extern "C" void __tsan_release(void* address);
 
 /// CAF's own scheduler passes the nodes of its queue, and its word to stop, between threads by atomics, wholly inside
-/// CAF. libcomm samples the length of a mailbox without a lock, and allows for a stale answer.
+/// CAF, and its logger guards its map of threads with a spinlock. libcomm samples the length of a mailbox without a
+/// lock, and allows for a stale answer.
 extern "C" const char* __tsan_default_suppressions() {
   return "race:comm::detail::compat::mailbox_of\n"
+         "race:std::_Hashtable<std::thread::id, std::pair<std::thread::id const, unsigned long>\n"
          "race:caf::detail::double_ended_queue\n"
          "race:caf::scheduler::coordinator<*>::enqueue\n"
          "race:caf::scheduler::coordinator<*>::stop\n"
