@@ -49,6 +49,8 @@ struct survey_taken {
 /// has ended or died it calls rounds, in which each rank has its mail so far delivered and says whether anything has
 /// happened since the round before, or is left to do. A quiet round ends the job: each rank tells its remaining actors
 /// to exit, and says goodbye to its peers. While any rank's queues fall, no rank's deadline passes.
+///
+/// News is handled in job_supervisor.cpp, and the end in job_rounds.cpp, job_deadlines.cpp and job_exit.cpp.
 class job_supervisor final : public loop_actor {
 public:
   using protocol = all_of<
@@ -100,6 +102,8 @@ private:
   void follow_coordinator();
   void watch(int rank) { tell(*worker_.actor, msg::watch_peer{rank}); }
   void survey(std::function<void(const reports&)> use);
+  /// The mail that peers which are not lost may not have delivered.
+  [[nodiscard]] static std::size_t unconfirmed_in(const reports& endpoints) noexcept;
   void note_failure(const status& failure);
   void fail(const status& failure);
 
