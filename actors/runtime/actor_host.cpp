@@ -57,13 +57,15 @@ public:
   caf::scheduled_actor* running = nullptr;
 
 private:
-  static bool end_turn(caf::resumable* job, caf::resumable::resume_result result) {
+  bool end_turn(caf::resumable* job, caf::resumable::resume_result result) {
     if (result == caf::resumable::resume_later) return true;
+    if (result == caf::resumable::done) forget(*job);
     intrusive_ptr_release(job);
     return false;
   }
 
   [[gnu::noinline]] bool park(caf::scheduled_actor& actor);
+  [[gnu::noinline]] void forget(caf::resumable& job);
 
   host& owner_;
   woken_on place_;
@@ -130,6 +132,9 @@ public:
   }
   /// Takes over the queue's hold on a muted actor whose turn has come.
   void park(caf::scheduled_actor& actor) { muted_.at(actor.id()).parked = &actor; }
+  void forget(const caf::abstract_actor& actor) {
+    if (compat::has_ended(actor)) users_.remove(actor.id());
+  }
 
   /// CAF runs a woken actor on its waker's thread; here it goes to the place where it first ran.
   void route(caf::resumable* job, woken_on place) {
@@ -190,6 +195,10 @@ private:
 
 void unit::wake(caf::resumable* job) {
   owner_.route(job, place_);
+}
+
+void unit::forget(caf::resumable& job) {
+  if (job.subtype() == caf::resumable::scheduled_actor) owner_.forget(static_cast<caf::scheduled_actor&>(job));
 }
 
 bool unit::park(caf::scheduled_actor& actor) {

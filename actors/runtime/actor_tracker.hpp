@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <unordered_map>
 
 #include "actors/caf/compat.hpp"
 
@@ -13,18 +14,22 @@ public:
   void add(caf::abstract_actor& actor) {
     const std::lock_guard lock{mutex_};
     if (actors_.size() >= sweep_at_) {
-      // A weak handle keeps an actor's memory, so those that nobody else holds go.
-      std::erase_if(actors_, [](const caf::weak_actor_ptr& each) { return each->strong_refs.load() == 0; });
-      std::ranges::sort(actors_, {}, &caf::weak_actor_ptr::get);
-      actors_.erase(std::unique(actors_.begin(), actors_.end()), actors_.end());
+      // Those that end without a turn are never removed.
+      std::erase_if(actors_, [](const auto& each) { return each.second->strong_refs.load() == 0; });
       sweep_at_ = 2 * actors_.size() + 64;
     }
-    actors_.emplace_back(actor.ctrl());
+    actors_.try_emplace(actor.id(), actor.ctrl());
+  }
+
+  /// For an actor that has ended, whose memory a weak handle would keep.
+  void remove(caf::actor_id ended) {
+    const std::lock_guard lock{mutex_};
+    actors_.erase(ended);
   }
 
   std::vector<caf::strong_actor_ptr> living() {
     std::vector<caf::strong_actor_ptr> found;
-    for (const auto& each : snapshot())
+    for (const auto& [id, each] : snapshot())
       if (auto actor = each.lock(); actor && !compat::has_ended(*actor->get())) found.push_back(std::move(actor));
     return found;
   }
@@ -36,13 +41,13 @@ public:
 
 private:
   /// Dropping a handle can end an actor and wake another, so that happens outside the lock.
-  std::vector<caf::weak_actor_ptr> snapshot() {
+  std::vector<std::pair<caf::actor_id, caf::weak_actor_ptr>> snapshot() {
     const std::lock_guard lock{mutex_};
-    return actors_;
+    return {actors_.begin(), actors_.end()};
   }
 
   std::mutex mutex_;
-  std::vector<caf::weak_actor_ptr> actors_;
+  std::unordered_map<caf::actor_id, caf::weak_actor_ptr> actors_;
   std::size_t sweep_at_ = 64;
 };
 
