@@ -65,6 +65,23 @@ function(comm_link_test name)
   endforeach()
 endfunction()
 
+# comm_misfits(NAME TEST): misfits.cpp is refused by the compiler, and TEST reads the messages. Its MISFIT_COMMAND names a
+# file that has the compiler's command, with one argument in each line.
+function(comm_misfits name test)
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL misfits.cpp)
+  target_link_libraries(${name} PRIVATE comm)
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  set(command "${CMAKE_CURRENT_BINARY_DIR}/misfit_command")
+  file(GENERATE OUTPUT "${command}" CONTENT "${CMAKE_CXX_COMPILER}
+-std=c++20
+-fsyntax-only
+-I$<JOIN:$<TARGET_PROPERTY:${name},INCLUDE_DIRECTORIES>,
+-I>
+${CMAKE_CURRENT_SOURCE_DIR}/misfits.cpp
+")
+  target_compile_definitions(test-${test} PRIVATE MISFIT_COMMAND="${command}")
+endfunction()
+
 # Without a plug-in its cases drop out of many suites, which must not pass unnoticed.
 foreach(plugin ofi pmix)
   string(TOUPPER COMM_WITH_${plugin} wish)

@@ -2,6 +2,10 @@
 
 #include <caf/actor_registry.hpp>
 
+#include <comm/control.hpp>
+
+#include "actors/caf/mailbox.hpp"
+
 namespace comm {
 
 namespace detail::compat {
@@ -43,6 +47,10 @@ caf::mailbox_element_ptr make_marker(std::function<void()> on_dropped) {
 
 const caf::exit_msg* as_exit_message(const caf::mailbox_element& element) {
   return element.content().match_elements<caf::exit_msg>() ? &element.content().get_as<caf::exit_msg>(0) : nullptr;
+}
+
+bool is_pressing(const caf::mailbox_element& mail) {
+  return mail.mid.is_request() || as_exit_message(mail) != nullptr || mail.content().match_elements<stop_requested>();
 }
 
 bool is_error(const caf::mailbox_element& element) {

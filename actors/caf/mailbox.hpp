@@ -25,7 +25,9 @@ mailbox_state mailbox_of(caf::abstract_actor& actor);
 /// Mail that waits for a turn at most this far from the front is seen by `has_pressing_mail`.
 inline constexpr std::size_t pressing_mail_depth = 4096;
 
-/// Someone waits for the actor: it has a request, urgent mail, or an order to stop. The caller must hold its turn.
+/// A request, or an order to stop.
+bool is_pressing(const caf::mailbox_element& mail);
+/// Someone waits for the actor: it has urgent or pressing mail. The caller must hold its turn.
 bool has_pressing_mail(caf::scheduled_actor& actor);
 /// Null unless the actor has exactly one message. The caller must hold its turn.
 const caf::mailbox_element* only_mail_of(caf::scheduled_actor& actor);

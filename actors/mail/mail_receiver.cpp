@@ -226,14 +226,15 @@ void mail_receiver::deliver_run(const mail_cover& run, bytes_view bodies) {
   } catch (const std::exception& refusal) {
     failure = status_of(refusal, errc::unknown_type);
   }
-  for (std::size_t place = 0; place < (failure.ok() ? singles.size() : run.count); ++place) {
-    if (!failure.ok()) {
-      reject({.head = run.head, .size = size_of(place)}, *target, failure);
-      continue;
+  if (failure.ok()) {
+    for (std::size_t place = 0; place < singles.size(); ++place) {
+      singles[place]->sender = sender_of(run);
+      singles[place]->mid = run.id;
+      enqueue(*target, std::move(singles[place]), mail_cost(size_of(place)));
     }
-    singles[place]->sender = sender_of(run);
-    singles[place]->mid = run.id;
-    enqueue(*target, std::move(singles[place]), mail_cost(size_of(place)));
+  } else {
+    for (std::size_t place = 0; place < run.count; ++place)
+      reject({.head = run.head, .size = size_of(place)}, *target, failure);
   }
   refs_.note_decoded();
   charge(*target, mail_cost(run.size, run.count));

@@ -248,8 +248,7 @@ void flat_collectives::reduce(const collective_call& call) {
   else
     result = posts.tree(0, ranks, call.root, radix_, room);
   // A value that is combined with no other must still become 0 or 1.
-  const bool is_logical = call.operation == reduction::logical_and || call.operation == reduction::logical_or;
-  if (is_logical && result != room) result = posts.merge(room, result, result);
+  if (is_logical(call.operation) && result != room) result = posts.merge(room, result, result);
   std::memmove(output, result, size);
 }
 

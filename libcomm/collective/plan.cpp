@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "libcomm/collective/algorithms.hpp"
+#include "libcomm/collective/kernels.hpp"
 
 namespace comm::detail {
 namespace {
@@ -21,8 +22,7 @@ public:
   void plan() {
     add_algorithm();
     // A value that is combined with no other must still become 0 or 1. Combined with itself, it does.
-    if ((call_.operation == reduction::logical_and || call_.operation == reduction::logical_or) &&
-        inputs_in_result() == 1) {
+    if (is_logical(call_.operation) && inputs_in_result() == 1) {
       steps_.await_all();
       steps_.combine(call_.output.data(), call_.output.data(), call_.output.data(), call_.output.size());
     }

@@ -6,8 +6,7 @@
 //
 // [posted] the poster releases, a reader acquires: the data is whole before it is read.
 // [roused] a sleeper sets its flag, fences and looks at the posts again. A rank that has seen all posts fences and
-// reads
-//          its neighbours' flags. So a sleeper either sees all posts or is seen.
+//          reads its neighbours' flags. So a sleeper either sees all posts or is seen.
 #pragma once
 
 #include <atomic>
@@ -49,7 +48,7 @@ public:
     heads_ = heads_ == first_head() ? first_head() + size_ : first_head();
     const bool is_small = longest <= sizeof(head::data);
     stride_ = is_small ? sizeof(head) : capacity;
-    posts_ = is_small ? heads_->data.data() : first_body() + (heads_ - first_head()) * capacity;
+    posts_ = is_small ? heads_->data.data() : bodies_ + (heads_ - first_head()) * capacity;
     return posts_ + rank_ * stride_;
   }
   /// `has_sent_mail` tells the others that mail of this rank's may be just ahead of the post.
@@ -118,7 +117,6 @@ private:
     return reinterpret_cast<std::atomic<std::uint32_t>*>(memory_ + flags_offset);
   }
   [[nodiscard]] head* first_head() const noexcept { return reinterpret_cast<head*>(memory_ + heads_offset); }
-  [[nodiscard]] std::byte* first_body() const noexcept { return bodies_; }
 
   shared_file file_;
   int rank_;

@@ -12,17 +12,5 @@ target_link_libraries(test-drift-newer PRIVATE test_main test_ranks)
 set_target_properties(test-drift-newer PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 add_dependencies(test-drift test-drift-newer)
 
-# Each of its types is refused by the compiler; the test reads the messages.
-add_library(type-misfits OBJECT EXCLUDE_FROM_ALL misfits.cpp)
-target_link_libraries(type-misfits PRIVATE comm)
-set_target_properties(type-misfits PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-set(misfit_command "${CMAKE_CURRENT_BINARY_DIR}/misfit_command")
-file(GENERATE OUTPUT "${misfit_command}" CONTENT "${CMAKE_CXX_COMPILER}
--std=c++20
--fsyntax-only
--I$<JOIN:$<TARGET_PROPERTY:type-misfits,INCLUDE_DIRECTORIES>,
--I>
-${CMAKE_CURRENT_SOURCE_DIR}/misfits.cpp
-")
 comm_test(misfits SOURCES misfits_test.cpp LIBRARIES test_support)
-target_compile_definitions(test-misfits PRIVATE MISFIT_COMMAND="${misfit_command}")
+comm_misfits(type-misfits misfits)

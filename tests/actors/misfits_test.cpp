@@ -2,7 +2,6 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "tests/support/process.hpp"
 
@@ -10,9 +9,7 @@ namespace comm::test {
 namespace {
 
 TEST_CASE("a type that cannot travel gives one error, which names the type and says what to do") {
-  std::ifstream file{MISFIT_COMMAND};
-  const outcome result =
-      run(lines_of(std::string{std::istreambuf_iterator<char>{file}, {}}), {.deadline = std::chrono::seconds{240}});
+  const outcome result = run(lines_of(read_file(MISFIT_COMMAND)), {.deadline = std::chrono::seconds{240}});
   INFO(result.err);
   const auto lines = lines_of(result.err);
   const auto errors_with = [&](std::string_view text) {

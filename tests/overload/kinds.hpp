@@ -75,12 +75,4 @@ inline std::optional<outcome> on_every_rank(const ranks_options& options, const 
   return in_processes(options, [&] { CHECK(play(body) == 0); });
 }
 
-/// Whether `holds` came true within the tests' patience.
-template <class Condition>
-bool eventually(Condition holds) {
-  for (const auto deadline = std::chrono::steady_clock::now() + patience; !holds(); std::this_thread::sleep_for(1ms))
-    if (std::chrono::steady_clock::now() > deadline) return false;
-  return true;
-}
-
 }  // namespace comm::test

@@ -58,6 +58,10 @@ public:
   }
 
   explicit operator bool() const noexcept { return header_ != nullptr; }
+  /// The flag that `sleep_until_frame` has set is still there. It is read without a fence.
+  [[nodiscard]] bool reader_seems_asleep() const noexcept {
+    return header_->reader_sleeps.load(std::memory_order_relaxed) != 0;
+  }
 
 protected:
   static constexpr std::size_t most_prefetched = std::size_t{8} << 10;
@@ -168,9 +172,6 @@ public:
 
   /// Call `reader_needs_waking` next. For later frames of the burst, `reader_seems_asleep` is enough.
   void begin_burst() noexcept { header_->in_burst.store(1, std::memory_order_relaxed); }
-  [[nodiscard]] bool reader_seems_asleep() const noexcept {
-    return header_->reader_sleeps.load(std::memory_order_relaxed) != 0;
-  }
   /// Call `reader_needs_waking` next if the burst had more than one frame.
   void end_burst() noexcept { header_->in_burst.store(0, std::memory_order_relaxed); }
 
@@ -241,10 +242,6 @@ public:
   }
   /// After `sleep_until_frame`: the writer may have missed the flag, so the reader must look again.
   [[nodiscard]] bool slept_in_burst() const noexcept { return slept_in_burst_; }
-  /// The flag that `sleep_until_frame` has set is still there.
-  [[nodiscard]] bool is_marked_asleep() const noexcept {
-    return header_->reader_sleeps.load(std::memory_order_relaxed) != 0;
-  }
 
   void stay_awake() noexcept { header_->reader_sleeps.store(0, std::memory_order_relaxed); }
 

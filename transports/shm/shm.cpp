@@ -238,7 +238,7 @@ private:
   }
 
   bool sleep_until_frame(connection& from) {
-    const bool was_marked = from.look_again_at != time_point{} && from.in.is_marked_asleep();
+    const bool was_marked = from.look_again_at != time_point{} && from.in.reader_seems_asleep();
     if (!was_marked) from.look_again_at = {};
     // The clock comes first, so that the look at the ring is the later one.
     const bool can_trust_flag = was_marked && context_.host.now() >= from.look_again_at;

@@ -1,7 +1,5 @@
 #include "actors/caf/mailbox.hpp"
 
-#include <comm/control.hpp>
-
 #include "actors/caf/runs.hpp"
 #include "actors/caf/v0_17/inbox.hpp"
 #include "actors/caf/v0_17/mail_run.hpp"
@@ -81,8 +79,7 @@ bool has_pressing_mail(caf::scheduled_actor& actor) {
   // CAF gives only the first element, which leads to the others.
   const caf::mailbox_element* mail = normal_queue(actor).peek();
   for (std::size_t left = std::min(normal_queue(actor).total_task_size(), pressing_mail_depth); left != 0; --left) {
-    if (mail->mid.is_request() || as_exit_message(*mail) != nullptr || mail->content().match_elements<stop_requested>())
-      return true;
+    if (is_pressing(*mail)) return true;
     if (left != 1) mail = static_cast<const caf::mailbox_element*>(mail->next);
   }
   return false;

@@ -2,8 +2,6 @@
 
 #include <caf/detail/default_mailbox.hpp>
 
-#include <comm/control.hpp>
-
 #include "actors/caf/private_member.hpp"
 
 namespace comm::detail::compat {
@@ -65,8 +63,7 @@ bool has_pressing_mail(caf::scheduled_actor& actor) {
   if (known == nullptr) return true;
   if (known->size() != (known->*member(normal_queue{})).size()) return true;
   for (std::size_t left = pressing_mail_depth; const auto& mail : known->*member(normal_queue{})) {
-    if (mail.mid.is_request() || as_exit_message(mail) != nullptr || mail.content().match_elements<stop_requested>())
-      return true;
+    if (is_pressing(mail)) return true;
     if (--left == 0) break;
   }
   return false;

@@ -115,10 +115,10 @@ def compare_rows(run: Runners, rounds: int) -> None:
 def compare_programs(run: Runners, rounds: int) -> None:
     print_head(["Program", "API", "libcomm", "Open MPI", "libcomm's time over Open MPI's"])
     for row in PROGRAMS:
-        laps = [(run.libcomm(row.work, row.api), run.open_mpi(row.work)) for _ in range(rounds)]
-        ratios = [ours / theirs for ours, theirs in laps]
-        print_line([row.title, row.api, *(number(median(each)) for each in zip(*laps)),
-                    with_range(ratios)])
+        figures = in_turns(rounds, {"libcomm": partial(run.libcomm, row.work, row.api),
+                                    "mpi": partial(run.open_mpi, row.work)})
+        ratios = [ours / theirs for ours, theirs in zip(figures["libcomm"], figures["mpi"])]
+        print_line([row.title, row.api, *(number(median(runs)) for runs in figures.values()), with_range(ratios)])
 
 
 def sweep(run: Runners, rounds: int, test: str, sizes: list[int]) -> Curves:
