@@ -33,6 +33,7 @@ comm_public_library(comm_core core
   request_index.cpp
   seal.cpp
   settings.cpp
+  small_blocks.cpp
   status.cpp
   units.cpp)
 target_include_directories(comm_core PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")

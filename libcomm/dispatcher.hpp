@@ -19,6 +19,7 @@ public:
   /// Throws `errc::would_deadlock` if the caller is the one who would have to do the work.
   virtual void refuse_hopeless_wait() = 0;
   virtual void wait(request_state& request) = 0;
+  virtual void wait_any(std::span<request_state* const> requests) = 0;
 
   /// False if the access needs a request. Otherwise it is done, and `peer` is the number of the region's owner.
   virtual bool access_at_once(const access_draft& draft, int& peer) = 0;
@@ -75,7 +76,7 @@ inline void finish(request_state& request) {
 }
 
 inline void finish(request_state& request, status outcome) {
-  request.result.outcome = std::move(outcome);
+  request.result.outcome = outcome.ok() ? std::move(outcome) : about_peer(request, outcome);
   finish(request);
 }
 
@@ -108,6 +109,6 @@ inline request_state* make_request(const messenger& peers, op kind, int rank) {
 }
 
 /// An operation that runs `work`.
-request_state* make_task(const messenger& peers, std::unique_ptr<task> work);
+request_state* make_task(const messenger& peers, std::unique_ptr<compound_work> work);
 
 }  // namespace comm::detail

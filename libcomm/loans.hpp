@@ -19,6 +19,11 @@ public:
   /// The frames from `bottom` up to the thread's first. Empty if the system does not tell.
   static stack_range above(const void* bottom) noexcept;
 
+  /// A coroutine's frame, which stands in for a part of the stack.
+  static stack_range of(std::span<const std::byte> frame) noexcept {
+    return {frame.data(), frame.data() + frame.size()};
+  }
+
   [[nodiscard]] bool contains(const void* address) const noexcept {
     return reinterpret_cast<std::uintptr_t>(address) - start_ < size_;
   }

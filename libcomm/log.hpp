@@ -7,7 +7,8 @@
 
 namespace comm::detail {
 
-/// Writes whole lines such as "rank 3: warning: ..." to standard error. Any thread may use it.
+/// Writes whole lines such as "rank 3: warning: ..." to standard error, or to the application's sink. Any thread may
+/// use it.
 class logger {
 public:
   logger() = default;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "libcomm/dispatcher.hpp"
 #include "libcomm/units.hpp"
 
@@ -42,20 +44,6 @@ void request::cancel() const {
   if (!state.was_cancelled || state.let_go()) delete &state;
 }
 
-void wait_all(std::span<request> requests) {
-  status failure;
-  for (auto& each : requests) {
-    try {
-      if (const status& outcome = each.result().outcome; !outcome.ok() && failure.ok()) failure = outcome;
-    } catch (const error& problem) {
-      // An empty one is no reason to leave while the others still borrow memory.
-      if (!each.ready()) throw;
-      if (failure.ok()) failure = problem.status();
-    }
-  }
-  failure.check();
-}
-
 namespace detail {
 namespace {
 
@@ -67,6 +55,33 @@ ticket start_detached(request_state& state) {
 }
 
 }  // namespace
+
+void wait_for_outcome(request& one, status& first_failure) {
+  try {
+    if (const status& outcome = one.result().outcome; !outcome.ok() && first_failure.ok()) first_failure = outcome;
+  } catch (const error& problem) {
+    // An empty one is no reason to leave while the others still borrow memory.
+    if (!one.ready()) throw;
+    if (first_failure.ok()) first_failure = problem.status();
+  }
+}
+
+std::size_t wait_for_any(std::span<request* const> requests) {
+  for (;;) {
+    std::vector<request_state*> running;
+    for (std::size_t index = 0; index < requests.size(); ++index) {
+      request_end* const end = requests[index]->state_;
+      if (end == nullptr || end->was_reported) continue;
+      if ((end->was_reported = requests[index]->ready())) return index;
+      running.push_back(&whole(end));
+    }
+    if (running.empty()) return requests.size();
+    dispatcher* const home = running.front()->members->home;
+    if (std::ranges::any_of(running, [home](const request_state* each) { return each->members->home != home; }))
+      misused("wait_any was given requests of more than one job or worker");
+    home->wait_any(running);
+  }
+}
 
 std::uint64_t first_serial() {
   return random_value<std::uint64_t>() >> 1;
@@ -84,10 +99,15 @@ void refuse_rank(request_state& state, int rank) {
           : status{errc::invalid_argument, "there is no peer " + std::to_string(rank) + " on this worker"};
 }
 
-request_state* make_task(const messenger& peers, std::unique_ptr<task> work) {
+request_state* make_task(const messenger& peers, std::unique_ptr<compound_work> work) {
   auto* state = make_request(peers, op::task, any_source);
   state->more().work = std::move(work);
   return state;
+}
+
+status about_peer(const request_state& request, const status& failure) {
+  const bool is_with_rank = request.members->size != 0 && request.peer >= 0;
+  return is_with_rank && failure.rank() < 0 ? status{failure.code(), failure.message(), request.peer} : failure;
 }
 
 status interruption(const request_state& request, errc why, std::string_view doing) {
@@ -126,6 +146,11 @@ void operation_base::set_synchronous() {
 
 void operation_base::set_survives_deaths() {
   state().survives_deaths = true;
+}
+
+void operation_base::set_value(buffer holder) {
+  state().result.data = std::move(holder);
+  state_->borrows = false;
 }
 
 request_end* operation_base::submit(request_state* state) {

@@ -65,16 +65,16 @@ using recall_token = std::shared_ptr<void>;
 inline constexpr errc memory_recalled = errc::withdrawn;
 
 /// An operation that is made of other work, such as a collective. All calls come on the loop.
-class task {
+class compound_work {
 public:
-  task() = default;
-  task(const task&) = delete;
-  task& operator=(const task&) = delete;
-  virtual ~task() = default;
+  compound_work() = default;
+  compound_work(const compound_work&) = delete;
+  compound_work& operator=(const compound_work&) = delete;
+  virtual ~compound_work() = default;
 
-  /// Leads to one `finish(self, ...)`, which destroys the task.
+  /// Leads to one `finish(self, ...)`, which destroys this.
   virtual void start(request_state& self) = 0;
-  /// The caller cancelled, or its time is up. The task still has to finish.
+  /// The caller cancelled, or its time is up. It still has to finish.
   virtual void interrupt(errc why) = 0;
   /// A few words for `comm-top` and the trace. Asked before `start`.
   [[nodiscard]] virtual std::string_view title() const = 0;
@@ -111,7 +111,7 @@ struct request_state final : request_end, recycled<request_state> {
     std::size_t offset = 0;
     /// A get with one of these changes the word that it reads.
     atomic_update update;
-    std::unique_ptr<task> work;
+    std::unique_ptr<compound_work> work;
     /// What `memory` views, once it is no longer borrowed.
     buffer copy;
     recall_token recall;
@@ -137,7 +137,7 @@ struct request_state final : request_end, recycled<request_state> {
     return name;
   }
   [[nodiscard]] bool for_endpoint() const noexcept { return kind >= op::send; }
-  /// See `task::only_waits`.
+  /// See `compound_work::only_waits`.
   [[nodiscard]] bool only_waits() const {
     return kind <= op::matched_probe || (kind == op::task && extra->work->only_waits());
   }
@@ -214,6 +214,8 @@ inline void unlink(request_list& list, request_state& request) noexcept {
   list.erase(request_list::s_iterator_to(request));
 }
 
+/// Gives a failure that names no rank the one that the request was with.
+[[gnu::cold]] status about_peer(const request_state& request, const status& failure);
 /// The failure of a request that was cancelled or timed out while it was `doing` something.
 status interruption(const request_state& request, errc why, std::string_view doing);
 

@@ -33,8 +33,37 @@ std::string_view name_of(errc code) noexcept {
   return index < names.size() ? names[index] : "unknown";
 }
 
-status::status(errc code, std::string message) {
-  if (code != errc::ok) failure_ = std::make_shared<const failure>(failure{code, std::move(message)});
+const std::error_category& error_category() noexcept {
+  struct category final : std::error_category {
+    [[nodiscard]] const char* name() const noexcept override { return "comm"; }
+    [[nodiscard]] std::string message(int code) const override { return std::string{name_of(static_cast<errc>(code))}; }
+    [[nodiscard]] std::error_condition default_error_condition(int code) const noexcept override {
+      switch (static_cast<errc>(code)) {
+        case errc::ok: return {};
+        case errc::invalid_argument: return std::errc::invalid_argument;
+        case errc::peer_lost: return std::errc::connection_reset;
+        case errc::unreachable: return std::errc::host_unreachable;
+        case errc::refused: return std::errc::permission_denied;
+        case errc::protocol_error: return std::errc::protocol_error;
+        case errc::truncated: return std::errc::message_size;
+        case errc::timed_out: return std::errc::timed_out;
+        case errc::cancelled: return std::errc::operation_canceled;
+        case errc::overloaded: return std::errc::no_buffer_space;
+        case errc::would_deadlock: return std::errc::resource_deadlock_would_occur;
+        default: return {code, *this};
+      }
+    }
+  };
+  static const auto* const only = new category;  // never destroyed: a job may end after main
+  return *only;
+}
+
+std::error_code make_error_code(errc code) noexcept {
+  return {static_cast<int>(code), error_category()};
+}
+
+status::status(errc code, std::string message, int rank) {
+  if (code != errc::ok) failure_ = std::make_shared<const failure>(failure{code, std::move(message), rank});
 }
 
 const std::string& status::message() const noexcept {
@@ -43,7 +72,7 @@ const std::string& status::message() const noexcept {
 }
 
 void status::raise() const {
-  throw error{code(), message()};
+  throw error{code(), message(), rank()};
 }
 
 std::ostream& operator<<(std::ostream& out, errc code) {

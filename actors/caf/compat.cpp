@@ -5,6 +5,7 @@
 #include <comm/control.hpp>
 
 #include "actors/caf/mailbox.hpp"
+#include "libcomm/os/exhaustion.hpp"
 
 namespace comm {
 
@@ -78,9 +79,40 @@ std::size_t running_actors(caf::actor_system& system) {
   return system.registry().running();
 }
 
+caf::message context_of(const status& failure) {
+  if (failure.rank() < 0) return caf::make_message(failure.message());
+  return caf::make_message(failure.message(), std::int32_t{failure.rank()});
+}
+
+status status_from(errc code, const caf::message& context) {
+  if (context.match_elements<std::string, std::int32_t>())
+    return {code, context.get_as<std::string>(0), context.get_as<std::int32_t>(1)};
+  return {code,
+          context.match_elements<std::string>() ? context.get_as<std::string>(0) : std::string{comm::name_of(code)}};
+}
+
+caf::error reason_for(std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const error& problem) {
+    return to_error(problem.status());
+  } catch (const std::system_error& problem) {
+    // CAF counts an actor whose thread did not start, so the rank could not end in order.
+    exit_if_exhausted(problem);
+    return to_error({errc::aborted, problem.what()});
+  } catch (const std::exception& problem) {
+    return to_error(status_of(problem, errc::aborted));
+  } catch (...) {
+    return to_error({errc::aborted, "an exception of an unknown type"});
+  }
+}
+
 bool is_failure(const caf::error& reason) {
   return reason && reason != caf::exit_reason::user_shutdown;
 }
 
 }  // namespace detail::compat
+
+failed::failed(completion end) : completion{std::move(end)}, reason{to_error(outcome)} {}
+
 }  // namespace comm

@@ -68,6 +68,11 @@ caf::actor_id actor_on_this_thread();
 std::optional<std::set<std::uint64_t>> expected_responses(caf::scheduled_actor& self);
 /// The system can spawn actors by the name of their type.
 bool has_actor_types(const caf::actor_system& system);
+/// What a `caf::error` carries of a failure beside its code, and the way back.
+caf::message context_of(const status& failure);
+status status_from(errc code, const caf::message& context);
+/// The exit reason for an exception. CAF's own handler prints it to standard output, and may leave its text out.
+caf::error reason_for(std::exception_ptr& thrown);
 /// Neither a normal end nor a shutdown that was asked for.
 bool is_failure(const caf::error& reason);
 

@@ -7,6 +7,8 @@
 
 namespace comm::detail {
 
+class task_host;
+
 /// An actor's continuations. CAF searches response handlers one by one, so they all share one. That handler owns the
 /// table, which goes when it has run for the last time, or when CAF drops the actor's handlers.
 class continuation_table : public std::enable_shared_from_this<continuation_table> {
@@ -25,10 +27,16 @@ public:
   ~continuation_table();
 
   std::pair<reply_address, entry&> add(std::unique_ptr<continuation> next);
+  void remove(reply_address which);
+  /// For an actor that has quit: destroys `remains` once nothing can touch its memory.
+  void keep(std::unique_ptr<continuation> remains) { entries_[++last_number_] = {std::move(remains)}; }
   /// See `guard_exit`. A resumption without a continuation releases one guard.
   reply_address guard(guard_term term, quit_handler on_quit);
   /// A continuation has yet to run, or a guard to be released.
   [[nodiscard]] bool expects_responses() const noexcept { return !entries_.empty() || guards_ != 0; }
+
+  /// Null unless the actor has a task.
+  task_host* tasks = nullptr;
 
 private:
   [[nodiscard]] bool is_needed() const noexcept { return expects_responses() || is_guarded_for_life(self_); }

@@ -1,6 +1,7 @@
 #include <mutex>
 
 #include "actors/caf/continuation_table.hpp"
+#include "actors/caf/responses.hpp"
 
 namespace comm::detail {
 namespace {
@@ -50,8 +51,15 @@ std::pair<reply_address, continuation_table::entry&> continuation_table::add(std
   return {{response_.integer_value(), last_number_}, added};
 }
 
+void continuation_table::remove(reply_address which) {
+  if (which.response != response_.integer_value()) return;
+  const auto removed = entries_.extract(which.continuation);
+  if (!is_needed() && std::exchange(is_armed_, false)) compat::forget_response(self_, response_);
+}
+
 reply_address continuation_table::guard(guard_term term, quit_handler on_quit) {
-  arm();
+  // Under that term a continuation or the tasks hold the table.
+  if (term != guard_term::continuations) arm();
   on_quit_ = std::move(on_quit);
   if (term == guard_term::life) self_.setf(is_guarded_flag);
   if (term != guard_term::until_released) return {};
@@ -68,7 +76,7 @@ void continuation_table::arm() {
 void continuation_table::run(resumption& message) {
   is_armed_ = false;
   const auto due = entries_.extract(message.continuation);
-  if (!due) --guards_;
+  if (message.continuation == 0) --guards_;
   // Before the continuation runs, so that a `quit` in it removes the handler.
   if (is_needed()) arm();
   if (due) due.mapped().next->resume(message.outcome);
@@ -78,13 +86,19 @@ reply_address add_continuation(caf::scheduled_actor& self, std::unique_ptr<conti
   return continuation_table::of(self)->add(std::move(next)).first;
 }
 
-void add_monitor(caf::scheduled_actor& self, caf::abstract_actor* observed, std::unique_ptr<continuation> next) {
+reply_address add_monitor(caf::scheduled_actor& self, caf::abstract_actor* observed,
+                          std::unique_ptr<continuation> next) {
   const auto added = continuation_table::of(self)->add(std::move(next));
   const reply_address reply = added.first;
-  if (observed == nullptr) return resume(self, reply, caf::make_error(caf::exit_reason::unknown));
+  if (observed == nullptr) return resume(self, reply, caf::make_error(caf::exit_reason::unknown)), reply;
   added.second.monitor = {*observed, [weak = caf::weak_actor_ptr{self.ctrl()}, reply](const caf::error& reason) {
                             if (const auto observer = weak.lock()) resume(*observer->get(), reply, reason);
                           }};
+  return reply;
+}
+
+void remove_continuation(caf::scheduled_actor& self, reply_address which) {
+  if (!compat::has_quit(self)) continuation_table::of(self)->remove(which);
 }
 
 void resume(caf::abstract_actor& self, reply_address reply, wait_outcome outcome) {

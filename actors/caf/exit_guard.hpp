@@ -15,7 +15,7 @@ using exit_postponer = std::function<std::shared_ptr<void>()>;
 using quit_handler = std::function<void(const exit_postponer& postpone)>;
 
 enum class guard_term {
-  /// While it has a continuation.
+  /// While it has a continuation or a task.
   continuations,
   /// Until `release_exit_guard`.
   until_released,
@@ -38,6 +38,11 @@ inline bool is_guarded_for_life(const caf::abstract_actor& actor) noexcept {
 
 /// The job that `resume_guarded` runs on this thread.
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local caf::resumable* running_job = nullptr;
+
+class task_frame;
+
+/// The task whose own code runs on this thread. It is null while that task begins to wait.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local task_frame* running_task = nullptr;
 
 /// It has that guard, and this thread runs it.
 inline bool is_guarded_caller(const caf::abstract_actor& actor) noexcept {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <comm/control.hpp>
+#include <comm/peer.hpp>
 
 #include <comm/detail/pipeline_message.hpp>
 #include "actors/caf/compat.hpp"

@@ -213,7 +213,8 @@ void collective_actor::handle(const msg::notice_arrived& notice) {
       break;
     case news::revoked: {
       const bool is_failure = head.code != errc::ok && head.code <= errc::system;
-      revoke(state, sequence, {is_failure ? head.code : errc::protocol_error, std::move(text)});
+      const int lost = head.size < static_cast<std::uint64_t>(env().where.size) ? static_cast<int>(head.size) : -1;
+      revoke(state, sequence, {is_failure ? head.code : errc::protocol_error, std::move(text), lost});
       break;
     }
   }
@@ -318,7 +319,10 @@ void collective_actor::announce(team_state& state, std::vector<int> ranks) {
 }
 
 void collective_actor::notify_revoked(int peer, const team_state& state) {
-  notify(peer, news::revoked, state.members->context, {.code = state.reason.code(), .offset = state.revoked_from},
+  notify(peer, news::revoked, state.members->context,
+         {.code = state.reason.code(),
+          .offset = state.revoked_from,
+          .size = static_cast<std::uint64_t>(state.reason.rank())},
          state.reason.message());
 }
 

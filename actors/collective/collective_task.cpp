@@ -29,6 +29,11 @@ operation<done> order_team(const team& parent, collective kind, ballot own, team
   return make_operation(parent, std::move(work));
 }
 
+operation<team> order_team(const team& parent, collective kind, ballot own) {
+  boxed<value_storage<team>> made{std::in_place};
+  return operation<team>{order_team(parent, kind, own, made.content->value), std::move(made.holder)};
+}
+
 }  // namespace
 
 void collective_task::start(request_state& self) {
@@ -89,7 +94,8 @@ std::string collective_task::name() const {
 }
 
 status collective_task::explain(const status& cause) const {
-  return {cause.code(), name() + " failed on " + name_in_team(members(), members().rank) + ": " + cause.message()};
+  return {cause.code(), name() + " failed on " + name_in_team(members(), members().rank) + ": " + cause.message(),
+          cause.rank()};
 }
 
 status collective_task::explain_interruption(errc why) const {
@@ -138,12 +144,24 @@ operation<done> team::barrier() const {
   return prepare({});
 }
 
+operation<team> team::dup() const {
+  return detail::order_team(*this, kind::dup, {});
+}
+
+operation<team> team::split(int color, int key) const {
+  return detail::order_team(*this, kind::split, {color, key});
+}
+
 operation<done> team::dup(team& result) const {
   return detail::order_team(*this, kind::dup, {}, result);
 }
 
 operation<done> team::split(int color, int key, team& result) const {
   return detail::order_team(*this, kind::split, {color, key}, result);
+}
+
+std::string to_string(const team& members) {
+  return members ? "rank " + std::to_string(members.rank()) + " of " + std::to_string(members.size()) : "no team";
 }
 
 }  // namespace comm

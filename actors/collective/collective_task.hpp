@@ -22,7 +22,7 @@ struct ballot {
 };
 
 /// One call of a collective on one rank. From its start on it belongs to the collective actor.
-class collective_task final : public task, public execution::port, public recycled<collective_task> {
+class collective_task final : public compound_work, public execution::port, public recycled<collective_task> {
 public:
   struct team_order {
     /// Null once nobody wants it.
@@ -67,7 +67,9 @@ public:
   /// The arguments and the tag of the present round.
   [[nodiscard]] const collective_call& round() const noexcept { return stage == phase::own ? call : inner->call; }
   [[nodiscard]] std::uint64_t round_tag() const noexcept { return tag + rounds; }
-  [[nodiscard]] bool borrows() const noexcept { return !order && !(call.input.empty() && call.output.empty()); }
+  [[nodiscard]] bool borrows() const noexcept {
+    return !order && !call.owns_memory && !(call.input.empty() && call.output.empty());
+  }
   [[nodiscard]] bool has_lost_memory() const { return request->owner != nullptr && borrows() && orphaned(); }
   /// The ranks that the present round waits for.
   [[nodiscard]] std::vector<int> awaited() const;

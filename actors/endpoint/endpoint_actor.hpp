@@ -153,7 +153,7 @@ private:
   void say_goodbye();
   void abort(const status& reason);
   void fail_sends(const status& reason);
-  void lose(const status& reason);
+  void lose(const status& cause);
   void exit_if_drained();
 
   int peer_;

@@ -174,8 +174,9 @@ void endpoint_actor::fail_sends(const status& reason) {
   mail_out_.fail(reason);
 }
 
-void endpoint_actor::lose(const status& reason) {
+void endpoint_actor::lose(const status& cause) {
   if (is_lost()) return;
+  const status reason{cause.code(), cause.message(), peers().is_member(peer_) ? peer_ : -1};
   // The answer to a goodbye is the end of the link, which a driver cannot tell from a death.
   if (said_goodbye_ && reason.code() == errc::peer_lost) return lose(status{closing_});
   closing_ = reason;

@@ -4,6 +4,7 @@
 
 #include <comm/actors.hpp>
 
+#include "actors/job/command_line.hpp"
 #include "actors/job/exit_status.hpp"
 #include "libcomm/bootstrap/report.hpp"
 #include "libcomm/os/exhaustion.hpp"
@@ -97,11 +98,12 @@ void prepare_to_run() {
   exit_on_uncaught_exhaustion();
 }
 
-int run_rank(const run_options& options, const rank_program& program) {
+int run_rank(const run_options& options, const rank_program& program, std::span<char*> arguments) {
   try {
     caf::actor_system_config own_config;
     caf::actor_system_config& caf_config = options.caf != nullptr ? *options.caf : own_config;
     program.configure(caf_config);
+    if (options.caf != nullptr && !arguments.empty() && !parse_command_line(caf_config, arguments)) return 0;
     process_rank rank{{.config = options.config, .types = program.types}, &caf_config, program.spawn_root};
     return rank.finish().ok() ? 0 : 1;
   } catch (const error& problem) {

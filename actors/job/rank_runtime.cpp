@@ -1,6 +1,5 @@
 #include "actors/job/rank_runtime.hpp"
 
-#include "libcomm/os/exhaustion.hpp"
 #include "libcomm/telemetry/timeline.hpp"
 
 namespace comm::detail {
@@ -8,23 +7,6 @@ namespace {
 
 /// Context 0 is the worker's own.
 constexpr std::uint32_t world_context = 2;
-
-/// CAF's own handler prints an exception to standard output, and leaves its message out of the exit reason.
-caf::error reason_for(std::exception_ptr& thrown) {
-  try {
-    std::rethrow_exception(thrown);
-  } catch (const error& problem) {
-    return to_error(problem.status());
-  } catch (const std::system_error& problem) {
-    // CAF counts an actor whose thread did not start, so the rank could not end in order.
-    exit_if_exhausted(problem);
-    return to_error({errc::aborted, problem.what()});
-  } catch (const std::exception& problem) {
-    return to_error(status_of(problem, errc::aborted));
-  } catch (...) {
-    return to_error({errc::aborted, "an exception of an unknown type"});
-  }
-}
 
 }  // namespace
 
@@ -77,11 +59,12 @@ void rank_runtime::join(const std::vector<bytes>& records, const root_factory& s
 
 void rank_runtime::watch_root(const caf::actor& root) {
   auto& actor = *caf::actor_cast<caf::abstract_actor*>(root);
-  if (!compat::is_blocking(actor)) static_cast<caf::scheduled_actor&>(actor).set_exception_handler(reason_for);
+  if (!compat::is_blocking(actor)) static_cast<caf::scheduled_actor&>(actor).set_exception_handler(compat::reason_for);
   actor.attach_functor([supervisor = supervisor_](const caf::error& reason) {
     status failure = compat::is_failure(reason) ? to_status(reason) : status{};
     // libcomm's own errors are whole sentences.
-    if (failure.code() == errc::aborted) failure = {errc::aborted, "the root actor failed: " + failure.message()};
+    if (failure.code() == errc::aborted)
+      failure = {errc::aborted, "the root actor failed: " + failure.message(), failure.rank()};
     tell_by_mail(*supervisor, msg::root_ended{failure});
   });
   tell(*services_, msg::subscribe_to_stop{caf::actor_cast<caf::strong_actor_ptr>(root)});

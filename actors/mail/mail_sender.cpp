@@ -184,7 +184,8 @@ void mail_sender::transmit_with_extras(outgoing_cover cover, bytes_view body, co
 }
 
 void mail_sender::refuse(proxy& to, const caf::mailbox_element& element, const status& reason) {
-  const status told{reason.code(), "mail to " + port_.peer_name() + " was not sent: " + reason.message()};
+  const status told{reason.code(), "mail to " + port_.peer_name() + " was not sent: " + reason.message(),
+                    reason.rank()};
   // The error may end the sender, and CAF says nothing of that.
   if (reason.code() == errc::unknown_type && element.sender && element.mid.is_async()) directory_.warn_of_type(reason);
   if (element.mid.is_response() && !compat::is_error(element))

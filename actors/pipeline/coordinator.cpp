@@ -235,7 +235,7 @@ private:
     tally sum = totals();
     const std::string losses = cause_.lost ? unfinished_work(sum) : sum.losses(plan());
     if (cause_.is_failure() && !losses.empty())
-      cause_.cause = {cause_.cause.code(), cause_.cause.message() + " (" + losses + ')'};
+      cause_.cause = {cause_.cause.code(), cause_.cause.message() + " (" + losses + ')', cause_.cause.rank()};
     pipeline_message last = cause_.as(pipeline_verb::over);
     last.numbers = sum.values;
     last.numbers.push_back(elapsed_.count());

@@ -130,8 +130,8 @@ private:
   }
 
   void lose_coordinator(const status& reason) {
-    end_with(
-        {{errc::peer_lost, "the pipeline lost its first rank, with all its work unfinished: " + reason.message()}});
+    end_with({{errc::peer_lost, "the pipeline lost its first rank, with all its work unfinished: " + reason.message(),
+               reason.rank()}});
   }
 
   void on_message(pipeline_message& message) override {

@@ -4,7 +4,8 @@
 namespace comm::detail {
 
 end_cause loss_of_replica(const plan_layout& plan, const placed_stage& stage, std::size_t place, const status& reason) {
-  return {{errc::peer_lost, stage.label() + " lost its replica on " + plan.rank_name(place) + ": " + reason.message()},
+  return {{errc::peer_lost, stage.label() + " lost its replica on " + plan.rank_name(place) + ": " + reason.message(),
+           reason.rank()},
           place};
 }
 

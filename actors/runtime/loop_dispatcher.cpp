@@ -61,7 +61,7 @@ void loop_dispatcher::refuse_nesting(const char* call) const {
   if (loop_.is_current() && loop_.is_turning())
     throw error{errc::would_deadlock, std::string{call} +
                                           " cannot be called in a handler or callback on the loop, "
-                                          "which would have to do the work (use post or then)"};
+                                          "which would have to do the work (use co_await, post or then)"};
 }
 
 void loop_dispatcher::turn_once() {
@@ -82,13 +82,12 @@ void loop_dispatcher::wake_distant_waiters() {
   endings_.notify_all();
 }
 
-void loop_dispatcher::wait_from_afar(const request_state& request) {
+void loop_dispatcher::wait_from_afar(std::span<request_state* const> requests) {
   loop_.post([this] {
     ++distant_waiters_;
     wake_distant_waiters();
   });
-  for (auto seen = endings_.load(); !request.ended.load(std::memory_order_acquire); seen = endings_.load())
-    endings_.wait(seen);
+  for (auto seen = endings_.load(); !has_any_ended(requests); seen = endings_.load()) endings_.wait(seen);
   loop_.post([this] { --distant_waiters_; });
 }
 

@@ -60,7 +60,11 @@ protected:
   loop_dispatcher(runtime_ptr shared, turned_by turner);
   ~loop_dispatcher() = default;
 
-  void wait_from_afar(const request_state& request);
+  static bool has_any_ended(std::span<request_state* const> requests) noexcept {
+    return std::ranges::any_of(requests, [](auto* each) { return each->ended.load(std::memory_order_acquire); });
+  }
+  /// Until one of them has ended.
+  void wait_from_afar(std::span<request_state* const> requests);
   void wake_distant_waiters();
   /// For a request that has never reached the loop. Throws `reason` if it has a callback, which nothing could run.
   static void refuse(request_state& request, const status& reason);
@@ -81,7 +85,7 @@ private:
 /// An operation that an actor serves. `Message` derives from `msg::with_request`, and the actor also takes
 /// `msg::interrupt_request`. It passes through the worker, so such operations keep their order.
 template <class Actor, class Message>
-class actor_task final : public task {
+class actor_task final : public compound_work {
 public:
   actor_task(Actor& server, std::string title, Message message)
       : server_{server}, hold_{server}, title_{std::move(title)}, message_{std::move(message)} {}

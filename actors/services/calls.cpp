@@ -9,17 +9,18 @@ namespace comm {
 namespace detail {
 
 struct peer_access {
-  static peer make(const team& home, int number) {
+  static peer make(const team& home, int number, std::string address) {
     peer made;
     made.home_ = home;
-    made.number_ = number;
+    made.identity_ = {number, reinterpret_cast<std::uintptr_t>(&worker_frontend::of(home))};
+    if (!worker_frontend::of(home).worker().peers->is_member(number)) made.address_ = std::move(address);
     return made;
   }
   static const team& home_of(const peer& other) {
-    if (other.number_ < 0) throw error{errc::invalid_argument, "this comm::peer stands for no process"};
+    if (number_of(other) < 0) throw error{errc::invalid_argument, "this comm::peer stands for no process"};
     return other.home_;
   }
-  static int number_of(const peer& other) noexcept { return other.number_; }
+  static int number_of(const peer& other) noexcept { return other.identity_.first; }
 };
 
 namespace {
@@ -38,7 +39,7 @@ operation<done> ask_services(const team& members, std::string doing, Message mes
 }
 
 pending<void> without_value(operation<done> work) {
-  return {std::move(work), [] {}};
+  return operation<void>{std::move(work), {}};
 }
 
 caf::strong_actor_ptr handle_of_subscriber(caf::abstract_actor* actor) {
@@ -96,13 +97,22 @@ pending<void> unpublish(const team& members, const std::string& name) {
 
 // Peers
 
-peer::peer(const team& members, int rank) : home_{members} {
+peer::peer(const team& members, int rank) {
   if (rank < 0 || rank >= members.size()) detail::no_such_rank(rank, members.size()).check();
-  number_ = messenger_access::communicator_of(members).peer_of(rank);
+  *this = peer_access::make(members, messenger_access::communicator_of(members).peer_of(rank), {});
 }
 
 std::string peer::name() const {
-  return worker_frontend::of(peer_access::home_of(*this)).worker().peers->name_of(number_);
+  if (!address_.empty()) return name_of_guest(identity_.first, address_);
+  return worker_frontend::of(peer_access::home_of(*this)).worker().peers->name_of(identity_.first);
+}
+
+std::string to_string(const peer& other) {
+  return other == peer{} ? "no peer" : other.name();
+}
+
+std::ostream& operator<<(std::ostream& out, const peer& other) {
+  return out << to_string(other);
 }
 
 std::uint16_t listen(const team& members, const std::string& address, std::string_view key) {
@@ -118,7 +128,8 @@ void stop_listening(const team& members, std::uint16_t port) {
 pending<peer> connect(const team& members, const std::string& address, std::string_view key) {
   const auto number = std::make_shared<int>(-1);
   auto work = ask_services(members, "connecting to " + address, msg::connect_to{{}, address, std::string{key}, number});
-  return {std::move(work).timeout(members.config().start_timeout), [=] { return peer_access::make(members, *number); }};
+  return with_value(std::move(work).timeout(members.config().start_timeout),
+                    [=] { return peer_access::make(members, *number, address); });
 }
 
 pending<void> disconnect(const peer& other) {
@@ -144,6 +155,10 @@ void stop(const team& members) {
 
 bool is_stop_requested(const team& members) {
   return services_of(members).is_stop_requested();
+}
+
+operation<void> wait_for_stop(const team& members) {
+  return without_value(ask_services(members, "waiting for comm::stop", msg::await_stop{}));
 }
 
 void stop_on_signals(const team& members) {

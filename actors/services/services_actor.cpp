@@ -107,10 +107,20 @@ void services_actor::handle(const msg::await_loss& order) {
   begin(*order.request, [&](const auto& reply) { return rpc_.await_loss(order.peer, reply); });
 }
 
+void services_actor::handle(const msg::await_stop& order) {
+  if (stop_requested_) return finish(*order.request);
+  begin(*order.request, [&](const completion_handler& reply) -> async_op {
+    stop_waiters_.emplace(order.request->key, reply);
+    return [this, number = order.request->key] { stop_waiters_.erase(number); };
+  });
+}
+
 void services_actor::handle(const msg::connect_to& order) {
   begin(*order.request, [&](const completion_handler& reply) {
-    const auto on_connected = [peer = order.peer, reply](const status& outcome, bytes_view number) {
+    const auto on_connected = [this, peer = order.peer, address = order.address, reply](const status& outcome,
+                                                                                        bytes_view number) {
       *peer = byte_reader{number}.get<int>();
+      if (outcome.ok()) worker_.peers->set_location(*peer, address);
       reply(outcome, {});
     };
     return connector_.connect(host_port{order.address}, key_from_user(order.key), on_connected);
@@ -269,6 +279,7 @@ void services_actor::on_stop() {
   if (stop_requested_.exchange(true)) return;
   for (const auto& [id, each] : subscribers_)
     if (each.wants_stop) send_news(each.actor, stop_requested{});
+  for (const auto& [number, reply] : std::exchange(stop_waiters_, {})) reply({}, {});
   tell(supervisor_, msg::stop_was_requested{});
 }
 
@@ -292,7 +303,8 @@ void services_actor::handle(const msg::abort_job& order) {
 }
 
 void services_actor::on_abort(int origin, const std::string& reason) {
-  const status failure{errc::aborted, worker_.peers->name_of(origin) + " aborted the job: " + reason};
+  const status failure{errc::aborted, worker_.peers->name_of(origin) + " aborted the job: " + reason,
+                       worker_.peers->is_member(origin) ? origin : -1};
   // Under comm-run all ranks share one terminal, where the origin has said it.
   if (env().where.launcher != "comm-run") env().log.error(failure.message());
   tell(supervisor_, msg::fail_rank{failure});

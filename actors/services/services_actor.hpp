@@ -36,6 +36,7 @@ public:
   void handle(const msg::look_up_name& order);
   void handle(const msg::spawn_remotely& order);
   void handle(const msg::await_loss& order);
+  void handle(const msg::await_stop& order);
   void handle(const msg::connect_to& order);
   void handle(msg::interrupt_request order);
 
@@ -96,6 +97,7 @@ private:
   std::map<std::uint64_t, peer_connector::on_resolved> resolutions_;
   std::uint64_t last_number_ = 0;
   std::map<caf::actor_id, subscriber> subscribers_;
+  std::map<std::uint64_t, completion_handler> stop_waiters_;
   std::once_flag trapping_;
   std::optional<signal_trap> trap_;
   /// The trap's descriptor, once the loop watches it.

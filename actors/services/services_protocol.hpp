@@ -48,6 +48,10 @@ struct await_loss : with_request {
   int peer;
 };
 
+struct await_stop : with_request {
+  static constexpr bool only_waits = true;
+};
+
 struct connect_to : with_request {
   std::string address;
   std::string key;
@@ -113,7 +117,7 @@ struct address_resolved {
 
 using service_orders =
     protocol_of<msg::publish_name, msg::unpublish_name, msg::look_up_name, msg::spawn_remotely, msg::await_loss,
-                msg::connect_to, msg::interrupt_request, msg::open_listener, msg::close_listener,
+                msg::await_stop, msg::connect_to, msg::interrupt_request, msg::open_listener, msg::close_listener,
                 msg::subscribe_to_stop, msg::subscribe_to_deaths, msg::watch_signals, msg::stop_job, msg::abort_job,
                 msg::start_services, msg::close_services, msg::published_ended, msg::subscriber_ended,
                 msg::address_resolved>;

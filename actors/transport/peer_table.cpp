@@ -10,6 +10,10 @@ constexpr std::size_t remembered_losses = 256;
 
 }  // namespace
 
+std::string name_of_guest(int peer, const std::string& location) {
+  return "peer " + std::to_string(peer) + (location.empty() ? "" : " (" + location + ')');
+}
+
 int peer_table::number_for(worker_id id) {
   if (const auto found = numbers_.find(id); found != numbers_.end()) return found->second;
   int number = 0;
@@ -53,6 +57,11 @@ void peer_table::learn(int peer, worker_address address) {
 void peer_table::update(int peer, worker_address address) {
   const std::lock_guard lock{mutex_};
   entries_.at(peer).newest = std::make_shared<const worker_address>(std::move(address));
+}
+
+void peer_table::set_location(int peer, std::string location) {
+  const std::lock_guard lock{mutex_};
+  if (const auto found = entries_.find(peer); found != entries_.end()) found->second.location = std::move(location);
 }
 
 void peer_table::retire_locked(int peer) {
@@ -111,11 +120,13 @@ status peer_table::loss_of(int peer) const {
   const std::lock_guard lock{mutex_};
   if (const auto found = entries_.find(peer); found != entries_.end()) return found->second.loss;
   const auto recent = std::ranges::find(recent_losses_, peer, &std::pair<int, status>::first);
-  return recent != recent_losses_.end() ? recent->second : status{errc::closed, name_of(peer) + " has gone"};
+  return recent != recent_losses_.end() ? recent->second : status{errc::closed, name_of_guest(peer, {}) + " has gone"};
 }
 
 std::string peer_table::name_of(int peer) const {
-  return (is_member(peer) ? "rank " : "peer ") + std::to_string(peer);
+  if (is_member(peer)) return "rank " + std::to_string(peer);
+  const std::lock_guard lock{mutex_};
+  return name_of_guest(peer, entry_of(peer).location);
 }
 
 status peer_table::describe_loss(int peer, const status& cause) const {
@@ -123,7 +134,8 @@ status peer_table::describe_loss(int peer, const status& cause) const {
                          cause.code() == errc::version_mismatch || cause.code() == errc::exhausted;
   // Only a goodbye makes an end an orderly one, whatever the link has seen.
   const errc code = cause.code() == errc::closed ? errc::peer_lost : cause.code();
-  return {code, name_of(peer) + (never_met ? " cannot be reached: " : " is lost: ") + cause.message()};
+  return {code, name_of(peer) + (never_met ? " cannot be reached: " : " is lost: ") + cause.message(),
+          is_member(peer) ? peer : -1};
 }
 
 }  // namespace comm::detail

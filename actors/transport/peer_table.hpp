@@ -12,6 +12,9 @@ namespace comm::detail {
 
 using address_ptr = std::shared_ptr<const worker_address>;
 
+/// Such as "peer 5 (node7:4242)". `location` may be empty.
+std::string name_of_guest(int peer, const std::string& location);
+
 /// A worker's peers by number: the ranks of its job first, which are its members, and then guests. A guest's number
 /// comes round again only after 2^31 others. Any thread.
 class peer_table {
@@ -31,6 +34,9 @@ public:
   void learn(int peer, worker_address address);
   /// Replaces the address that is passed on to others, but not the one by which we reach the peer.
   void update(int peer, worker_address address);
+
+  /// Where a guest was dialled, for its name.
+  void set_location(int peer, std::string location);
 
   /// A guest may come back, and is a new peer then. A member's loss is final.
   void retire(int peer);
@@ -65,6 +71,7 @@ private:
     address_ptr address;
     address_ptr newest;
     status loss;
+    std::string location;
   };
 
   int number_for(worker_id id);

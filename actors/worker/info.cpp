@@ -10,7 +10,7 @@ using namespace detail;
 
 namespace {
 
-class route_query final : public task {
+class route_query final : public compound_work {
 public:
   route_query(worker_actor& worker, msg::describe_route order) : worker_{worker}, order_{std::move(order)} {}
 

@@ -1,10 +1,12 @@
 // Keeps operations and regions from outliving the memory that they borrow. It runs on the thread that starts them.
 //
-// A handler's local variable is copied or refused at once. Other memory is taken to belong to the calling actor, which
-// is given an exit guard: when it quits, it keeps its state until the worker has let go of that.
+// A handler's local variable is copied or refused at once, and so is a task's unless that awaits the operation. Other
+// memory is taken to belong to the calling actor, which is given an exit guard: when it quits, it keeps its state until
+// the worker has let go of that.
 #include <unistd.h>
 
 #include "actors/caf/exit_guard.hpp"
+#include "actors/caf/task_host.hpp"
 #include "actors/worker/worker_frontend.hpp"
 
 namespace comm::detail {
@@ -14,6 +16,30 @@ status local_variable() {
   return {errc::invalid_argument,
           "the memory is a local variable of a handler, which returns while it is still in use (keep it in the actor's "
           "state, or in a std::shared_ptr that a handler captures)"};
+}
+
+status variable_of_task() {
+  return {errc::invalid_argument,
+          "the memory is a local variable of a task, which may end while it is still in use (co_await the operation, "
+          "or keep the memory in the actor's state)"};
+}
+
+status other_system() {
+  return {errc::invalid_argument,
+          "the task's actor is not of this job's actor system, so its end could free the memory while that is in use "
+          "(see comm::job_options::system)"};
+}
+
+/// The running task, or one that awaits it, for whose frame `holds` is true.
+template <class Condition>
+task_frame* find_task(Condition holds) {
+  task_frame* each = running_task;
+  while (each != nullptr && !holds(stack_range::of(each->memory()))) each = each->caller();
+  return each;
+}
+
+bool is_awaited(const request_state& request) noexcept {
+  return request.reply.response == compat::wakeup_id || request.reply.response == compat::held_wakeup_id;
 }
 
 void copy_or_refuse(request_state& request, status reason) {
@@ -62,6 +88,8 @@ void worker_frontend::secure_loan_slowly(request_state& request) {
   const bool on_loop = turns().is_current() && turns().is_turning();
   if (on_loop && stack_range::up_to(turns().turn_frame()).has_loan_of(request))
     return copy_or_refuse(request, local_variable());
+  if (find_task([&](const stack_range& frame) { return frame.has_loan_of(request); }) != nullptr)
+    return copy_or_refuse(request, variable_of_task());
   if (request.owner == nullptr) return secure_callers_loan(request);
 
   auto& owner = *static_cast<caf::abstract_actor*>(request.owner);
@@ -74,12 +102,12 @@ void worker_frontend::secure_loan_slowly(request_state& request) {
     return copy_or_refuse(request, local_variable());
   // Only an event-based actor can be guarded, by itself, and only by a worker whose loop turns without it.
   if (!is_caller || &owner.home_system() != &env().system())
-    return request.only_reads() ? copy_or_refuse(request, {}) : void();
+    return request.only_reads() || is_awaited(request) ? copy_or_refuse(request, other_system()) : void();
 
   auto& self = static_cast<caf::scheduled_actor&>(owner);
-  const guard_term term = on_loop && has_turn && self.has_behavior() ? guard_term::life
-                          : is_then                                  ? guard_term::continuations
-                                                                     : guard_term::until_released;
+  const guard_term term = on_loop && has_turn && (self.has_behavior() || is_awaited(request)) ? guard_term::life
+                          : is_then ? guard_term::continuations
+                                    : guard_term::until_released;
   const reply_address release = guard_exit(self, term, recall_from(*worker_.actor, self));
   if (term == guard_term::until_released) request.reply = release;
 }
@@ -110,6 +138,16 @@ std::shared_ptr<const void> worker_frontend::secure_region(const loan& memory) {
   if (compat::has_quit(*self)) throw error{errc::cancelled, "an actor that has quit cannot expose its memory"};
   const guard_term term = on_loop ? guard_term::life : guard_term::until_released;
   return hold_lender(*self, guard_exit(*self, term, recall_from(*worker_.actor, *self)));
+}
+
+void worker_frontend::withdraw_with_task(const loan& memory, const region& exposed, std::weak_ptr<const void> lender) {
+  task_frame* const task = find_task([&](const stack_range& frame) { return frame.has(memory); });
+  if (task == nullptr) return;
+  task->at_end(std::move(lender), [this, exposed] {
+    request_state* const request = make_request(all_peers_, op::withdraw, any_source);
+    request->more().remote = exposed;
+    operation<done>{request}.start();
+  });
 }
 
 }  // namespace comm::detail

@@ -20,6 +20,10 @@ driver_use use_of(const driver_entry& driver, const runtime& env) {
   return is_named ? driver_use::yes : driver_use::no;
 }
 
+bool is_wildcard(const request_state& request) noexcept {
+  return request.peer == any_source && request.kind <= op::matched_probe;
+}
+
 }  // namespace
 
 worker_frontend::worker_frontend(worker_options options)
@@ -70,7 +74,7 @@ void worker_frontend::send(Message message) {
 inline void worker_frontend::secure_loan(request_state& request) {
   const auto* owner = static_cast<const caf::abstract_actor*>(request.owner);
   if (!turns().is_turning() && owner == nullptr) return;
-  if (owner == nullptr || !is_guarded_caller(*owner) || !turns().is_turning() ||
+  if (owner == nullptr || !is_guarded_caller(*owner) || !turns().is_turning() || running_task != nullptr ||
       stack_range::up_to(turns().turn_frame()).has_loan_of(request))
     secure_loan_slowly(request);
 }
@@ -154,6 +158,14 @@ void worker_frontend::take_memory_back(request_state& request) {
 region worker_frontend::expose(std::span<const std::byte> memory, container_ref container, permission mode) {
   enter();
   auto lender = memory.empty() ? nullptr : secure_region({memory.data(), container});
+  const std::weak_ptr<const void> lasting = lender;
+  const region exposed = expose_on_loop(memory, mode, std::move(lender));
+  withdraw_with_task({memory.data(), container}, exposed, lasting);
+  return exposed;
+}
+
+region worker_frontend::expose_on_loop(std::span<const std::byte> memory, permission mode,
+                                       std::shared_ptr<const void> lender) {
   if (turns().is_current()) return worker_.actor->expose(memory, mode, std::move(lender));
   msg::expose_memory order{memory, mode, std::move(lender)};
   auto answer = order.answer.get_future();
@@ -168,20 +180,24 @@ region worker_frontend::expose(std::span<const std::byte> memory, container_ref 
 // Waiting
 
 void worker_frontend::wait(request_state& request) {
+  if (!turns().is_current() || is_wildcard(request)) return wait_any(std::array{&request});
   refuse_hopeless_wait();
-  if (!turns().is_current()) return wait_from_afar(request);
-  if (request.peer == any_source && request.kind <= op::matched_probe) return wait_for_any_source(request);
   turns().run_until([&] { return request.ended.load(std::memory_order_relaxed); });
 }
 
-void worker_frontend::wait_for_any_source(request_state& request) {
+void worker_frontend::wait_any(std::span<request_state* const> requests) {
+  refuse_hopeless_wait();
+  if (!turns().is_current()) return wait_from_afar(requests);
   std::size_t finished = 0;
   turns().run_until([&] {
-    if (request.ended.load(std::memory_order_relaxed)) return true;
-    if (finished == worker_.actor->finished_ranks() || request.members->size < 2) return false;
+    if (has_any_ended(requests)) return true;
+    if (finished == worker_.actor->finished_ranks()) return false;
     finished = worker_.actor->finished_ranks();
-    pending_.add(request);
-    tell(*worker_.actor, msg::check_wildcard{request.make_ticket()});
+    for (request_state* each : requests) {
+      if (!is_wildcard(*each) || each->members->size < 2 || each->ended.load(std::memory_order_relaxed)) continue;
+      pending_.add(*each);
+      tell(*worker_.actor, msg::check_wildcard{each->make_ticket()});
+    }
     return false;
   });
 }

@@ -63,6 +63,7 @@ public:
   void cancel(request_state& request) override;
   void abandon(request_state& request) override;
   void wait(request_state& request) override;
+  void wait_any(std::span<request_state* const> requests) override;
   bool access_at_once(const access_draft& draft, int& peer) override;
   region expose(std::span<const std::byte> memory, container_ref container, permission mode) override;
   [[nodiscard]] int find_peer(worker_id id) const override { return worker_.peers->find(id); }
@@ -84,10 +85,12 @@ private:
   void secure_callers_loan(request_state& request);
   /// The actor whose end withdraws memory that is being exposed; null for none. Throws for a local variable.
   std::shared_ptr<const void> secure_region(const loan& memory);
+  /// Has a region in a variable of a task end with that task.
+  void withdraw_with_task(const loan& memory, const region& exposed, std::weak_ptr<const void> lender);
+  region expose_on_loop(std::span<const std::byte> memory, permission mode, std::shared_ptr<const void> lender);
   [[gnu::noinline]] void count_access();
   [[gnu::noinline]] void prepare_accesses(worker_id owner);
   void take_memory_back(request_state& request);
-  void wait_for_any_source(request_state& request);
   void open_transports();
 
   worker_ref worker_;

@@ -44,7 +44,9 @@ caf::behavior root(caf::event_based_actor* self, comm::team team, const options&
         if (state->test) state->test->check();
         if (steps == 0 || std::exchange(state->bytes, bytes) != bytes) state->test.reset();
         if (steps == 0) return self->quit();
-        const auto make = chosen.api == "actor" ? make_mail_exercise : make_tag_exercise;
+        const auto make = chosen.api == "actor"  ? make_mail_exercise
+                          : chosen.api == "task" ? make_task_exercise
+                                                 : make_tag_exercise;
         if (!state->test) state->test = make(chosen.test, {self, team, bytes, finished});
         state->test->prepare(steps);
         comm::mail(self, caf::ok_atom_v).send(team[0]);

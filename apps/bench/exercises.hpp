@@ -55,5 +55,7 @@ protected:
 std::unique_ptr<exercise> make_mail_exercise(const std::string& test, exercise::setting given);
 /// Operations whose completions come to the actor.
 std::unique_ptr<exercise> make_tag_exercise(const std::string& test, exercise::setting given);
+/// Operations that a task awaits.
+std::unique_ptr<exercise> make_task_exercise(const std::string& test, exercise::setting given);
 
 }  // namespace bench

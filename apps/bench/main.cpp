@@ -39,6 +39,8 @@ const std::map<std::string, test_kind> tests{
     {"start", {8, 8, false, true}},
 };
 
+const std::set<std::string> tests_with_tasks{"latency", "rate", "bandwidth", "ring", "barrier", "allreduce", "bcast"};
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -48,9 +50,10 @@ int main(int argc, char** argv) {
   const auto* api = program
                         .add_option("--api", chosen.api,
                                     "worker: tags on a worker that the program turns; tag: operations from an actor; "
+                                    "task: the same with co_await; "
                                     "actor: plain CAF sends (the default where the test has that form); "
                                     "batch: the same with a handler of spans, for histogram")
-                        ->check(CLI::IsMember({"worker", "tag", "actor", "batch"}));
+                        ->check(CLI::IsMember({"worker", "tag", "task", "actor", "batch"}));
   program.add_option("--bytes", chosen.sizes, "The message size, such as 8 or 1M; without it, a sweep")
       ->expected(1)
       ->transform(CLI::AsSizeValue(false).description(""))
@@ -59,6 +62,8 @@ int main(int argc, char** argv) {
   program.callback([&] {
     if (chosen.test == "pipeline" && chosen.api != "actor")
       throw CLI::ValidationError{"pipeline has only the API actor"};
+    if (chosen.api == "task" && !tests_with_tasks.contains(chosen.test))
+      throw CLI::ValidationError{chosen.test + " does not have the API task"};
     if (chosen.test == "histogram") {
       if (chosen.api == "tag") throw CLI::ValidationError{"histogram has the APIs worker, actor and batch"};
       return;

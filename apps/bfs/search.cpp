@@ -7,80 +7,54 @@
 namespace bfs {
 namespace {
 
-/// Vertices for each handler, so that the root also handles the others' mail while it sends.
+/// After so many vertices the root handles the others' mail, before it sends more.
 constexpr std::size_t vertices_at_once = 512;
 
-class searcher {
-public:
-  searcher(caf::event_based_actor* self, comm::team team, graph edges, std::optional<result>* found)
-      : self_{self},
-        team_{std::move(team)},
-        edges_{edges},
-        ranks_{static_cast<vertex>(team_.size())},
-        seen_(edges.vertices / ranks_ + 1),
-        found_{found} {}
-
-  void start() {
-    for (int rank = 0; rank < team_.size(); ++rank) owners_.push_back(team_[rank]);
-    if (team_.rank() == 0) visit(0);
-    count_level();
-  }
-
-  void visit(vertex reached) {
-    if (seen_[reached / ranks_]) return;
-    seen_[reached / ranks_] = true;
-    next_.push_back(reached);
-  }
-
-  void follow_edges() {
-    for (std::size_t done = 0; done < vertices_at_once && !frontier_.empty(); ++done, frontier_.pop_back())
-      for (std::uint32_t edge = 0; edge < edges_.degree; ++edge) {
-        const vertex to = edges_.neighbour(frontier_.back(), edge);
-        comm::mail(self_, to).send(owners_[to % ranks_]);
+comm::task<> follow_edges(caf::event_based_actor* self, const std::vector<caf::actor>& owners, graph edges,
+                          const std::vector<vertex>& frontier) {
+  const auto ranks = static_cast<vertex>(owners.size());
+  const auto send_from = [&](std::span<const vertex> part) {
+    for (const vertex from : part)
+      for (std::uint32_t edge = 0; edge < edges.degree; ++edge) {
+        const vertex to = edges.neighbour(from, edge);
+        comm::mail(self, to).send(owners[to % ranks]);
       }
-    if (!frontier_.empty()) comm::mail(self_, caf::tick_atom_v).send(owners_[team_.rank()]);
+  };
+  for (std::size_t done = 0; done < frontier.size(); done += vertices_at_once) {
+    send_from(std::span{frontier}.subspan(done, std::min(vertices_at_once, frontier.size() - done)));
+    co_await comm::sleep(comm::duration{});
   }
+}
 
-private:
-  /// No rank goes on before all have taken their frontier, so the levels never mix.
-  void count_level() {
-    frontier_ = std::exchange(next_, {});
-    level_ = {};
-    for (const vertex each : frontier_) level_.add(each);
-    team_.allreduce(level_, comm::sum).then(self_, [this](comm::done&) {
-      if (level_.count == 0) return finish();
-      levels_.push_back(level_);
-      follow_edges();
-      team_.quiesce().then(self_, [this](comm::done&) { count_level(); });
-    });
+comm::task<> root(caf::event_based_actor* self, comm::team team, graph edges, std::optional<result>* found) {
+  const auto start = std::chrono::steady_clock::now();
+  const auto ranks = static_cast<vertex>(team.size());
+  std::vector<caf::actor> owners;
+  for (int rank = 0; rank < team.size(); ++rank) owners.push_back(team[rank]);
+
+  std::vector<bool> seen(edges.vertices / ranks + 1);
+  std::vector<vertex> next;
+  const auto visit = [&seen, &next, ranks](vertex reached) {
+    if (seen[reached / ranks]) return;
+    seen[reached / ranks] = true;
+    next.push_back(reached);
+  };
+  self->become(comm::batch<vertex>([visit](std::span<vertex> reached) { std::ranges::for_each(reached, visit); }));
+  if (team.rank() == 0) visit(0);
+
+  std::vector<level> levels;
+  for (;;) {
+    const std::vector<vertex> frontier = std::exchange(next, {});
+    level whole;
+    for (const vertex each : frontier) whole.add(each);
+    // No rank goes on before all have taken their frontier, so the levels never mix.
+    co_await team.allreduce(whole, comm::sum);
+    if (whole.count == 0) break;
+    levels.push_back(whole);
+    co_await follow_edges(self, owners, edges, frontier);
+    co_await team.quiesce();
   }
-
-  void finish() {
-    if (team_.rank() == 0) *found_ = result{std::move(levels_), std::chrono::steady_clock::now() - start_};
-    self_->quit();
-  }
-
-  caf::event_based_actor* self_;
-  comm::team team_;
-  graph edges_;
-  vertex ranks_;
-  std::vector<caf::actor> owners_;
-  std::vector<bool> seen_;
-  std::vector<vertex> frontier_;
-  std::vector<vertex> next_;
-  level level_;
-  std::vector<level> levels_;
-  std::optional<result>* found_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
-
-caf::behavior root(caf::event_based_actor* self, comm::team team, graph edges, std::optional<result>* found) {
-  const auto own = std::make_shared<searcher>(self, team, edges, found);
-  own->start();
-  return {comm::batch<vertex>([own](std::span<vertex> reached) {
-            for (const vertex each : reached) own->visit(each);
-          }),
-          [own](caf::tick_atom) { own->follow_edges(); }};
+  if (team.rank() == 0) *found = result{std::move(levels), std::chrono::steady_clock::now() - start};
 }
 
 }  // namespace

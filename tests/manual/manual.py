@@ -3,7 +3,7 @@
 
 A C++ block with a `main` is a program, and the console blocks that follow it say how it is run and what it prints, in
 any order of lines. Every other block is compiled among the names that doc_stubs.hpp declares: at namespace scope if it
-defines a function or a template, and otherwise as the body of a function.
+defines a function or a template, and otherwise as the body of a function or a task.
 """
 
 import os
@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-DEFINITION = re.compile(r"^(template|caf::behavior \w+\()", re.MULTILINE)
+DEFINITION = re.compile(r"^(template|(caf::behavior|comm::task<\w*>) \w+\()", re.MULTILINE)
 INLINE_CODE = re.compile(r"`[^`]*`")
 LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 
@@ -69,6 +69,8 @@ def extract(folder: Path) -> None:
             write_if_changed(folder / f"{sample.name}.cpp", sample.located)
         elif DEFINITION.search(sample.code):
             fragments += sample.located
+        elif "co_await" in sample.code:
+            fragments += f"comm::task<> fragment_{number}() {{\n{sample.located}}}\n"
         else:
             fragments += f"caf::behavior fragment_{number}() {{\n{sample.located}return {{}};\n}}\n"
     write_if_changed(folder / "fragments.cpp", fragments)

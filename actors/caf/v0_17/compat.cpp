@@ -16,16 +16,14 @@ caf::error make_error(errc code) {
 }
 
 caf::error to_error(const status& outcome) {
-  return {static_cast<std::uint8_t>(outcome.code()), category, caf::make_message(outcome.message())};
+  return {static_cast<std::uint8_t>(outcome.code()), category, detail::compat::context_of(outcome)};
 }
 
 status to_status(const caf::error& reason) {
   if (!reason) return {};
   if (reason == caf::sec::request_timeout) return {errc::timed_out, to_string(reason)};
   if (reason.category() != category) return {errc::aborted, to_string(reason)};
-  const auto code = static_cast<errc>(reason.code());
-  const bool has_text = reason.context().match_elements<std::string>();
-  return {code, has_text ? reason.context().get_as<std::string>(0) : std::string{name_of(code)}};
+  return detail::compat::status_from(static_cast<errc>(reason.code()), reason.context());
 }
 
 caf::error inspect(caf::serializer& out, buffer& data) {

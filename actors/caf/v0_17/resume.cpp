@@ -5,6 +5,7 @@
 
 #include "actors/caf/context.hpp"
 #include "actors/caf/runs.hpp"
+#include "actors/caf/task_host.hpp"
 #include "actors/caf/v0_17/inbox.hpp"
 #include "actors/caf/v0_17/mail_run.hpp"
 
@@ -168,12 +169,29 @@ activation handle_run(caf::scheduled_actor& actor, caf::mailbox_element_ptr& mai
   return activation::success;
 }
 
+bool is_for_task(caf::scheduled_actor& actor, const caf::mailbox_element& mail) noexcept {
+  return mail.mid.integer_value() == wakeup_id && typeid(mail) == typeid(recycled_element<resumption>) &&
+         (actor.*&opener::awaited_responses_).empty() && !has_quit(actor);
+}
+
+/// As `reactivate`, without taking the tasks' handler out of the actor's table and putting it back.
+activation wake_task(caf::scheduled_actor& actor, caf::mailbox_element& mail) {
+  actor.current_mailbox_element(&mail);
+  try {
+    task_host::wake(std::get<0>(static_cast<recycled_element<resumption>&>(mail).data()));
+  } catch (...) {
+    return end_by_exception(actor, mail);
+  }
+  actor.bhvr_stack().cleanup();
+  return !actor.alive() && actor.finalize() ? activation::terminated : activation::success;
+}
+
 activation handle(caf::scheduled_actor& actor, caf::mailbox_element_ptr& mail, time_slice& slice) {
   if (mail_run* run = mail_run::of(*mail)) {
     run->seal();
     if (run->has_more()) return handle_run(actor, mail, slice);
   }
-  if (mail->mid.is_response()) return actor.reactivate(*mail);
+  if (mail->mid.is_response()) return is_for_task(actor, *mail) ? wake_task(actor, *mail) : actor.reactivate(*mail);
   caf::type_erased_tuple& values = mail->content();
   const std::uint32_t types = values.type_token();
   if (may_be_system_message(types)) return actor.reactivate(*mail);

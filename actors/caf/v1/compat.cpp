@@ -11,7 +11,7 @@ caf::error make_error(errc code) {
 
 caf::error to_error(const status& outcome) {
   detail::compat::announce_own_types();
-  return {outcome.code(), caf::make_message(outcome.message())};
+  return {outcome.code(), detail::compat::context_of(outcome)};
 }
 
 status to_status(const caf::error& reason) {
@@ -19,9 +19,7 @@ status to_status(const caf::error& reason) {
   detail::compat::announce_own_types();
   if (reason == caf::sec::request_timeout) return {errc::timed_out, to_string(reason)};
   if (reason.category() != caf::type_id_v<errc>) return {errc::aborted, to_string(reason)};
-  const auto code = static_cast<errc>(reason.code());
-  const bool has_text = reason.context().match_elements<std::string>();
-  return {code, has_text ? reason.context().get_as<std::string>(0) : std::string{name_of(code)}};
+  return detail::compat::status_from(static_cast<errc>(reason.code()), reason.context());
 }
 
 void detail::compat::clear_thread_logger() {

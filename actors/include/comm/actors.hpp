@@ -5,11 +5,13 @@
 #include <iostream>
 
 #include <comm/batch.hpp>
+#include <comm/combinators.hpp>
 #include <comm/compat.hpp>
 #include <comm/control.hpp>
 #include <comm/detail/delivery.hpp>
 #include <comm/detail/type_table.hpp>
 #include <comm/job.hpp>
+#include <comm/log.hpp>
 #include <comm/names.hpp>
 
 namespace comm {
@@ -53,7 +55,8 @@ rank_program make_program(Root root, Args... args) {
 
 /// Comes before the program is made, as announcing its types may be what runs out of memory.
 void prepare_to_run();
-int run_rank(const run_options& options, const rank_program& program);
+/// `arguments`, with the program's name first, are for `options.caf`.
+int run_rank(const run_options& options, const rank_program& program, std::span<char*> arguments = {});
 void ask_for_room(caf::abstract_actor* asker, const caf::actor& receiver);
 compat::context* pool_context(const team& members);
 
@@ -62,7 +65,7 @@ compat::context* pool_context(const team& members);
 /// Runs this process as a rank: spawns `root(self, team, args...)`, and serves until the roots of all ranks have
 /// ended or died. `Blocks` are the type id blocks of the types that are sent between ranks. Gives the exit code for
 /// `main`: 0, or 1 after a line on standard error that says why. A root that ends with an error fails its rank at
-/// once. The calling thread becomes the loop, and `args` are copied. `argc` and `argv` are left to the application.
+/// once. The calling thread becomes the loop, and `args` are copied.
 /// `comm::job` says when the process ends instead.
 template <class... Blocks, class Root, class... Args>
 int run(const run_options& options, Root root, Args... args) {
@@ -70,8 +73,24 @@ int run(const run_options& options, Root root, Args... args) {
   return detail::run_rank(options, detail::make_program<Blocks...>(std::move(root), std::move(args)...));
 }
 
+/// The same. If `options.caf` is set, it first parses the command line into that, as `CAF_MAIN` does. It then gives 0
+/// after `--help`, and 1 for a bad argument; under `comm-run` either is printed once.
 template <class... Blocks, class Root, class... Args>
-int run(int /*argc*/, char** /*argv*/, Root root, Args... args) {
+int run(int argc, char** argv, const run_options& options, Root root, Args... args) {
+  detail::prepare_to_run();
+  return detail::run_rank(options, detail::make_program<Blocks...>(std::move(root), std::move(args)...),
+                          {argv, static_cast<std::size_t>(argc)});
+}
+
+template <class... Blocks, std::derived_from<caf::actor_system_config> Config, class Root, class... Args>
+int run(int argc, char** argv, Config& config, Root root, Args... args) {
+  return run<Blocks...>(argc, argv, run_options{.caf = &config}, std::move(root), std::move(args)...);
+}
+
+/// Without a configuration, `argc` and `argv` stay the application's.
+template <class... Blocks, class Root, class... Args>
+requires(!std::derived_from<Root, caf::actor_system_config> &&
+         !std::is_same_v<Root, run_options>) int run(int /*argc*/, char** /*argv*/, Root root, Args... args) {
   return run<Blocks...>(run_options{}, std::move(root), std::move(args)...);
 }
 

@@ -41,7 +41,11 @@ caf::abstract_actor* actor_behind(const Self& self) {
     static constexpr const char* name = #message_type; \
   };                                                   \
   COMM_DETAIL_TYPE_ID(number, message_type)
-#define COMM_DETAIL_LOCAL_MESSAGE(number, type) COMM_LOCAL_TYPE(type) COMM_DETAIL_MESSAGE(number, type)
+/// The specialisations are partial, so that an application may declare a type such as `comm::team` too.
+#define COMM_DETAIL_LOCAL_MESSAGE(number, type)                   \
+  template <std::same_as<type> T>                                 \
+  struct caf::allowed_unsafe_message_type<T> : std::true_type {}; \
+  COMM_DETAIL_MESSAGE(number, type)
 
 COMM_DETAIL_MESSAGE(0, comm::errc)
 COMM_DETAIL_MESSAGE(1, comm::buffer)
@@ -70,14 +74,34 @@ auto mail(const caf::scoped_actor& self, Values&&... values) {
   return mail(self.ptr(), std::forward<Values>(values)...);
 }
 
+/// What `comm::monitor` gives. Dropping it leaves the monitor in place. An empty one names none.
+class monitor_ticket {
+public:
+  monitor_ticket() noexcept = default;
+  /// For libcomm alone.
+  monitor_ticket(caf::scheduled_actor& self, detail::reply_address callback, ticket wait = {}) noexcept
+      : self_{&self}, callback_{callback}, wait_{wait} {}
+
+  /// The callback is destroyed and never runs, unless it has already. Call it only in the monitoring actor's handlers.
+  void cancel() const {
+    if (self_ != nullptr) detail::remove_continuation(*self_, callback_);
+    wait_.cancel();
+  }
+
+private:
+  caf::scheduled_actor* self_ = nullptr;
+  detail::reply_address callback_;
+  ticket wait_;
+};
+
 /// Calls `on_down(const caf::error&)` in `self` when `other` has ended. A null handle has. As in CAF, a monitor
 /// does not keep `other` alive.
 template <class Self, class Handle, class OnDown>
-void monitor(Self* self, const Handle& other, OnDown on_down) {
+monitor_ticket monitor(Self* self, const Handle& other, OnDown on_down) {
   auto next = [f = std::move(on_down)](detail::wait_outcome& end) mutable {
-    f(std::as_const(std::get<caf::error>(end)));
+    detail::run_callback([&] { return f(std::as_const(std::get<caf::error>(end))); });
   };
-  detail::add_monitor(*self, detail::actor_behind(other), detail::make_continuation(std::move(next)));
+  return {*self, detail::add_monitor(*self, detail::actor_behind(other), detail::make_continuation(std::move(next)))};
 }
 
 /// So that `reason == comm::errc::peer_lost` can be asked of a `caf::error`.

@@ -28,6 +28,8 @@ void stop(const team& members);
 /// For code outside actors. It does not turn the loop: without `job_options::own_thread`, the news arrives only inside
 /// `test` and `wait`.
 bool is_stop_requested(const team& members);
+/// Done once `stop` has been called. A root that is a task can serve its mail until then.
+operation<void> wait_for_stop(const team& members);
 
 /// Makes the first SIGINT or SIGTERM call `stop`, and the second end the process. The handlers that were there come
 /// back when the job ends. Throws `comm::error` if another job in this process has the signals.
@@ -58,3 +60,4 @@ void subscribe(const team& members, const Self& self) {
 
 COMM_DETAIL_LOCAL_MESSAGE(20, comm::stop_requested)
 COMM_DETAIL_LOCAL_MESSAGE(21, comm::rank_down)
+COMM_DETAIL_LOCAL_MESSAGE(22, comm::team)

@@ -1,56 +1,21 @@
-// The messages that libcomm sends to users' actors. They are plain values, which a handler may take by reference and
-// move from. The fields are those of `comm::completion`.
+// The messages that libcomm sends to users' actors, beside the results of operations. They are plain values, which a
+// handler may take by reference and move from.
 #pragma once
 
 #include <caf/actor.hpp>
 #include <caf/error.hpp>
 
-#include <comm/request.hpp>
+#include <comm/operation.hpp>
 
 namespace comm {
 
-struct sent {
-  int to = -1;
-  std::uint64_t tag = 0;
-  std::size_t size = 0;
-  /// The buffer that was sent, if it was one.
-  buffer data;
-  std::uint64_t id = 0;
-};
+/// In place of an operation's result. It has the failure twice: as `outcome`, to be read, and as `reason`, for `quit`
+/// and for replies.
+struct failed : completion {
+  failed() noexcept = default;
+  explicit failed(completion end);
 
-struct received {
-  int from = -1;
-  std::uint64_t tag = 0;
-  std::size_t size = 0;
-  /// The buffer that the receive was given, or the message if it was given no memory.
-  buffer data;
-  std::uint64_t id = 0;
-};
-
-struct probed {
-  int from = -1;
-  std::uint64_t tag = 0;
-  std::size_t size = 0;
-  /// From a matched probe.
-  claim message{};
-  std::uint64_t id = 0;
-};
-
-/// The end of any other operation.
-struct done {
-  buffer data;
-  std::uint64_t id = 0;
-};
-
-struct failed {
-  /// The same failure twice: for `quit` and for replies, and to be read.
   caf::error reason;
-  status outcome;
-  int peer = -1;
-  std::uint64_t tag = 0;
-  /// The buffer that the operation was given.
-  buffer data;
-  std::uint64_t id = 0;
 };
 
 /// The answer to `comm::ask_for_room`.
@@ -61,7 +26,7 @@ struct room {
   std::size_t bytes = 0;
 };
 
-/// libcomm's failures travel in CAF's errors with their code and their message.
+/// libcomm's failures travel in CAF's errors with their code, their message and their rank.
 caf::error to_error(const status& outcome);
 /// CAF's `request_timeout` gives `errc::timed_out`, and any other error `errc::aborted`, with CAF's description of it.
 status to_status(const caf::error& reason);

@@ -30,7 +30,7 @@ actor_interface interface_of() {
 template <class Handle, class Start>
 pending<Handle> pending_actor(Start start) {
   auto slot = std::make_shared<caf::strong_actor_ptr>();
-  return {start(slot), [slot] { return caf::actor_cast<Handle>(std::move(*slot)); }};
+  return with_value(start(slot), [slot] { return caf::actor_cast<Handle>(std::move(*slot)); });
 }
 
 pending<void> publish(const team& members, const std::string& name, caf::strong_actor_ptr actor,

@@ -1,7 +1,7 @@
 // Processes that were started apart. Any thread may make these calls if it may use the team.
 #pragma once
 
-#include <comm/pending.hpp>
+#include <comm/detail/delivery.hpp>
 #include <comm/team.hpp>
 
 namespace comm {
@@ -18,15 +18,28 @@ public:
   /// One of the team's ranks. Throws `comm::error` if there is no such rank.
   peer(const team& members, int rank);
 
-  /// What errors call it, such as "rank 2" or "peer 5".
+  /// What errors call it, such as "rank 2" or "peer 5 (node7:4242)".
   [[nodiscard]] std::string name() const;
+  /// As `connect` was given it; empty for a rank of this job.
+  [[nodiscard]] const std::string& address() const noexcept { return address_; }
+
+  /// Equal for the same rank, by whichever team, and for the same connection to a process outside.
+  friend bool operator==(const peer& a, const peer& b) noexcept { return a.identity_ == b.identity_; }
+  friend auto operator<=>(const peer& a, const peer& b) noexcept { return a.identity_ <=> b.identity_; }
 
 private:
   friend struct detail::peer_access;
+  friend struct std::hash<peer>;
 
   team home_;
-  int number_ = -1;
+  /// Its number in the job, and which of this process's jobs that is.
+  std::pair<int, std::uintptr_t> identity_{-1, 0};
+  std::string address_;
 };
+
+/// Its `name`, or "no peer".
+std::string to_string(const peer& other);
+std::ostream& operator<<(std::ostream& out, const peer& other);
 
 /// Admits those who connect to `address` ("HOST:PORT" or "[IPV6]:PORT") with the same key, until `stop_listening` or
 /// the end of the job. Gives the port, which the kernel picks if it is 0. A host's name is resolved before it returns.
@@ -53,9 +66,21 @@ pending<void> loss_of(const peer& other);
 /// Calls `on_down(const caf::error&)` in `self` when the peer has gone: with `errc::closed` if it left in good order.
 /// Call it only in `self`'s own handlers.
 template <class Self, class OnDown>
-void monitor(Self* self, const peer& other, OnDown on_down) {
-  const auto never = [] {};
-  detail::loss_of(other).then(self, never, std::move(on_down));
+monitor_ticket monitor(Self* self, const peer& other, OnDown on_down) {
+  auto next = [f = std::move(on_down)](detail::wait_outcome& end) mutable {
+    failed loss{std::get<completion>(std::move(end))};
+    detail::run_callback([&] { return f(loss.reason); });
+  };
+  auto wait = detail::loss_of(other);
+  const auto callback = detail::add_continuation(*self, detail::make_continuation(std::move(next)));
+  return {*self, callback, detail::start_for_resumption(detail::operation_access::base_of(wait), *self, callback)};
 }
 
 }  // namespace comm
+
+template <>
+struct std::hash<comm::peer> {
+  std::size_t operator()(const comm::peer& other) const noexcept { return std::hash<int>{}(other.identity_.first); }
+};
+
+COMM_DETAIL_LOCAL_MESSAGE(23, comm::peer)

@@ -130,4 +130,10 @@ private:
   std::span<std::byte> bytes_;
 };
 
+struct detail::buffer_access {
+  /// Adopts the initial reference of `owner`.
+  static buffer make(storage* owner, std::span<std::byte> memory) noexcept { return {owner, memory}; }
+  static storage* owner(const buffer& data) noexcept { return data.owner_; }
+};
+
 }  // namespace comm

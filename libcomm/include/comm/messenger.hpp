@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <comm/detail/borrowing.hpp>
-#include <comm/request.hpp>
+#include <comm/operation.hpp>
 
 namespace comm {
 

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 namespace comm {
 
@@ -40,17 +41,24 @@ enum class errc : std::uint8_t {
 /// The name of the enumerator, such as "peer_lost".
 std::string_view name_of(errc code) noexcept;
 
+/// Makes an `errc` a `std::error_code`, which also equals the like `std::errc`, such as `std::errc::timed_out`.
+std::error_code make_error_code(errc code) noexcept;
+const std::error_category& error_category() noexcept;
+
 /// Success, or a code with a sentence for people. Cheap to copy; immutable, so any thread may read it.
 class status {
 public:
   status() noexcept = default;
   /// With `errc::ok` it is a success, and the message is dropped.
-  status(errc code, std::string message);
+  status(errc code, std::string message, int rank = -1);
 
   [[nodiscard]] bool ok() const noexcept { return failure_ == nullptr; }
   [[nodiscard]] errc code() const noexcept { return ok() ? errc::ok : failure_->code; }
   /// Empty on success.
   [[nodiscard]] const std::string& message() const noexcept;
+  /// The rank that was lost, or else the one that the failed operation was with, as the whole job numbers it. -1 if it
+  /// is about no one rank.
+  [[nodiscard]] int rank() const noexcept { return ok() ? -1 : failure_->rank; }
   /// Throws `comm::error` unless `ok()`.
   void check() const {
     if (!ok()) raise();
@@ -60,6 +68,7 @@ private:
   struct failure {
     errc code;
     std::string message;
+    int rank;
   };
 
   [[noreturn]] void raise() const;
@@ -71,19 +80,25 @@ private:
 std::ostream& operator<<(std::ostream& out, errc code);
 std::ostream& operator<<(std::ostream& out, const status& outcome);
 
-/// Thrown by calls that answer at once, by `request::wait`, and by `status::check`.
+/// Thrown by calls that answer at once, by `wait` and `co_await`, and by `status::check`.
 class error : public std::runtime_error {
 public:
-  error(errc code, const std::string& message) : std::runtime_error{message}, code_{code} {}
+  error(errc code, const std::string& message, int rank = -1) : std::runtime_error{message}, code_{code}, rank_{rank} {}
 
   [[nodiscard]] errc code() const noexcept { return code_; }
-  [[nodiscard]] comm::status status() const { return {code_, what()}; }
+  /// As `status::rank`.
+  [[nodiscard]] int rank() const noexcept { return rank_; }
+  [[nodiscard]] comm::status status() const { return {code_, what(), rank_}; }
 
 private:
   errc code_;
+  int rank_;
 };
 
 /// The library's version, such as "0.1.0".
 std::string_view version() noexcept;
 
 }  // namespace comm
+
+template <>
+struct std::is_error_code_enum<comm::errc> : std::true_type {};

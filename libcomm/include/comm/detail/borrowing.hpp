@@ -24,6 +24,10 @@ template <class T>
 concept borrowable = free_of_addresses<typename value_in<T>::type> &&
     (borrowable_range<T> || (std::is_lvalue_reference_v<T> && plain_value<std::remove_reference_t<T>>));
 
+/// A value or a container of them that is handed over, and not lent.
+template <class T>
+concept temporary = !std::is_reference_v<T> && !std::is_const_v<T> && !borrowable<T> && borrowable<T&>;
+
 template <class T>
 auto elements_of(T& data) noexcept {
   if constexpr (std::ranges::range<T>)

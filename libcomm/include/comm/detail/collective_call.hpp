@@ -72,6 +72,8 @@ struct collective_call {
   std::span<std::byte> output;
   container_ref input_container;
   container_ref output_container;
+  /// The input and the output belong to the request.
+  bool owns_memory = false;
   int root = 0;
   reduction operation = reduction::none;
   /// Empty where the library has a kernel.

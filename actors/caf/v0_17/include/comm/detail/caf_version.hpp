@@ -10,6 +10,7 @@
 #include <caf/stateful_actor.hpp>
 
 #include <comm/detail/bursts.hpp>
+#include <comm/detail/fragile.hpp>
 #include <comm/detail/std_inspect.hpp>
 #include <comm/messages.hpp>
 #include <comm/messenger.hpp>
@@ -95,6 +96,7 @@ void on_exit_message(Self* self, Handler handler) {
 namespace detail::compat {
 
 using context = caf::execution_unit;
+using caf::detail::type_list;
 
 /// CAF's own conversion knows neither hours nor fractions.
 inline caf::duration caf_duration(any_duration time) {
@@ -197,8 +199,8 @@ void register_block(caf::actor_system_config& config) {
 /// wanted. `self` is an actor's pointer or a `caf::scoped_actor`.
 template <class Self, class... Values>
 auto mail(Self* self, Values&&... values) {
-  return detail::compat::outgoing_mail<caf::message_priority::normal, Self, std::decay_t<Values>...>{
-      *self, {std::forward<Values>(values)...}};
+  using plain = detail::compat::outgoing_mail<caf::message_priority::normal, Self, std::decay_t<Values>...>;
+  return detail::mail_of<plain, Values...>{*self, {std::forward<Values>(values)...}};
 }
 
 caf::error inspect(caf::serializer& out, buffer& data);

@@ -14,6 +14,7 @@
 #include <iostream>  // CAF 0.17 brings it along
 
 #include <comm/detail/adapted_field.hpp>
+#include <comm/detail/fragile.hpp>
 #include <comm/messages.hpp>
 #include <comm/messenger.hpp>
 
@@ -26,13 +27,13 @@ static_assert(caf::detail::net_module_end <= first_own_type_id);
 }  // namespace comm::detail::compat
 
 #define COMM_DETAIL_TYPE_ID(number, type)                                                    \
-  template <>                                                                                \
-  struct caf::type_id<type> {                                                                \
+  template <std::same_as<type> T>                                                            \
+  struct caf::type_id<T> {                                                                   \
     static constexpr type_id_t value = ::comm::detail::compat::first_own_type_id + (number); \
     static_assert(value < first_custom_type_id);                                             \
   };                                                                                         \
-  template <>                                                                                \
-  struct caf::type_name<type> {                                                              \
+  template <std::same_as<type> T>                                                            \
+  struct caf::type_name<T> {                                                                 \
     static constexpr std::string_view value = #type;                                         \
   };
 
@@ -49,6 +50,8 @@ public:
 protected:
   caf::actor_system* system_ = nullptr;
 };
+
+using caf::type_list;
 
 /// How CAF would go about a type.
 template <class Inspector, class T>
@@ -215,7 +218,7 @@ auto mail(Self* self, Values&&... values) {
     else
       return self->mail(caf::unit);
   };
-  return detail::compat::outgoing_mail<decltype(make())>{make};
+  return detail::mail_of<detail::compat::outgoing_mail<decltype(make())>, Values...>{make};
 }
 
 template <class Inspector>

@@ -116,6 +116,33 @@ caf::mailbox_element_ptr make_element(caf::strong_actor_ptr sender, caf::message
   return caf::make_mailbox_element(std::move(sender), id, caf::make_message_nowrap(std::forward<Values>(values)...));
 }
 
+inline caf::mailbox_element_ptr element_with(caf::message values, caf::message_id id = caf::make_message_id()) {
+  return caf::make_mailbox_element(nullptr, id, std::move(values));
+}
+
+/// A handler for a response of any types, which it finds in its actor's current mail.
+class any_response : public caf::detail::behavior_impl {
+public:
+  using behavior_impl::invoke;
+  bool invoke(caf::detail::invoke_result_visitor& visitor, caf::message& /*values*/) final {
+    on_response();
+    visitor(caf::unit);
+    return true;
+  }
+
+protected:
+  virtual void on_response() = 0;
+};
+
+/// Of an entry in an actor's table of response handlers.
+inline caf::behavior& behavior_in(std::pair<caf::behavior, caf::disposable>& entry) noexcept {
+  return entry.first;
+}
+
+inline bool has_printed_help(const caf::actor_system_config& config) noexcept {
+  return config.helptext_printed();
+}
+
 inline const content& content_of(const caf::mailbox_element& element) {
   return element.payload;
 }

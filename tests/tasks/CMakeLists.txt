@@ -1,0 +1,11 @@
+comm_link_test(awaits SOURCES awaits.cpp kills.cpp)
+comm_test(tasks SOURCES combinators.cpp handlers.cpp LIBRARIES test_ranks)
+comm_test(task-costs SOURCES costs.cpp LIBRARIES test_ranks)
+comm_test(results SOURCES results.cpp LIBRARIES test_ranks)
+
+add_executable(configured-rank configured_rank.cpp)
+target_link_libraries(configured-rank PRIVATE comm)
+comm_test(task-programs SOURCES programs.cpp LIBRARIES test_support)
+target_compile_definitions(test-task-programs PRIVATE CONFIGURED_RANK="$<TARGET_FILE:configured-rank>")
+add_dependencies(test-task-programs configured-rank comm-run)
+comm_misfits(task-misfits task-programs)
