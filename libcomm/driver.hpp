@@ -36,6 +36,8 @@ public:
   virtual void on_closed(int peer, status reason) = 0;
   /// Exactly once for each transfer. A put has then landed.
   virtual void on_transferred(std::uint64_t transfer, status outcome) = 0;
+  /// The driver's own medium does not lead to the peer, so the link runs over `carrier`, without remote memory.
+  virtual void on_fallback(int /*peer*/, const std::string& /*carrier*/, const status& /*reason*/) {}
 
 protected:
   ~driver_events() = default;
@@ -148,7 +150,7 @@ public:
 
   /// Called once before the first transfer with `peer`. Proves what it can, or says why there is no access.
   virtual status attach(int peer, const worker_address& address) = 0;
-  /// The peer is gone: its unfinished transfers fail at the next `poll`, and the driver forgets it.
+  /// The peer is gone: the driver forgets it, and its unfinished transfers fail as soon as their memory is out of use.
   virtual void detach(int peer) = 0;
 
   /// Call it between `attach`, whatever that gave, and `detach`. A `peer` of -1 stands for the worker's own regions,
@@ -158,7 +160,7 @@ public:
   /// A failure with `refused` means that frames must carry the data instead.
   virtual void get(const transfer& work) = 0;
   virtual void put(const transfer& work) = 0;
-  /// Fails the transfer at the next `poll`, unless it has ended or could still write to the peer afterwards.
+  /// Fails the transfer as `detach` does, unless it has ended or could still write to the peer afterwards.
   virtual void give_up(std::uint64_t id) = 0;
 
 protected:

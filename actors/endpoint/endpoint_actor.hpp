@@ -64,6 +64,7 @@ public:
   void handle(msg::peer_arrived news);
   void handle(const msg::link_answer& answer);
   void handle(msg::memory_answer answer);
+  void handle(msg::link_fell_back news);
   void handle(msg::describe_route order);
 
   // From the transports

@@ -34,12 +34,19 @@ void endpoint_actor::handle(msg::memory_answer answer) {
   if (is_lost() || !finder_.on_memory_answer(answer.reach)) return;
   if (const transport_handle* memory = finder_.route().memory) {
     registrar_ = std::move(answer.registrar);
-    traits_.has_memory = true;
+    traits_.has_memory = finder_.route().fallback.empty();
     traits_.memory_driver = driver_tag(memory->traits.name);
     traits_.copies_by_cpu = memory->traits.copies_by_cpu;
     if (!answer.access.ok()) refuse_memory(answer.access);
   }
   open_route();
+}
+
+void endpoint_actor::handle(msg::link_fell_back news) {
+  finder_.route().fallback = std::move(news.carrier);
+  finder_.route().refusals.push_back(std::move(news.refusal));
+  traits_.has_memory = false;
+  show_route();
 }
 
 void endpoint_actor::open_route() {
@@ -53,7 +60,7 @@ void endpoint_actor::open_route() {
   traits_.passes_descriptors = route.link->passes_descriptors;
   // A peer that has told us its address has been heard from.
   enter(has_greeted_ ? phase::connected : phase::connecting);
-  env().log.info("reaches " + name_ + " over " + route.link->traits.name +
+  env().log.info("reaches " + name_ + " over " + route.link_name() +
                  (traits_.has_memory ? ", and its memory by " + route.memory->traits.name : "") +
                  (route.refusals.empty() ? "" : " (" + joined(route.refusals, "; ") + ")"));
   send({.kind = frame_kind::greeting}, own_address_->encode());
@@ -83,7 +90,7 @@ void endpoint_actor::show_route() {
                                            : peer_state::connecting;
   const route_choice& route = finder_.route();
   if (is_lost() || route.link == nullptr) return;
-  row.link.assign(route.link->traits.name);
+  row.link.assign(route.link_name());
   row.memory.assign(traits_.has_memory ? route.memory->traits.name : "");
 }
 
@@ -102,8 +109,7 @@ void endpoint_actor::handle(msg::describe_route order) {
 
 route_info endpoint_actor::describe() const {
   const route_choice& route = finder_.route();
-  return {route.link != nullptr ? route.link->traits.name : "", traits_.has_memory ? route.memory->traits.name : "",
-          route.refusals};
+  return {route.link_name(), traits_.has_memory ? route.memory->traits.name : "", route.refusals};
 }
 
 // Closing in good order

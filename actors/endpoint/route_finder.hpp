@@ -14,6 +14,12 @@ struct route_choice {
   const transport_handle* memory = nullptr;
   /// For each driver that might have been faster: its name, and why it is not used.
   std::vector<std::string> refusals;
+  /// What carries the frames, if the link has fallen back from its own medium.
+  std::string fallback;
+
+  [[nodiscard]] std::string link_name() const {
+    return link != nullptr && fallback.empty() ? link->traits.name : fallback;
+  }
 };
 
 /// Asks the transports in turn for a link to one peer, and then for access to its memory. Both sides come to the same

@@ -68,6 +68,7 @@ transport_actor::lane& transport_actor::lane_of(int peer) {
 void transport_actor::bind(lane& link, recipient<link_events> endpoint) {
   if (link.endpoint) return;
   link.endpoint = std::move(endpoint);
+  if (link.fallback) tell(link.endpoint, msg::link_fell_back{*link.fallback});
   for (auto& each : std::exchange(link.early, {})) {
     if (each.fd)
       tell(link.endpoint, std::move(each));
@@ -265,6 +266,13 @@ void transport_actor::on_closed(int peer, status reason) {
   peers_->retire(peer);
   if (link->is_forgotten) return lanes_.erase(peer);
   if (link->endpoint) tell(link->endpoint, msg::link_closed{link->end});
+}
+
+void transport_actor::on_fallback(int peer, const std::string& carrier, const status& reason) {
+  lane* link = lanes_.find(peer);
+  if (link == nullptr) return;
+  link->fallback = {carrier, driver_->describe().name + ": " + reason.message()};
+  if (link->endpoint) tell(link->endpoint, msg::link_fell_back{*link->fallback});
 }
 
 void transport_actor::on_transferred(std::uint64_t transfer, status outcome) {

@@ -74,6 +74,7 @@ private:
     recipient<link_events> endpoint;
     /// What has arrived before the endpoint was known. Most have no descriptor.
     std::vector<msg::descriptor_arrived> early;
+    std::optional<msg::link_fell_back> fallback;
     bool is_listed = false;
     bool is_closing = false;
     bool is_forgotten = false;
@@ -93,6 +94,7 @@ private:
   void on_drained(int peer) override;
   void on_closed(int peer, status reason) override;
   void on_transferred(std::uint64_t transfer, status outcome) override;
+  void on_fallback(int peer, const std::string& carrier, const status& reason) override;
 
   void watch(int fd, std::uint32_t events) override { turns().descriptors().watch(fd, events, *this); }
   void unwatch(int fd) override { turns().descriptors().unwatch(fd); }

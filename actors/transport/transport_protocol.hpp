@@ -44,6 +44,12 @@ struct link_closed {
   status reason;
 };
 
+/// See `driver_events::on_fallback`. The refusal names the driver and the reason.
+struct link_fell_back {
+  std::string carrier;
+  std::string refusal;
+};
+
 struct transfer_ended {
   std::uint64_t id;
   status outcome;
@@ -55,7 +61,7 @@ struct driver_closed {};
 }  // namespace msg
 
 using link_events = protocol_of<msg::link_answer, msg::memory_answer, msg::frame_arrived, msg::descriptor_arrived,
-                                msg::link_closed, msg::transfer_ended, msg::driver_closed>;
+                                msg::link_closed, msg::link_fell_back, msg::transfer_ended, msg::driver_closed>;
 
 // From a transport to its worker
 
