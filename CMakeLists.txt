@@ -21,7 +21,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Boost 1.74 REQUIRED)
 find_package(CAF REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
-pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
+find_package(OpenSSL 3.0 REQUIRED)
 
 add_subdirectory(libcomm)
 add_subdirectory(transports)

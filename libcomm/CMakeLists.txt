@@ -43,7 +43,7 @@ if(NOT COMM_SHARED)
   set_source_files_properties(os/plugin.cpp PROPERTIES
     COMPILE_DEFINITIONS COMM_BUILD_PLUGIN_DIR="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
 endif()
-target_link_libraries(comm_core PUBLIC Threads::Threads PRIVATE Boost::headers PkgConfig::sodium ${CMAKE_DL_LIBS})
+target_link_libraries(comm_core PUBLIC Threads::Threads PRIVATE Boost::headers OpenSSL::SSL ${CMAKE_DL_LIBS})
 comm_install_library(comm_core core include)
 
 comm_add_parts()

@@ -1,26 +1,20 @@
 #include "libcomm/key.hpp"
 
-#include <sodium.h>
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+#include <sys/random.h>
 
-#include <comm/status.hpp>
+#include "libcomm/os/descriptor.hpp"
+#include "libcomm/tls/openssl.hpp"
 
 namespace comm::detail {
-namespace {
-
-void start_sodium() {
-  static const int outcome = sodium_init();
-  if (outcome < 0) throw error{errc::system, "cannot start libsodium"};
-}
-
-const unsigned char* raw(const std::byte* data) {
-  return reinterpret_cast<const unsigned char*>(data);
-}
-
-}  // namespace
 
 void fill_random(std::span<std::byte> target) {
-  start_sodium();
-  randombytes_buf(target.data(), target.size());
+  while (!target.empty()) {
+    const auto size = ::getrandom(target.data(), target.size(), 0);
+    if (size < 0 && errno != EINTR) system_failure("get random numbers").check();
+    if (size > 0) target = target.subspan(static_cast<std::size_t>(size));
+  }
 }
 
 secret_key key_from_text(std::string_view text) {
@@ -28,18 +22,14 @@ secret_key key_from_text(std::string_view text) {
 }
 
 proof prove(const secret_key& key, std::string_view purpose, std::initializer_list<bytes_view> parts) {
-  start_sodium();
+  byte_writer text;
+  text.put_text(purpose);
+  for (const auto part : parts) text.put_block(part);
   proof result{};
-  crypto_generichash_state state;
-  crypto_generichash_init(&state, raw(key.data()), key.size(), result.size());
-  const auto add = [&](bytes_view part) {
-    const std::uint64_t size = part.size();
-    crypto_generichash_update(&state, raw(bytes_of(size).data()), sizeof size);
-    if (size != 0) crypto_generichash_update(&state, raw(part.data()), size);
-  };
-  add(bytes_of_text(purpose));
-  for (const auto part : parts) add(part);
-  crypto_generichash_final(&state, reinterpret_cast<unsigned char*>(result.data()), result.size());
+  tls::start_openssl();
+  tls::require(EVP_Q_mac(nullptr, "HMAC", nullptr, "SHA256", nullptr, key.data(), key.size(), tls::octets(text.view()),
+                         text.view().size(), tls::writable_octets(result), result.size(), nullptr) != nullptr,
+               "compute an HMAC");
   return result;
 }
 
@@ -49,7 +39,7 @@ std::uint64_t fingerprint_of(bytes_view data) {
 }
 
 bool same_proof(const proof& a, const proof& b) noexcept {
-  return sodium_memcmp(a.data(), b.data(), a.size()) == 0;
+  return CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
 }
 
 }  // namespace comm::detail

@@ -171,6 +171,7 @@ const std::vector<field>& fields() {
       time_field("STALL_TIMEOUT", &s::stall_timeout, 1ms,
                  "how long a receive may be stuck behind a full budget of unmatched messages"),
       time_field("SHUTDOWN_TIMEOUT", &s::shutdown_timeout, 1ms, "how long the end of a job may make no progress"),
+      choice_field("ENCRYPTION", &s::encryption, {"off", "on"}, "off sends data over tcp and ofi in clear"),
       list_field("INTERFACES", &s::interfaces, "a list of interface names or subnets", trimmed,
                  "the network interfaces that may be used; empty allows all"),
       text_field("OFI_PROVIDER", &s::ofi_provider, "the libfabric provider, such as verbs;ofi_rxm"),

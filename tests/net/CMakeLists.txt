@@ -6,6 +6,7 @@ target_link_libraries(net_rig PUBLIC comm_tcp doctest::doctest)
 add_library(net_link_cases OBJECT link_cases.cpp)
 target_link_libraries(net_link_cases PUBLIC net_rig)
 
+comm_test(net-tls SOURCES tls_session.cpp LIBRARIES comm_core)
 comm_test(net-tcp SOURCES tcp.cpp tcp_hosts.cpp LIBRARIES net_link_cases)
 
 add_library(net_memory_rig STATIC memory_rig.cpp)

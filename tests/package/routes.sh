@@ -57,7 +57,7 @@ route_deb() {
   quietly cpack --config "$build/CPackConfig.cmake" -B packed
   local depends wanted
   depends=$(dpkg-deb --field packed/libcomm_*.deb Depends)
-  for wanted in libcaf-dev libcaf-core libsodium libhwloc libfabric libpmix libpng zlib1g libstdc++; do
+  for wanted in libcaf-dev libcaf-core libssl libhwloc libfabric libpmix libpng zlib1g libstdc++; do
     [[ $depends == *"$wanted"* ]] || fail "the .deb does not depend on $wanted, only on $depends"
   done
   quietly apt-get --simulate install "$scratch"/packed/libcomm_*.deb
@@ -76,7 +76,7 @@ route_fetch() {
   git -C repository add --all
   git -C repository -c user.name=libcomm -c user.email= commit --quiet --message=snapshot
   mkdir few-packages
-  cp "$(pkg-config --variable=pcfiledir libsodium)"/{libsodium,hwloc}.pc few-packages
+  cp "$(pkg-config --variable=pcfiledir hwloc)"/hwloc.pc few-packages
   sed -i /^Requires.private/d few-packages/*.pc
   PKG_CONFIG_LIBDIR=$scratch/few-packages build_and_test by-fetch -DLIBCOMM_URL="file://$scratch/repository" \
     -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG= -DCOMM_WERROR=ON

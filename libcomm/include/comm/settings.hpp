@@ -65,6 +65,8 @@ struct settings {
   any_duration stall_timeout = std::chrono::seconds{30};
   any_duration shutdown_timeout = std::chrono::seconds{10};
 
+  /// Whether `tcp` and `ofi` encrypt their data. Peers must agree on it.
+  bool encryption = true;
   /// Names of network interfaces, or subnets such as "10.1.0.0/16"; empty allows all.
   std::vector<std::string> interfaces{};
   std::string ofi_provider{};

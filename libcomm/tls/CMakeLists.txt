@@ -1,0 +1,4 @@
+target_sources(comm_core PRIVATE
+  imported_key.cpp
+  openssl.cpp
+  session.cpp)
