@@ -12,6 +12,7 @@ comm_public_library(comm_core core
   os/exhaustion.cpp
   os/host.cpp
   os/plugin.cpp
+  os/ptracer.cpp
   os/threads.cpp
   protocol/bulk_receiver.cpp
   protocol/bulk_sender.cpp

@@ -6,7 +6,9 @@
 
 #include "libcomm/address.hpp"
 #include "libcomm/bootstrap/channel.hpp"
+#include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/os/host.hpp"
+#include "libcomm/os/ptracer.hpp"
 
 namespace comm::detail {
 namespace {
@@ -17,6 +19,7 @@ struct rank_info {
   std::uint64_t host;
   secret_key share;
   cpu_set_t cpus;
+  process_lineage lineage;
 };
 
 rank_info read_rank_info(bytes_view record, int rank) {
@@ -41,22 +44,26 @@ std::vector<bytes> allgather_bootstrap::exchange(bytes_view record) {
 
 void allgather_bootstrap::exchange_rank_info(std::string launcher, int rank, int size, const secret_key& secret) {
   where_ = {.rank = rank, .size = size, .local_size = 0, .job_key = secret, .launcher = std::move(launcher)};
-  rank_info mine{wire_version, rank, host_id(), random_value<secret_key>(), {}};
+  rank_info mine{wire_version, rank, host_id(), random_value<secret_key>(), {}, process_lineage::of_self()};
   if (::sched_getaffinity(0, sizeof mine.cpus, &mine.cpus) != 0) std::memset(&mine.cpus, 0xff, sizeof mine.cpus);
 
   const auto records = allgather(bytes_of(mine));
   cpu_set_t local_cpus{};
+  std::vector<process_lineage> neighbours;
   for (int other = 0; other < size; ++other) {
     const auto theirs = read_rank_info(records.at(other), other);
     where_.job_key = prove(where_.job_key, "job key", {bytes_of(theirs.share)});
     if (theirs.host != mine.host) continue;
     if (other < rank) ++where_.local_rank;
+    if (other != rank) neighbours.push_back(theirs.lineage);
     ++where_.local_size;
     CPU_OR(&local_cpus, &local_cpus, &theirs.cpus);
   }
   if (!std::ranges::equal(records.at(rank), bytes_of(mine)))
     throw error{errc::mismatch, "another process has joined as rank " + std::to_string(rank)};
   where_.local_cpus = std::clamp(CPU_COUNT(&local_cpus), 1, cpu_quota());
+  choose_ptracer(neighbours,
+                 variable("PMIX_RANK") || variable("PMI_RANK") ? started_by::launcher : started_by::anything);
 }
 
 }  // namespace comm::detail

@@ -2,6 +2,8 @@
 #include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/bootstrap/launcher_uri.hpp"
+#include "libcomm/os/host.hpp"
+#include "libcomm/os/ptracer.hpp"
 
 namespace comm::detail {
 namespace {
@@ -48,8 +50,9 @@ std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_vie
   byte_reader reader{answer->body};
   const auto welcome = reader.get<launcher_welcome>();
   if (answer->kind != channel_topic::welcome || !reader.ok() || uri.rank < 0 || welcome.size <= uri.rank ||
-      welcome.size > max_job_size || welcome.cpus < 1)
+      welcome.size > max_job_size || welcome.cpus < 1 || !std::in_range<pid_t>(welcome.pid) || welcome.pid < 0)
     throw error{errc::protocol_error, "comm-run sent a malformed welcome"};
+  if (welcome.size > 1 && welcome.pid_namespace == pid_namespace_id()) choose_ptracer(static_cast<int>(welcome.pid));
   placement where{.rank = uri.rank,
                   .size = welcome.size,
                   .local_rank = uri.rank,

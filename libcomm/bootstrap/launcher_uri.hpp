@@ -14,7 +14,7 @@
 namespace comm::detail {
 
 /// Raise it with every change to the URI, the connect request or the messages that follow.
-inline constexpr std::uint32_t launcher_version = 3;
+inline constexpr std::uint32_t launcher_version = 4;
 
 /// The value of `COMM_LAUNCHER`.
 struct launcher_uri {
@@ -35,6 +35,8 @@ struct launcher_welcome {
   std::int32_t size;
   std::int32_t cpus;
   secret_key job_key;
+  std::uint64_t pid_namespace;
+  std::int64_t pid;
 };
 
 struct rank_connection {

@@ -24,7 +24,7 @@ launch_server::launch_server(event_loop& loop, int size, callbacks handlers)
       uri_{.listener_id = random_value<std::uint64_t>(), .token = random_value<secret_key>()},
       listener_{listen_for_ranks(uri_.listener_id)},
       shared_socket_{checked_descriptor(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "make a socket")},
-      welcome_{size, usable_cpus(), random_value<secret_key>()},
+      welcome_{size, usable_cpus(), random_value<secret_key>(), pid_namespace_id(), ::getpid()},
       slots_(size),
       records_(size) {
   uri_.socket = shared_socket_.get();

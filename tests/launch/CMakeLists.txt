@@ -1,5 +1,5 @@
 function(launch_rank name)
-  add_executable(${name} rank.cpp)
+  add_executable(${name} mock_yama.cpp rank.cpp)
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name} PRIVATE comm_core ${ARGN})
 endfunction()
@@ -11,7 +11,7 @@ set_target_properties(comm-probe PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CU
 
 comm_test(launch SOURCES comm_run_test.cpp exit_order_test.cpp output_test.cpp terminal_test.cpp
   LIBRARIES test_support comm_launch)
-comm_test(bootstrap SOURCES bootstrap_test.cpp rendezvous_test.cpp LIBRARIES test_support)
+comm_test(bootstrap SOURCES bootstrap_test.cpp ptracer_test.cpp rendezvous_test.cpp LIBRARIES test_support)
 foreach(test test-launch test-bootstrap)
   target_compile_definitions(${test} PRIVATE RANK_PROGRAM="$<TARGET_FILE:launch-rank>")
   add_dependencies(${test} launch-rank comm-run)

@@ -5,34 +5,10 @@
 
 #include "libcomm/address.hpp"
 #include "libcomm/os/plugin.hpp"
-#include "tests/launch/jobs.hpp"
+#include "tests/launch/launchers.hpp"
 
 namespace comm::test {
 namespace {
-
-using variables = std::map<std::string, std::string>;
-
-outcome run_under(const command& launcher, int count, const command& words, variables environment = {}) {
-  const scratch_directory scratch;
-  if (launcher.front() == "mpirun.openmpi") environment.insert(foreign_code.begin(), foreign_code.end());
-  environment["TMPDIR"] = scratch.path();
-  return run(isolated(launcher + command{"-n", std::to_string(count)} + words), {.environment = environment});
-}
-
-const command mpirun{"mpirun.openmpi",
-                     "--allow-run-as-root",
-                     "--oversubscribe",
-                     "--host",
-                     "localhost:4",
-                     "--mca",
-                     "odls_base_sigkill_timeout",
-                     "0"};
-const command hydra{"mpiexec.hydra", "-launcher", "fork", "-hosts", "127.0.0.1"};
-
-bool can_use_pmix() {
-  if (!HAVE_PMIX) MESSAGE("skipped: built without PMIx");
-  return HAVE_PMIX && can_isolate();
-}
 
 void check_launcher(const command& launcher, const std::string& name) {
   const command long_records{rank_program, "join", "exchange=5000", "show", "goodbye"};

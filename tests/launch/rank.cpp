@@ -16,6 +16,9 @@
 #include "libcomm/bootstrap/bootstrap.hpp"
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/os/descriptor.hpp"
+#include "libcomm/os/host.hpp"
+#include "libcomm/os/ptracer.hpp"
+#include "tests/launch/mock_yama.hpp"
 
 namespace {
 
@@ -61,6 +64,10 @@ public:
 #endif
         {"exchange", [&] { exchange(number == 0 ? 3 : number); }},
         {"show", [&] { show(); }},
+        {"admit-any", [&] { test::mock_yama::admit_any(); }},
+        {"name-ptracer", [&] { name_ptracer(); }},
+        {"ptracer", [&] { say("names " + test::mock_yama::ptracer()); }},
+        {"quota", [&] { say("has a quota of " + std::to_string(cpu_quota())); }},
         {"announce-exit", [&] { job_->announce_exit(); }},
         {"goodbye", [&] { job_->goodbye(); }},
         {"drop", [&] { job_.reset(); }},

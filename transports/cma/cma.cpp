@@ -1,15 +1,14 @@
 // protocol.hpp explains the guard words and the labels on the fences.
 #include "transports/cma/cma.hpp"
 
-#include <sys/prctl.h>
 #include <sys/uio.h>
 
 #include <boost/intrusive/list.hpp>
-#include <fstream>
 #include <unordered_map>
 
 #include "libcomm/os/fence.hpp"
 #include "libcomm/os/host.hpp"
+#include "libcomm/os/ptracer.hpp"
 #include "libcomm/peer_map.hpp"
 #include "transports/cma/registrar.hpp"
 
@@ -36,12 +35,6 @@ status failure_of(int number) {
             "the kernel denies access to its memory (another user or user namespace, a process that is not "
             "dumpable, Yama's ptrace_scope, or seccomp)"};
   return system_failure("reach its memory", number);
-}
-
-/// Under Yama only ancestors may read us. Naming our parent admits its descendants, which the other ranks are.
-void allow_sibling_access() {
-  int scope = 0;
-  if (std::ifstream{"/proc/sys/kernel/yama/ptrace_scope"} >> scope && scope == 1) ::prctl(PR_SET_PTRACER, ::getppid());
 }
 
 /// A job leaves its lists when it is destroyed.
@@ -73,7 +66,7 @@ class cma_driver final : public driver, remote_memory {
 public:
   explicit cma_driver(const driver_context& context) : context_{context}, pid_namespace_{pid_namespace_id()} {
     status_block_.cookie = random_value<std::uint64_t>() | 1U;
-    allow_sibling_access();
+    name_ptracer();
   }
 
   ~cma_driver() override { status_block_.cookie = 0; }
