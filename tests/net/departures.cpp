@@ -65,12 +65,14 @@ TEST_CASE("connecting and closing leave a link's heap level, whichever side clos
   for (const driver_entry& link : links())
     for (const int first : first_numbers) {
       INFO(link.name, " from peer ", first);
-      node a{{.first_peer_number = first, .make = link.make}};
-      node b{{.first_peer_number = first, .make = link.make}};
+      node_options options{.first_peer_number = first, .make = link.make};
+      options.config.encryption = first == 0;
+      node a{options};
+      node b{options};
       bytes memory(16);
       check_level([&](int round) {
         const auto [to_b, to_a] = join(a, b);
-        if (link.has_memory) {
+        if (a.tested().as_remote_memory() != nullptr) {
           const auto registrar = memory_of(b).make_registrar(-1);
           start_transfers(a, b, to_b, *registrar, memory);
           detach_and_check(a, to_b);

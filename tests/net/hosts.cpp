@@ -1,11 +1,16 @@
 #include "tests/net/hosts.hpp"
 
 #include <doctest/doctest.h>
+#include <net/if.h>
 #include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <cstdio>
+#include <cstring>
 #include <fstream>
+#include <thread>
 
 namespace comm::test {
 namespace {
@@ -27,6 +32,21 @@ bool try_making_a_host() {
 
 void set_up(const std::string& commands) {
   ip("link set lo up\nlink set one up\nlink set two up\n" + commands);
+}
+
+/// The kernel reports each cable's carrier a while after both ends are up, and until then libfabric passes over it.
+void await_carriers() {
+  const descriptor socket{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+  const auto deadline = std::chrono::steady_clock::now() + 40s;
+  for (const char* cable : {"one", "two"}) {
+    ifreq state{};
+    std::strcpy(state.ifr_name, cable);
+    // A host's own commands may have taken the cable down.
+    while (::ioctl(socket.get(), SIOCGIFFLAGS, &state) == 0 && (state.ifr_flags & (IFF_UP | IFF_RUNNING)) == IFF_UP) {
+      REQUIRE(std::chrono::steady_clock::now() < deadline);
+      std::this_thread::sleep_for(1ms);
+    }
+  }
 }
 
 }  // namespace
@@ -51,6 +71,7 @@ void on_two_hosts(const host_plan<remote>& near, const host_plan<const wire>& fa
       other.nudge();
       other.await();
       set_up(far.commands);
+      await_carriers();
       other.nudge();
       far.body(other);
     }};
@@ -60,6 +81,7 @@ void on_two_hosts(const host_plan<remote>& near, const host_plan<const wire>& fa
     set_up(near.commands);
     far_host->nudge();
     far_host->await();
+    await_carriers();
     near.body(far_host);
   }};
   near_host.join();

@@ -1,8 +1,11 @@
 #include "tests/net/memory_rig.hpp"
 
 #include <doctest/doctest.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
+#include <thread>
 
 namespace comm::test {
 namespace {
@@ -16,7 +19,30 @@ void require_ok(const status& outcome) {
   REQUIRE_MESSAGE(outcome.ok(), outcome.message());
 }
 
+std::byte* map_pages(void* place, std::size_t size, int flags) {
+  void* start = ::mmap(place, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+  REQUIRE(start != MAP_FAILED);
+  return static_cast<std::byte*>(start);
+}
+
+void unmap_and_map(std::span<std::byte> pages) {
+  // Past the C library, where no hook sees it.
+  REQUIRE(::syscall(SYS_munmap, pages.data(), pages.size()) == 0);
+  map_pages(pages.data(), pages.size(), MAP_FIXED);
+}
+
+void move_pages(std::span<std::byte> from, std::span<std::byte> to) {
+  REQUIRE(::mremap(from.data(), from.size(), from.size(), MREMAP_MAYMOVE | MREMAP_FIXED, to.data()) == to.data());
+  map_pages(from.data(), from.size(), MAP_FIXED);
+}
+
 }  // namespace
+
+mapped_pages::mapped_pages(std::size_t size) : span{map_pages(nullptr, size, 0), size} {}
+
+mapped_pages::~mapped_pages() {
+  ::munmap(data(), size());
+}
 
 remote_key expose(node& owner, std::span<std::byte> memory, detail::access mode) {
   const auto key = owner.regions().expose(memory, mode);
@@ -52,6 +78,7 @@ void exercise(node& a, node& b) {
   require_numbered(a[to_b], 300, 9);
   require_numbered(b[to_a], 300, most);
 
+  if (a.tested().as_remote_memory() == nullptr) return;
   require_ok(memory_of(a).attach(to_b, b.address()));
   bytes region(std::size_t{4} << 20);
   bytes expected = region;
@@ -76,6 +103,29 @@ void exercise(node& a, node& b) {
   CHECK(get({&a, &b}, to_b, key, 0, data).code() == errc::withdrawn);
   require_ok(get({&a, &b}, to_b, successor, 0, data));
   b.regions().release(successor);
+}
+
+void fetch_offer(const nodes& both, std::pair<int, int> peers, std::span<std::byte> from, std::span<std::byte> into) {
+  const bytes message = numbered_frame(fresh_id(*both.front()), from.size());
+  std::ranges::copy(message, from.begin());
+  const auto offers = memory_of(*both.back()).make_registrar(peers.second);
+  const auto key = offers->expose(from, access::read_only);
+  REQUIRE(key.has_value());
+  require_ok(get(both, peers.first, key.value_or(remote_key{}), 0, into));
+  REQUIRE(std::memcmp(into.data(), message.data(), message.size()) == 0);
+}
+
+std::vector<page_replacement> page_replacements() {
+  using pages = std::span<std::byte>;
+  const auto page = static_cast<std::size_t>(::getpagesize());
+  return {{"munmap", unmap_and_map},
+          {"munmap of one page", [=](pages all) { unmap_and_map(all.subspan(page, page)); }},
+          {"a mapping on top", [](pages all) { map_pages(all.data(), all.size(), MAP_FIXED); }},
+          {"madvise", [](pages all) { REQUIRE(::madvise(all.data(), all.size(), MADV_DONTNEED) == 0); }},
+          {"madvise by another thread",
+           [](pages all) { std::thread{[=] { ::madvise(all.data(), all.size(), MADV_DONTNEED); }}.join(); }},
+          {"mremap away", [](pages all) { move_pages(all, mapped_pages{all.size()}); }},
+          {"mremap on top", [](pages all) { move_pages(mapped_pages{all.size()}, all); }}};
 }
 
 }  // namespace comm::test

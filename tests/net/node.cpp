@@ -146,6 +146,10 @@ void node::on_transferred(std::uint64_t transfer, status outcome) {
   transfers[transfer] = std::move(outcome);
 }
 
+void node::on_fallback(int peer, const std::string& carrier, const status& /*reason*/) {
+  reported(peer).fallback = carrier;
+}
+
 void run_until(const nodes& all, const std::function<bool()>& condition) {
   if (!run(all, condition, steady_clock::now() + 40s)) FAIL("what the test waits for has not happened");
 }

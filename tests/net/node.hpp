@@ -33,6 +33,8 @@ public:
     std::vector<bytes> frames;
     std::optional<status> closed;
     bool awaits_drained = false;
+    /// The carrier that the link has fallen back to.
+    std::string fallback;
   };
 
   explicit node(node_options options = {});
@@ -78,6 +80,7 @@ private:
   void on_drained(int peer) override;
   void on_closed(int peer, status reason) override;
   void on_transferred(std::uint64_t transfer, status outcome) override;
+  void on_fallback(int peer, const std::string& carrier, const status& reason) override;
   record& reported(int peer);
 
   settings config_;

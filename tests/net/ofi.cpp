@@ -18,7 +18,7 @@ std::unique_ptr<driver> comm::test::make_tested_driver(const driver_context& con
 }
 
 settings comm::test::tested_settings() {
-  return {.ofi_provider = "tcp;ofi_rxm"};
+  return {.encryption = settings::from_environment().encryption, .ofi_provider = "tcp;ofi_rxm"};
 }
 
 namespace {
@@ -27,7 +27,7 @@ constexpr std::size_t large = std::size_t{32} << 20;
 
 /// Exposes `large` bytes to the parent, and serves until it is nudged.
 void serve_memory(const wire& parent) {
-  node mine;
+  node mine{unencrypted()};
   bytes region = numbered_frame(1, large);
   static_cast<void>(parent.meet(mine));
   parent.tell(bytes_of(expose(mine, region, access::read_only)));
@@ -56,6 +56,7 @@ node_options with_provider(const std::string& name) {
 TEST_CASE("frames, gets and puts work with one thread turning both workers") {
   node a;
   node b;
+  CHECK((a.tested().as_remote_memory() == nullptr) == tested_settings().encryption);
   exercise(a, b);
 }
 
@@ -96,7 +97,7 @@ TEST_CASE("a worker that calls again while its old session waits for frames gets
 
 TEST_CASE("many gets at once are served by a process that sleeps between them") {
   remote other{serve_memory};
-  node mine;
+  node mine{unencrypted()};
   const int peer = mine.connect(other->meet(mine));
   const auto key = byte_reader{other->hear()}.get<remote_key>();
   bytes into(large);
@@ -110,8 +111,8 @@ TEST_CASE("many gets at once are served by a process that sleeps between them") 
 }
 
 TEST_CASE("a withdrawal in the middle of a get fails it, and the link lives on") {
-  node a;
-  node b;
+  node a{unencrypted()};
+  node b{unencrypted()};
   const auto peers = join(a, b);
   auto* region = static_cast<std::byte*>(::mmap(nullptr, large, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   std::fill_n(region, large, std::byte{1});
@@ -139,8 +140,8 @@ TEST_CASE("a withdrawal in the middle of a get fails it, and the link lives on")
 }
 
 TEST_CASE("a put to read-only memory is refused, and changes nothing") {
-  node a;
-  node b;
+  node a{unencrypted()};
+  node b{unencrypted()};
   const int peer = join(a, b).first;
   bytes region(100);
   bytes data = numbered_frame(1, 100);
@@ -152,7 +153,7 @@ TEST_CASE("a put to read-only memory is refused, and changes nothing") {
 
 TEST_CASE("a get from a peer that goes away fails, and its buffer is left alone from then on") {
   remote other{serve_memory};
-  node mine;
+  node mine{unencrypted()};
   const int peer = mine.connect(other->meet(mine));
   bytes into(large);
   memory_of(mine).get({1, peer, byte_reader{other->hear()}.get<remote_key>(), 0, into});
@@ -160,8 +161,12 @@ TEST_CASE("a get from a peer that goes away fails, and its buffer is left alone 
   other.stop();
   SUBCASE("it is detached") {
     memory_of(mine).detach(peer);
-    mine.turn();
-    REQUIRE(mine.transfers.at(1).code() == errc::peer_lost);
+    REQUIRE(outcome_of({&mine}, 1).code() == errc::peer_lost);
+    other.resume();
+  }
+  SUBCASE("it is given up") {
+    memory_of(mine).give_up(1);
+    REQUIRE(outcome_of({&mine}, 1).code() == errc::cancelled);
     other.resume();
   }
   SUBCASE("it is killed") {
@@ -171,6 +176,44 @@ TEST_CASE("a get from a peer that goes away fails, and its buffer is left alone 
   into.assign(large, {});
   run_for({&mine}, 100ms);
   CHECK((into == bytes(large)));
+}
+
+TEST_CASE("a get that is given up holds up neither the same peer's other gets nor its puts") {
+  node a{unencrypted()};
+  node b{unencrypted()};
+  const int peer = join(a, b).first;
+  bytes region = numbered_frame(1, large);
+  bytes target(large);
+  const remote_key key = expose(b, region, access::read_only);
+  bytes given_up(large);
+  bytes wanted(large);
+  memory_of(a).get({1, peer, key, 0, given_up});
+  memory_of(a).get({2, peer, key, 0, wanted});
+  memory_of(a).put({3, peer, expose(b, target, access::writable), 0, region});
+  // Until both have pieces posted, which the owner then leaves unanswered.
+  run_until({&b, &a}, [&] { return given_up[large - (std::size_t{8} << 20)] != std::byte{}; });
+  REQUIRE_FALSE(a.transfers.contains(1));
+  memory_of(a).give_up(1);
+  CHECK(outcome_of({&a}, 1).code() == errc::cancelled);
+  CHECK(outcome_of({&a, &b}, 2).ok());
+  CHECK(outcome_of({&a, &b}, 3).ok());
+  CHECK((wanted == region));
+  CHECK((target == region));
+}
+
+TEST_CASE("a put to a peer that is lost reads nothing of its buffer once it has failed") {
+  node a{unencrypted()};
+  node b{unencrypted()};
+  const int peer = join(a, b).first;
+  bytes target(large);
+  bytes data(large, std::byte{1});
+  memory_of(a).put({1, peer, expose(b, target, access::writable), 0, data});
+  run_until({&a, &b}, [&] { return has_begun(target); });
+  memory_of(a).detach(peer);
+  REQUIRE(outcome_of({&a}, 1).code() == errc::peer_lost);
+  std::memset(data.data(), 2, data.size());
+  run_for({&a, &b}, 100ms);
+  CHECK(std::memchr(target.data(), 2, target.size()) == nullptr);
 }
 
 TEST_CASE("neither loading libfabric nor opening a provider changes a signal handler") {

@@ -1,12 +1,9 @@
 // The ofi driver under the rules of the providers that need hardware.
-#include <doctest/doctest.h>
-#include <rdma/fi_domain.h>
+#include "tests/net/ofi_strict.hpp"
 
 #include "libcomm/units.hpp"
-#include "tests/net/memory_rig.hpp"
-#include "tests/net/strict_layer.hpp"
-#include "transports/ofi/fabric.hpp"
 #include "transports/ofi/fabric_driver.hpp"
+#include "transports/ofi/fabric_endpoint.hpp"
 
 using namespace comm;
 using namespace comm::test;
@@ -19,32 +16,30 @@ settings comm::test::tested_settings() {
   return {.ofi_provider = "tcp;ofi_rxm"};
 }
 
-namespace {
-
-constexpr int verbs_modes = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
-
-/// Runs two nodes under the rules, and checks that they broke none and left nothing open.
-void under(const strict_rules& rules, const std::function<void(node&, node&)>& body) {
-  auto& layer = strict_layer::instance();
-  layer = {rules};
+void comm::test::under(const strict_rules& rules, const node_options& options,
+                       const std::function<void(node&, node&)>& body) {
+  layer() = {rules};
   {
-    node a;
-    node b;
+    node a{options};
+    node b{options};
     body(a, b);
   }
-  CHECK(joined(layer.findings.violations, "; ") == "");
-  CHECK(layer.findings.open_objects == 0);
+  CHECK(joined(layer().findings.violations, "; ") == "");
+  CHECK(layer().findings.open_objects == 0);
 }
 
-void exercise_under(const strict_rules& rules) {
-  under(rules, exercise);
-  CHECK(strict_layer::instance().findings.rma_operations > 0);
+namespace {
+
+void exercise_under(const strict_rules& rules, const node_options& options = {}) {
+  under(rules, unencrypted(options), exercise);
+  CHECK_FALSE(layer().findings.rma_buffers.empty());
+  under(rules, options, exercise);
 }
 
 }  // namespace
 
-TEST_CASE("it honours the modes of verbs") {
-  exercise_under({.mr_mode = verbs_modes, .key_size = 4});
+TEST_CASE("it honours the modes of verbs, where a write completes before it lands") {
+  exercise_under(verbs(), unasked());
 }
 
 TEST_CASE("it honours the modes of EFA, which takes contexts, keeps no order and may have no descriptor") {
@@ -62,9 +57,9 @@ TEST_CASE("it honours all modes at once while the provider keeps refusing operat
 }
 
 TEST_CASE("when memory cannot be registered, frames are left to carry the data") {
-  under({.mr_mode = verbs_modes}, [](node& a, node& b) {
+  under({.mr_mode = verbs_modes}, unencrypted(), [](node& a, node& b) {
     const int peer = join(a, b).first;
-    strict_layer::instance().rules.registration_limit = 4096;
+    layer().rules.registration_limit = 4096;
     bytes region(4096);
     CHECK_FALSE(b.regions().expose(region, access::read_only).has_value());
     const status outcome = get({&a, &b}, peer, expose(b, std::span{region}.first(8), access::read_only), 0, {});
@@ -76,7 +71,7 @@ TEST_CASE("when memory cannot be registered, frames are left to carry the data")
 
 TEST_CASE("a get fails if its memory is withdrawn after the last byte was read, or halfway") {
   for (const std::size_t size : {std::size_t{100}, std::size_t{8} << 20})
-    under({.mr_mode = verbs_modes}, [&](node& a, node& b) {
+    under({.mr_mode = verbs_modes}, unencrypted(), [&](node& a, node& b) {
       const int peer = join(a, b).first;
       bytes region = numbered_frame(1, size);
       bytes into(size);
@@ -88,37 +83,27 @@ TEST_CASE("a get fails if its memory is withdrawn after the last byte was read, 
     });
 }
 
-TEST_CASE("a message without the secret that its sender was given is not read") {
-  under({}, [](node& a, node& b) {
-    const auto peers = join(a, b);
-    strict_layer::instance().rules.spoils_messages = true;
-    send_numbered({&a, &b}, peers.first, 3, 8);
-    run_for({&a, &b}, 100ms);
-    CHECK(b[peers.second].frames.empty());
-  });
-}
-
 TEST_CASE("shutdown with transfers and exposures outstanding releases everything in order") {
   bytes region(std::size_t{8} << 20);
   bytes into(region.size());
   for (const int modes : {verbs_modes, verbs_modes | FI_MR_ENDPOINT})
-    under({.mr_mode = modes}, [&](node& a, node& b) {
+    under({.mr_mode = modes}, unencrypted(), [&](node& a, node& b) {
       memory_of(a).get({1, join(a, b).first, expose(b, region, access::read_only), 0, into});
-      run_until({&a, &b}, [] { return strict_layer::instance().findings.rma_operations > 0; });
+      run_until({&a, &b}, [] { return layer().findings.rma_buffers.size() > 1; });
     });
 }
 
 TEST_CASE("the layer itself notices a missing descriptor") {
-  auto& layer = strict_layer::instance();
-  layer = {{.mr_mode = verbs_modes}};
+  layer() = {{.mr_mode = verbs_modes}};
   const auto misbehave = [](const driver_context& context) {
     ofi::fabric network{context};
-    const ofi::block room = network.allocate(64, FI_RECV, ofi::lane::frames);
+    ofi::fabric_endpoint port{network, context.host};
+    const ofi::block room = port.allocate(64, FI_RECV);
     fi_context2 operation{};
-    ::fi_recv(network.use(ofi::lane::frames), room.memory.data(), 64, nullptr, FI_ADDR_UNSPEC, &operation);
-    network.stop();
+    ::fi_recv(port.use(), room.memory.data(), 64, nullptr, FI_ADDR_UNSPEC, &operation);
+    port.stop();
     return std::unique_ptr<driver>{};
   };
   const node careless{{.make = misbehave}};
-  CHECK(joined(layer.findings.violations, "; ") == "a local buffer without its descriptor");
+  CHECK(joined(layer().findings.violations, "; ") == "a local buffer without its descriptor");
 }

@@ -28,8 +28,8 @@ remote_key expose(memory_registrar& registrar, bytes& memory) {
 TEST_CASE("destroying a registrar withdraws its keys for good, and no others") {
   for (const driver_entry& entry : memories()) {
     CAPTURE(entry.name);
-    node a{{.make = entry.make}};
-    node b{{.make = entry.make}};
+    node a{unencrypted({.make = entry.make})};
+    node b{unencrypted({.make = entry.make})};
     const int peer = entry.is_link ? join(a, b).first : 0;
     REQUIRE(memory_of(a).attach(peer, b.address()).ok());
     bytes memory(8);
@@ -48,7 +48,7 @@ TEST_CASE("destroying a registrar withdraws its keys for good, and no others") {
 TEST_CASE("a registrar can be used after its driver is destroyed") {
   for (const driver_entry& entry : memories()) {
     CAPTURE(entry.name);
-    auto own = std::make_unique<node>(node_options{.make = entry.make});
+    auto own = std::make_unique<node>(unencrypted({.make = entry.make}));
     const auto registrar = memory_of(*own).make_registrar(-1);
     bytes memory(8);
     const remote_key key = expose(*registrar, memory);

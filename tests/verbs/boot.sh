@@ -36,7 +36,7 @@ count=100
 while read -r module; do
   cp "$module" "$initrd/modules/$((count++))-${module##*/}"
 done < <(modprobe --dirname "$kernel" --set-version "${image##*/vmlinuz-}" --show-depends --all \
-  virtio_pci 9pnet_virtio 9p dummy crc32_generic rdma_rxe rdma_ucm | sed -En 's/^insmod ([^ ]+).*/\1/p' | awk '!met[$0]++')
+  virtio_pci 9pnet_virtio 9p dummy veth crc32_generic rdma_rxe rdma_ucm | sed -En 's/^insmod ([^ ]+).*/\1/p' | awk '!met[$0]++')
 printf 'cd %q && exec env -i PATH=%q %s\n' "$PWD" "$PATH" "$(printf '%q ' "$@")" >"$initrd/command"
 (cd "$initrd" && find . | cpio --create --format=newc --quiet) >"$scratch/initrd.cpio"
 

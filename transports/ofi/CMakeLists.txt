@@ -17,11 +17,18 @@ comm_library(comm_ofi_driver STATIC
   exposures.cpp
   fabric.cpp
   fabric_driver.cpp
+  fabric_endpoint.cpp
   fragments.cpp
+  frame_cipher.cpp
   frames.cpp
+  mapping_monitor.cpp
+  providers.cpp
+  registration_cache.cpp
   sessions.cpp
-  transfers.cpp)
-target_link_libraries(comm_ofi_driver PUBLIC comm_tcp PkgConfig::fabric)
+  sessions_opening.cpp
+  transfers.cpp
+  transfers_cancelling.cpp)
+target_link_libraries(comm_ofi_driver PUBLIC comm_tcp Boost::headers PkgConfig::fabric)
 
 comm_library(comm-ofi MODULE plugin.cpp)
 target_link_libraries(comm-ofi PRIVATE comm_ofi_driver)

@@ -13,8 +13,8 @@ struct info_deleter {
 
 using owned_info = std::unique_ptr<fi_info, info_deleter>;
 
-/// Whether the provider works without a NIC of its own.
-bool is_software(const fi_info* info);
+/// Whether the user has named the transport or a provider. If not, tcp takes over wherever the fabric fails.
+bool is_asked_for(const settings& config);
 
 /// Throws if nothing here fits the settings.
 owned_info choose_device(const driver_context& context);

@@ -10,7 +10,7 @@ namespace {
 
 class registrar final : public memory_registrar {
 public:
-  explicit registrar(std::weak_ptr<exposures> table) : table_{std::move(table)} {}
+  registrar(std::weak_ptr<exposures> table, exposures::purpose use) : table_{std::move(table)}, use_{use} {}
 
   ~registrar() override {
     if (const auto table = table_.lock())
@@ -19,7 +19,7 @@ public:
 
   std::optional<remote_key> expose(std::span<std::byte> memory, access mode) override {
     const auto table = table_.lock();
-    const auto key = table ? table->expose(memory, mode) : std::nullopt;
+    const auto key = table ? table->expose(memory, mode, use_) : std::nullopt;
     if (key) keys_.insert(*key);
     return key;
   }
@@ -35,26 +35,33 @@ public:
 
 private:
   std::weak_ptr<exposures> table_;
+  exposures::purpose use_;
   std::set<remote_key> keys_;
 };
 
 }  // namespace
 
-std::unique_ptr<memory_registrar> make_registrar(std::weak_ptr<exposures> table) {
-  return std::make_unique<registrar>(std::move(table));
+std::unique_ptr<memory_registrar> make_registrar(std::weak_ptr<exposures> table, exposures::purpose use) {
+  return std::make_unique<registrar>(std::move(table), use);
 }
 
-exposures::exposures(fabric& owner)
-    : fabric_{owner}, guards_{owner.allocate(capacity * sizeof(guard_word), FI_REMOTE_READ, lane::memory)} {}
+exposures::exposures(fabric_endpoint& target, registration_cache& cache)
+    : target_{target}, cache_{cache}, guards_{target.allocate(capacity * sizeof(guard_word), FI_REMOTE_READ)} {}
 
-std::optional<remote_key> exposures::expose(std::span<std::byte> memory, access mode) {
+std::optional<remote_key> exposures::expose(std::span<std::byte> memory, access mode, purpose use) {
   if (entries_.size() == capacity) return std::nullopt;
+  const bool is_read_offer = use == purpose::offer && mode == access::read_only;
   entry added{++last_cookie_};
-  const std::uint64_t rights = mode == access::writable ? FI_REMOTE_READ | FI_REMOTE_WRITE : FI_REMOTE_READ;
-  if (!memory.empty() && fabric_.register_memory(memory, rights, lane::memory, added.registered) != 0)
-    return std::nullopt;
-  if (free_guards_.empty()) free_guards_.push_back(entries_.size());
-  const exposure_key key{added.registered.remote, free_guards_.back(), added.cookie};
+  remote_place place;
+  if (!memory.empty()) {
+    const std::uint64_t rights = mode == access::writable ? FI_REMOTE_READ | FI_REMOTE_WRITE : FI_REMOTE_READ;
+    added.registered =
+        is_read_offer ? cache_.acquire(memory, rights, target_) : cache_.acquire_uncached(memory, rights, target_);
+    if (!added.registered) return std::nullopt;
+    place = added.registered->place_of(memory.data());
+  }
+  if (free_guards_.empty()) free_guards_.push_back(static_cast<std::uint32_t>(entries_.size()));
+  const exposure_key key{place, free_guards_.back(), is_read_offer && target_.owner().pins_pages(), added.cookie};
   free_guards_.pop_back();
   entries_.emplace(key.guard, std::move(added));
   set_guard(key.guard, key.cookie);
@@ -66,7 +73,7 @@ void exposures::withdraw(const remote_key& key) {
   if (!knows(parts)) return;
   set_guard(parts.guard, 0);
   // The owner may unmap the memory now, and a provider that works by address does not survive touching it then.
-  if (!fabric_.pins_pages()) entries_.at(parts.guard).registered = {};
+  if (!target_.owner().pins_pages()) entries_.at(parts.guard).registered = {};
 }
 
 void exposures::release(const remote_key& key) {
@@ -88,7 +95,7 @@ bool exposures::knows(const exposure_key& key) const {
   return found != entries_.end() && found->second.cookie == key.cookie;
 }
 
-void exposures::set_guard(std::uint64_t index, guard_word value) const {
+void exposures::set_guard(std::uint32_t index, guard_word value) const {
   std::atomic_ref{reinterpret_cast<guard_word*>(guards_.memory.data())[index]}.store(value);
   // A NIC must see the cleared guard no later than any change that the owner then makes to the memory.
   device_fence();

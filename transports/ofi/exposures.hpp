@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "transports/ofi/fabric.hpp"
+#include "transports/ofi/registration_cache.hpp"
 
 namespace comm::detail::ofi {
 
@@ -10,7 +10,9 @@ namespace comm::detail::ofi {
 struct exposure_key {
   remote_place data;
   /// The word of the owner's guard table that holds `cookie` for as long as the exposure stands.
-  std::uint64_t guard;
+  std::uint32_t guard;
+  /// Not 0 if `data` can be read without a fault until the reader says that it is done, also after a withdrawal.
+  std::uint32_t stays_readable;
   std::uint64_t cookie;
 };
 
@@ -21,10 +23,15 @@ public:
   using guard_word = std::uint64_t;
   static constexpr std::size_t capacity = 16384;
 
-  explicit exposures(fabric& owner);
+  enum class purpose : std::uint8_t {
+    region,  ///< any peer may come with the key at any time
+    offer,   ///< one peer fetches it, and says when it is done
+  };
+
+  exposures(fabric_endpoint& target, registration_cache& cache);
 
   [[nodiscard]] remote_place guard_table() const noexcept { return guards_.remote; }
-  std::optional<remote_key> expose(std::span<std::byte> memory, access mode);
+  std::optional<remote_key> expose(std::span<std::byte> memory, access mode, purpose use);
   void withdraw(const remote_key& key);
   void release(const remote_key& key);
   void release_all();
@@ -32,22 +39,23 @@ public:
 private:
   struct entry {
     std::uint64_t cookie;
-    registration registered;
+    shared_registration registered;
   };
 
   [[nodiscard]] bool knows(const exposure_key& key) const;
-  void set_guard(std::uint64_t index, guard_word value) const;
+  void set_guard(std::uint32_t index, guard_word value) const;
 
-  fabric& fabric_;
+  fabric_endpoint& target_;
+  registration_cache& cache_;
   block guards_;
   /// By guard.
-  std::unordered_map<std::uint64_t, entry> entries_;
-  std::vector<std::uint64_t> free_guards_;
+  std::unordered_map<std::uint32_t, entry> entries_;
+  std::vector<std::uint32_t> free_guards_;
   std::uint64_t last_cookie_ = 0;
 };
 
 /// The driver releases all of `table` when it ends, since regions must close before their endpoint and domain.
 /// From then on the registrar exposes nothing.
-std::unique_ptr<memory_registrar> make_registrar(std::weak_ptr<exposures> table);
+std::unique_ptr<memory_registrar> make_registrar(std::weak_ptr<exposures> table, exposures::purpose use);
 
 }  // namespace comm::detail::ofi

@@ -1,7 +1,5 @@
 #include "transports/ofi/fabric_driver.hpp"
 
-#include <sys/epoll.h>
-
 #include <algorithm>
 
 #include "transports/ofi/sessions.hpp"
@@ -25,25 +23,28 @@ public:
   explicit fabric_driver(const driver_context& context)
       : context_{context},
         fabric_{context},
-        frames_{fabric_, context.events},
-        exposures_{std::make_shared<exposures>(fabric_)},
-        transfers_{fabric_, context},
-        sessions_{context, {fabric_, frames_, transfers_, exposures_->guard_table()}} {
-    if (fabric_.wait_fd() >= 0) context_.host.watch(fabric_.wait_fd(), EPOLLIN);
+        port_{fabric_, context.host},
+        cache_{fabric_, context.host},
+        frames_{port_, context},
+        // What RMA moves is not encrypted.
+        exposures_{context.config.encryption ? nullptr : std::make_shared<exposures>(port_, cache_)},
+        transfers_{fabric_, cache_, context},
+        sessions_{context, {port_, frames_, transfers_, exposures_ ? exposures_->guard_table() : remote_place{}}} {
     frames_.retry();
   }
 
   ~fabric_driver() override {
     sessions_.mute();
-    exposures_->release_all();
+    transfers_.stop();
+    if (exposures_) exposures_->release_all();
+    cache_.clear();
     flush_before_exit();
-    if (fabric_.wait_fd() >= 0) context_.host.unwatch(fabric_.wait_fd());
-    fabric_.stop();
+    port_.stop();
   }
 
   [[nodiscard]] driver_traits describe() const override {
     const fi_info& info = fabric_.info();
-    const bool software = is_software(&info);
+    const bool software = fabric_.provider().is_software;
     const bool knows_speed = info.nic != nullptr && info.nic->link_attr != nullptr && info.nic->link_attr->speed != 0;
     const double nic_speed = knows_speed ? static_cast<double>(info.nic->link_attr->speed) / 8 : 12.5e9;
     return {.name = "ofi",
@@ -55,11 +56,11 @@ public:
   [[nodiscard]] bytes address() const override { return sessions_.address(); }
   [[nodiscard]] status reach(const worker_address& peer) const override { return sessions_.reach(peer); }
   link* as_link() noexcept override { return this; }
-  remote_memory* as_remote_memory() noexcept override { return this; }
+  remote_memory* as_remote_memory() noexcept override { return exposures_ ? this : nullptr; }
 
   void connect(int peer, const worker_address& address) override { sessions_.connect(peer, address); }
   send_result try_send(int peer, bytes_view head, bytes_view body) override {
-    return sessions_.is_open(peer) ? frames_.try_send(peer, head, body) : send_result::full;
+    return sessions_.try_send(peer, head, body);
   }
   void close(int peer) override { sessions_.close(peer); }
 
@@ -67,66 +68,60 @@ public:
     return sessions_.has_session(peer) ? status{} : reach(address);
   }
   void detach(int peer) override { transfers_.abandon(peer, {errc::peer_lost, "the peer is gone"}); }
-  std::unique_ptr<memory_registrar> make_registrar(int /*peer*/) override { return ofi::make_registrar(exposures_); }
-  void get(const transfer& work) override { start(work, transfer_engine::direction::get); }
-  void put(const transfer& work) override { start(work, transfer_engine::direction::put); }
+  std::unique_ptr<memory_registrar> make_registrar(int peer) override {
+    return ofi::make_registrar(exposures_, peer < 0 ? exposures::purpose::region : exposures::purpose::offer);
+  }
+  void get(const transfer& work) override { sessions_.start(work, transfer_engine::direction::get); }
+  void put(const transfer& work) override { sessions_.start(work, transfer_engine::direction::put); }
   void give_up(std::uint64_t id) override { transfers_.give_up(id); }
 
   std::size_t poll() override {
     std::size_t done = move_frames();
-    if (transfers_.is_busy() || transfers_.has_reports()) done += transfers_.advance();
+    if (transfers_.needs_advance()) done += transfers_.advance();
     if (done != 0) {
       idle_polls_ = 0;
       backoff_ = shortest_backoff;
-    } else if (!fabric_.is_armed() && ++idle_polls_ > polls_until_idle && !is_busy()) {
-      fabric_.try_arm();
+    } else if (!port_.is_armed() && ++idle_polls_ > polls_until_idle && !is_busy()) {
+      port_.try_arm();
     }
     return done;
   }
 
   void on_ready(int fd, std::uint32_t events) override {
-    if (fd != fabric_.wait_fd()) sessions_.on_ready(fd, events);
+    const bool is_ports = port_.is_woken_by(fd);
+    if (!is_ports && !transfers_.on_ready(fd) && !cache_.on_ready(fd)) sessions_.on_ready(fd, events);
     // A peer's RMA shows only here, without a completion.
     idle_polls_ = 0;
-    fabric_.disarm();
-    if (poll() != 0 || fd != fabric_.wait_fd()) return;
-    fabric_.try_arm();  // nothing else clears the descriptor
-    fabric_.disarm();
+    port_.disarm();
+    if (poll() != 0 || !is_ports) return;
+    port_.try_arm();  // nothing else clears the descriptor
+    port_.disarm();
   }
 
   bool arm() override {
-    const bool has_descriptor = fabric_.wait_fd() >= 0;
-    if (transfers_.has_reports() || !sessions_.arm() || (has_descriptor && !fabric_.try_arm())) return false;
+    if (!transfers_.arm() || !sessions_.arm() || !port_.try_arm()) return false;
+    const bool has_descriptor = port_.has_descriptor();
     // Providers need not signal when an operation that gave FI_EAGAIN can be retried, so poll on a timer.
     if (is_busy() || (!has_descriptor && !sessions_.empty())) {
       context_.host.poll_at(context_.host.now() + backoff_);
       backoff_ = std::min(2 * backoff_, has_descriptor ? longest_backoff_with_descriptor : longest_backoff_without);
     }
     // The next poll reads the queue, without waiting for the loop to look at the descriptor.
-    if (!sessions_.empty()) fabric_.disarm();
+    if (!sessions_.empty()) port_.disarm();
     return true;
   }
 
 private:
   [[nodiscard]] bool is_busy() const noexcept { return frames_.is_busy() || transfers_.is_busy(); }
 
-  void start(const transfer& work, transfer_engine::direction way) {
-    if (!sessions_.is_open(work.peer)) return transfers_.reject(work, {errc::peer_lost, "the peer is gone"});
-    transfers_.start(work, way);
-  }
-
   std::size_t move_frames() {
-    std::span<queue_entry> results;
-    if (!fabric_.is_armed()) results = fabric_.read(completions_);
+    std::span<const queue_entry> results;
+    if (!port_.is_armed()) results = port_.read();
     for (const queue_entry& result : results) {
-      auto* used = static_cast<fragment*>(result.context);
-      if (used == nullptr) {
-        context_.log.info("ofi: " + fabric_failure("complete an operation", result.failure).message());
-      } else if (used->use == fragment_use::transfer) {
-        transfers_.on_completion(*used, result);
-      } else {
+      if (auto* used = static_cast<fragment*>(result.context))
         frames_.on_completion(*used, result);
-      }
+      else
+        context_.log.info("ofi: " + fabric_failure("complete an operation", result.failure).message());
     }
     const std::size_t posted = frames_.retry();
     return results.size() + posted + sessions_.poll(results.empty());
@@ -137,7 +132,7 @@ private:
     for (duration waited{}; waited < context_.config.shutdown_timeout;
          waited = std::chrono::steady_clock::now() - start) {
       if (!sessions_.has_unsent() && (!sessions_.has_unconfirmed() || waited >= confirmation_wait)) return;
-      fabric_.disarm();
+      port_.disarm();
       if (move_frames() == 0) sessions_.await_control(1ms);
     }
     if (sessions_.has_unsent())
@@ -146,11 +141,13 @@ private:
 
   driver_context context_;
   fabric fabric_;
+  /// Carries frames, and is the target of peers' RMA.
+  fabric_endpoint port_;
+  registration_cache cache_;
   frame_exchange frames_;
   std::shared_ptr<exposures> exposures_;
   transfer_engine transfers_;
   sessions sessions_;
-  std::array<queue_entry, 16> completions_;
   int idle_polls_ = 0;
   duration backoff_ = shortest_backoff;
 };

@@ -25,9 +25,8 @@ void fragment_pool::give_back(fragment& used) {
 
 void fragment_pool::grow() {
   const std::size_t size = shape_.fragment_size;
-  const block added = shape_.use == fragment_use::transfer
-                          ? fabric_.allocate(size * shape_.per_block, FI_READ | FI_WRITE, lane::memory)
-                          : fabric_.allocate(size * shape_.per_block, FI_SEND | FI_RECV, lane::frames);
+  const std::uint64_t access = shape_.use == fragment_use::transfer ? FI_READ | FI_WRITE : FI_SEND | FI_RECV;
+  const block added = user_.allocate(size * shape_.per_block, access);
   for (std::size_t i = 0; i < shape_.per_block; ++i)
     free_.push_back(&all_.emplace_back(
         fragment{.use = shape_.use, .memory = added.memory.subspan(i * size, size), .local = added.local}));

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "transports/ofi/fabric.hpp"
+#include "transports/ofi/fabric_endpoint.hpp"
 
 namespace comm::detail::ofi {
 
@@ -35,17 +35,19 @@ public:
     std::size_t limit;
   };
 
-  fragment_pool(fabric& owner, const shape& wanted) : fabric_{owner}, shape_{wanted} {}
+  fragment_pool(fabric_endpoint& user, const shape& wanted) : user_{user}, shape_{wanted} {}
 
   /// For a peer that holds `held` already; null if it must wait for one of those. Throws if it holds none and no
   /// more memory can be registered.
   fragment* take(std::size_t held);
   void give_back(fragment& used);
+  /// Those in use have a destination.
+  [[nodiscard]] const std::deque<fragment>& all() const noexcept { return all_; }
 
 private:
   void grow();
 
-  fabric& fabric_;
+  fabric_endpoint& user_;
   shape shape_;
   std::deque<fragment> all_;
   std::vector<fragment*> free_;

@@ -1,17 +1,21 @@
 #pragma once
 
+#include <atomic>
+
 #include "libcomm/peer_map.hpp"
 #include "transports/ofi/frames.hpp"
 #include "transports/ofi/transfers.hpp"
 
 namespace comm::detail::ofi {
 
-/// Starts and ends the link with each peer, over a TCP control link. That proves the key and notices death, neither
-/// of which libfabric does.
+/// Starts, checks and ends the link with each peer, over a TCP control link. That proves the key and notices death,
+/// neither of which libfabric does. Where the fabric does not lead to a peer, it may carry the frames too.
+///
+/// How a session opens or falls back is in sessions_opening.cpp.
 class sessions final : driver_events, driver_host {
 public:
   struct parts {
-    fabric& network;
+    fabric_endpoint& port;
     frame_exchange& frames;
     transfer_engine& transfers;
     remote_place guards;
@@ -25,12 +29,9 @@ public:
   [[nodiscard]] bytes address() const;
   [[nodiscard]] status reach(const worker_address& peer) const;
   void connect(int peer, const worker_address& address);
+  send_result try_send(int peer, bytes_view head, bytes_view body);
+  void start(const remote_memory::transfer& work, transfer_engine::direction way);
   void close(int peer);
-  /// Whether the peer has a session that this side has not closed.
-  [[nodiscard]] bool is_open(int peer) const noexcept {
-    const session* with = sessions_.find(peer);
-    return with != nullptr && !with->closing;
-  }
   [[nodiscard]] bool has_session(int peer) const noexcept { return sessions_.find(peer) != nullptr; }
   [[nodiscard]] bool empty() const noexcept { return sessions_.empty(); }
 
@@ -49,17 +50,44 @@ public:
   [[nodiscard]] bool has_unconfirmed() const;
 
 private:
-  enum class control_kind : std::uint8_t { hello, ping, pong, goodbye };
+  /// Those that wait for the control link leave in this order.
+  enum class control_kind : std::uint8_t {
+    hello,         ///< the provider, the fabric address and the credentials
+    client_hello,  ///< the first flight of TLS
+    server_hello,  ///< and the second
+    probed,        ///< the probe has come
+    ping,
+    pong,       ///< how many frames have come
+    goodbye,    ///< how many frames were sent
+    fall_back,  ///< all that follows on the control link is frames
+  };
+
+  enum class path : std::uint8_t { undecided, fabric, control };
 
   struct session {
+    explicit session(frame_exchange::stream& frames) : stream{frames} {}
+
+    frame_exchange::stream& stream;
     std::set<control_kind> queued_control{control_kind::hello};
-    bool greeted = false;
+    path way = path::undecided;
     bool closing = false;
+
+    bool greeted = false;
+    bytes client_hello;
+    bytes server_hello;
+    bool said_probed = false;
+    bool heard_probed = false;
+    bool heard_fall_back = false;
+
+    /// A ping is due or unanswered.
+    bool is_checking = false;
+    time_point next_ping{};
+    /// The frames that the peer has had and the pieces of transfers that have ended, at the last pong.
+    std::pair<std::uint32_t, std::uint64_t> progress;
+    int pongs_without_progress = 0;
+
     /// From its goodbye: how many frames it has sent.
     std::optional<std::uint32_t> last_count;
-    /// While the fabric has not carried the first frame.
-    time_point next_ping = time_point::max();
-    int pongs = 0;
     /// Why it ends, once no frame has come until `drain_deadline`.
     status loss;
     time_point drain_deadline = time_point::max();
@@ -74,18 +102,35 @@ private:
   int admit(worker_id id) override;
   void on_frame(int peer, bytes_view frame) override;
   void on_descriptor(int /*peer*/, bytes_view /*frame*/, descriptor /*fd*/) override {}
-  void on_drained(int peer) override { mark_pending(peer); }
+  void on_drained(int peer) override;
   void on_closed(int peer, status reason) override;
   void on_transferred(std::uint64_t /*transfer*/, status /*outcome*/) override {}
 
+  // Opening
+  [[nodiscard]] status check_provider(const std::string& theirs) const;
+  void put_hello(byte_writer& out, const session& with) const;
+  void on_hello(session& with, byte_reader& in);
+  void on_tls_flight(session& with, control_kind which, byte_reader& in);
+  void on_fall_back(session& with);
+  void advance_opening(session& with);
+  /// Falls back if that is allowed, and otherwise ends the session.
+  void give_up_fabric(session& with, const status& reason);
+  void warn_of_fallback(const status& reason) const;
+
+  // Checking that the fabric makes progress
+  void schedule_ping(session& with, duration delay);
+  void check_soon(session& with);
+  void send_due_pings();
+  void on_pong(session& with, std::uint32_t received);
+
   session& mark_pending(int peer);
-  void on_hello(int peer, session& with, byte_reader& in);
-  void mark_lost(int peer, status reason);
-  [[nodiscard]] bytes compose(int peer, control_kind what) const;
-  void send_queued_control(int peer, session& with);
-  void check_opening(int peer, session& with);
+  [[nodiscard]] bool reports(const session& with) const noexcept { return !with.closing && !muted_; }
+  void on_control(session& with, byte_reader& in);
+  void mark_lost(session& with, status reason);
+  [[nodiscard]] bytes compose(const session& with, control_kind what) const;
+  void send_queued_control(session& with);
   /// Gives the reason if the session is over.
-  status advance(int peer, session& with, bool queue_was_empty);
+  status advance(session& with, bool queue_was_empty);
   void end(int peer, const status& reason);
 
   driver_context context_;
@@ -95,8 +140,11 @@ private:
   std::set<int> control_fds_;
   std::unique_ptr<driver> control_;
   peer_map<session> sessions_;
-  /// Sessions that `poll` must advance: they have a deadline or an unhandled event.
+  /// Sessions that `poll` must advance: they are ending, or have an unhandled event.
   std::set<int> pending_;
+  std::set<std::pair<time_point, int>> pings_;
+  unsigned polls_until_clock_ = 0;
+  mutable std::atomic<bool> has_fallen_back_{false};
   bool needs_poll_ = false;
   bool muted_ = false;
 };

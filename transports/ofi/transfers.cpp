@@ -1,3 +1,4 @@
+// The steps of a get or a put.
 #include "transports/ofi/transfers.hpp"
 
 #include <rdma/fi_errno.h>
@@ -5,12 +6,16 @@
 
 #include <algorithm>
 
+#include "libcomm/os/handler_guard.hpp"
+
 namespace comm::detail::ofi {
 namespace {
 
-constexpr std::size_t largest_piece = std::size_t{256} << 10;
-constexpr std::size_t pieces_per_peer = 8;
-constexpr std::size_t pieces_in_all = 32;
+/// Below this a copy costs less than finding or making a registration.
+constexpr std::size_t smallest_direct = std::size_t{32} << 10;
+constexpr std::size_t largest_direct_piece = std::size_t{1} << 20;
+constexpr std::size_t pieces_per_peer = 16;
+constexpr std::size_t pieces_in_all = 64;
 /// A check can fail because another transfer has just brought the connection down.
 constexpr int most_failed_checks = 8;
 constexpr duration first_pause = std::chrono::milliseconds{4};
@@ -23,54 +28,42 @@ status refusal(std::int64_t failure) {
   return {errc::refused, fabric_failure("reach its memory over the fabric", failure).message()};
 }
 
+std::size_t index_of(transfer_engine::direction way) {
+  return static_cast<std::size_t>(way);
+}
+
 }  // namespace
 
 bool transfer_engine::job::wants_to_post() const noexcept {
-  return now == stage::move ? failure.ok() && posted_bytes < work.local.size() : in_flight == 0;
+  return now == stage::move ? failure.ok() && (posted_bytes < work.local.size() || owes_read) : in_flight == 0;
 }
 
-transfer_engine::transfer_engine(fabric& owner, const driver_context& context)
-    : fabric_{owner},
-      context_{context},
-      pool_{owner,
-            {fragment_use::transfer, std::min(largest_piece, owner.info().ep_attr->max_msg_size), 2, pieces_per_peer,
-             pieces_in_all}} {}
+transfer_engine::lane::lane(fabric& owner, driver_host& host)
+    : port{owner, host},
+      pool{port,
+           {fragment_use::transfer, std::min(smallest_direct, owner.info().ep_attr->max_msg_size), pieces_per_peer,
+            pieces_per_peer, pieces_in_all}} {}
+
+transfer_engine::transfer_engine(fabric& owner, registration_cache& cache, const driver_context& context)
+    : fabric_{owner}, cache_{cache}, context_{context} {}
 
 void transfer_engine::open(int peer, destination to, remote_place guards) {
   targets_[peer].to = std::move(to);
   targets_[peer].guards = guards;
 }
 
-void transfer_engine::abandon(int peer, const status& reason) {
-  const auto found = targets_.find(peer);
-  if (found == targets_.end()) return;
-  for (const auto& jobs = found->second.jobs; !jobs.empty();) end(jobs_.find(*jobs.begin()), reason);
-}
-
-void transfer_engine::forget(int peer, const status& reason) {
-  abandon(peer, reason);
-  targets_.erase(peer);
-  waiting_.erase(peer);
-}
-
 void transfer_engine::start(const remote_memory::transfer& work, direction way) {
-  if (key_of(work).guard >= exposures::capacity || key_of(work).cookie == 0)
+  const exposure_key key = key_of(work);
+  if (key.guard >= exposures::capacity || key.cookie == 0)
     return reject(work, {errc::protocol_error, "the key to its memory is damaged"});
-  const auto added = jobs_.emplace(++last_job_, job{work, way}).first;
+  const bool skips_check = way == direction::get && key.stays_readable != 0 && !work.local.empty();
+  const auto added = jobs_.emplace(++last_job_, job{work, way, skips_check ? stage::move : stage::check_before}).first;
+  added->second.owes_read = way == direction::put && !fabric_.provider().confirms_writes;
   by_transfer_id_.emplace(work.id, added);
   target& peer = targets_[work.peer];
   peer.jobs.insert(added->first);
   resume(added);
   serve(peer);
-}
-
-void transfer_engine::give_up(std::uint64_t id) {
-  const auto found = by_transfer_id_.find(id);
-  if (found == by_transfer_id_.end()) return;
-  const auto which = found->second;
-  // A write that has been posted may still land, and its end is what a withdrawal waits for.
-  if (const job& j = which->second; j.way == direction::get || j.now != stage::move || j.in_flight == 0)
-    end(which, {errc::cancelled, "it was given up"});
 }
 
 void transfer_engine::reject(const remote_memory::transfer& work, status reason) {
@@ -79,87 +72,159 @@ void transfer_engine::reject(const remote_memory::transfer& work, status reason)
 
 std::size_t transfer_engine::advance() {
   std::size_t done = 0;
+  for (const direction way : {direction::get, direction::put}) {
+    if (!lane_of(way) || lane_of(way)->port.is_armed()) continue;
+    for (const queue_entry& result : lane_of(way)->port.read()) {
+      if (result.context != nullptr) finish_piece(way, *static_cast<fragment*>(result.context), result.failure);
+      ++done;
+    }
+  }
+  is_woken_ = false;
+  for (const direction way : {direction::get, direction::put}) replace_if_overdue(way);
   for (const int peer : waiting_) done += serve(targets_.at(peer));
-  std::erase_if(waiting_, [&](int peer) { return targets_.at(peer).ready.empty(); });
+  std::erase_if(waiting_, [&](int peer) {
+    return std::ranges::all_of(targets_.at(peer).ready, &std::set<std::uint64_t>::empty);
+  });
   for (auto& [id, outcome] : ended_) context_.events.on_transferred(id, std::move(outcome));
   done += ended_.size();
   ended_.clear();
   return done;
 }
 
+bool transfer_engine::on_ready(int fd) {
+  for (const auto& each : lanes_) {
+    if (!each || !each->port.is_woken_by(fd)) continue;
+    each->port.try_arm();  // nothing else clears the descriptor
+    each->port.disarm();
+    return is_woken_ = true;
+  }
+  return false;
+}
+
+bool transfer_engine::arm() {
+  for (const auto& each : lanes_) {
+    if (each && !each->port.is_armed() && !each->port.try_arm()) is_woken_ = true;
+    if (each && is_busy()) each->port.disarm();
+  }
+  return ended_.empty() && !is_woken_;
+}
+
+std::optional<std::uint64_t> transfer_engine::progress_with(int peer) {
+  const auto found = targets_.find(peer);
+  if (found == targets_.end() || found->second.jobs.empty()) return std::nullopt;
+  if (is_overdue(direction::put)) ++found->second.progress;
+  return found->second.progress;
+}
+
+// Posting
+
 std::size_t transfer_engine::serve(target& peer) {
   if (peer.paused_until != time_point{} && context_.host.now() < peer.paused_until) return 0;
   peer.paused_until = {};
   std::size_t posted = 0;
-  while (peer.to && !peer.ready.empty()) {
-    const auto which = jobs_.find(*peer.ready.begin());
-    if (which == jobs_.end() || !which->second.wants_to_post()) {
-      peer.ready.erase(peer.ready.begin());
-    } else if (post_next(which, peer)) {
-      ++posted;
-    } else {
-      break;
+  for (auto& ready : peer.ready) {
+    while (peer.to && !ready.empty()) {
+      const auto which = jobs_.find(*ready.begin());
+      if (!which->second.wants_to_post()) {
+        ready.erase(ready.begin());
+      } else if (post_next(which, peer)) {
+        ++posted;
+      } else {
+        break;
+      }
     }
   }
   return posted;
 }
 
 bool transfer_engine::post_next(job_map::iterator which, target& peer) {
+  job& current = which->second;
+  if (is_overdue(current.way)) return false;
+  auto& from = lane_of(current.way);
+  std::size_t& held = peer.fragments_held[index_of(current.way)];
   fragment* piece = nullptr;
   try {
-    piece = pool_.take(peer.fragments_held);
+    if (!from) {
+      const handler_guard guard;  // some providers install signal handlers with each endpoint
+      from = std::make_unique<lane>(fabric_, context_.host);
+    }
+    piece = from->pool.take(held);
   } catch (const error& failure) {
     end(which, {errc::refused, failure.what()});
     return true;
   }
   if (piece == nullptr) return false;
-  job& current = which->second;
+  const std::size_t left = current.now == stage::move ? current.work.local.size() - current.posted_bytes : 0;
+  if (left != 0 && current.in_flight == 0 && !current.local) choose_buffer(current, *from);
   piece->peer = current.work.peer;
   piece->transfer = which->first;
   piece->offset = current.posted_bytes;
-  piece->size = current.now == stage::move ? std::min(piece->memory.size(), current.work.local.size() - piece->offset)
-                                           : sizeof(exposures::guard_word);
-  const ssize_t result = post(current, peer, *piece);
+  piece->size = std::min(
+      {left, fabric_.info().ep_attr->max_msg_size, current.is_direct ? largest_direct_piece : piece->memory.size()});
+  const ssize_t result = post(current, peer, *from, *piece);
   if (result == -FI_EAGAIN) {
-    pool_.give_back(*piece);
+    from->pool.give_back(*piece);
     return false;
   }
   piece->to = peer.to;
-  ++peer.fragments_held;
+  ++held;
   ++current.in_flight;
-  if (current.now == stage::move) current.posted_bytes += piece->size;
-  if (result != 0) finish_piece(*piece, result);
+  current.posted_bytes += piece->size;
+  if (current.now == stage::move && left == 0) current.owes_read = false;
+  if (result != 0) finish_piece(current.way, *piece, result);
   return true;
 }
 
-ssize_t transfer_engine::post(const job& which, const target& peer, fragment& piece) {
+void transfer_engine::choose_buffer(job& which, const lane& from) {
+  // After a failed registration the rest goes through fragments too.
+  if (which.work.local.size() < smallest_direct || (!which.is_direct && which.posted_bytes != 0)) return;
+  which.is_direct = true;
+  if (!fabric_.registers_local_buffers()) return;
+  const std::uint64_t access = which.way == direction::get ? FI_READ : FI_WRITE;
+  // A cached region would keep the lane from closing.
+  which.local = fabric_.binds_regions() ? cache_.acquire_uncached(which.work.local, access, from.port)
+                                        : cache_.acquire(which.work.local, access, from.port);
+  which.is_direct = which.local != nullptr;
+}
+
+/// A piece without a size reads the guard.
+ssize_t transfer_engine::post(const job& which, const target& peer, lane& from, fragment& piece) {
+  constexpr std::size_t word = sizeof(exposures::guard_word);
   const exposure_key key = key_of(which.work);
-  const bool moves = which.now == stage::move;
-  const iovec here{piece.memory.data(), piece.size};
-  const fi_rma_iov there =
-      moves ? fi_rma_iov{key.data.address + which.work.offset + piece.offset, piece.size, key.data.key}
-            : fi_rma_iov{peer.guards.address + key.guard * piece.size, piece.size, peer.guards.key};
-  const fi_msg_rma message{&here, &piece.local, 1, *peer.to, &there, 1, &piece, 0};
-  if (!moves || which.way == direction::get) return ::fi_readmsg(fabric_.use(lane::memory), &message, FI_COMPLETION);
-  std::memcpy(piece.memory.data(), which.work.local.data() + piece.offset, piece.size);
-  return ::fi_writemsg(fabric_.use(lane::memory), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+  iovec here{piece.memory.data(), word};
+  fi_rma_iov there{peer.guards.address + key.guard * word, word, peer.guards.key};
+  void* local = piece.local;
+  const fi_msg_rma message{&here, &local, 1, *peer.to, &there, 1, &piece, 0};
+  if (piece.size == 0) return ::fi_readmsg(from.port.use(), &message, FI_COMPLETION);
+
+  std::byte* data = which.work.local.data() + piece.offset;
+  here = {which.is_direct ? data : piece.memory.data(), piece.size};
+  there = {key.data.address + which.work.offset + piece.offset, piece.size, key.data.key};
+  if (which.is_direct) local = which.local ? which.local->local : nullptr;
+  if (which.way == direction::get) return ::fi_readmsg(from.port.use(), &message, FI_COMPLETION);
+  if (!which.is_direct) std::memcpy(piece.memory.data(), data, piece.size);
+  return ::fi_writemsg(from.port.use(), &message, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
-void transfer_engine::on_completion(fragment& used, const queue_entry& result) {
-  finish_piece(used, result.failure);
-}
+// Completions
 
-void transfer_engine::finish_piece(fragment& piece, std::int64_t failure) {
-  if (const auto peer = targets_.find(piece.peer); peer != targets_.end()) --peer->second.fragments_held;
+void transfer_engine::finish_piece(direction way, fragment& piece, std::int64_t failure) {
+  if (const auto peer = targets_.find(piece.peer); peer != targets_.end()) {
+    --peer->second.fragments_held[index_of(way)];
+    ++peer->second.progress;
+  }
   if (const auto which = jobs_.find(piece.transfer); which != jobs_.end()) {
-    --which->second.in_flight;
-    if (which->second.now == stage::move) {
+    job& current = which->second;
+    --current.in_flight;
+    if (current.is_cancelled) {
+      if (current.in_flight == 0) end(which, current.failure);
+    } else if (current.now == stage::move) {
       on_moved(which, piece, failure);
     } else {
       on_checked(which, piece, failure);
     }
   }
-  pool_.give_back(piece);
+  lane_of(way)->pool.give_back(piece);
 }
 
 void transfer_engine::on_checked(job_map::iterator which, const fragment& piece, std::int64_t failure) {
@@ -181,7 +246,7 @@ void transfer_engine::on_moved(job_map::iterator which, const fragment& piece, s
   job& current = which->second;
   if (failure != 0) {
     current.failure = refusal(failure);
-  } else if (current.way == direction::get) {
+  } else if (current.way == direction::get && !current.is_direct) {
     std::memcpy(current.work.local.data() + piece.offset, piece.memory.data(), piece.size);
   }
   if (current.in_flight != 0 || current.wants_to_post()) return;
@@ -191,17 +256,23 @@ void transfer_engine::on_moved(job_map::iterator which, const fragment& piece, s
 }
 
 void transfer_engine::resume(job_map::iterator which) {
-  targets_[which->second.work.peer].ready.insert(which->first);
+  targets_[which->second.work.peer].ready[index_of(which->second.way)].insert(which->first);
   waiting_.insert(which->second.work.peer);
 }
 
-void transfer_engine::end(job_map::iterator which, status outcome) {
-  const remote_memory::transfer& work = which->second.work;
-  ended_.emplace_back(work.id, std::move(outcome));
-  by_transfer_id_.erase(work.id);
-  target& peer = targets_.at(work.peer);
+void transfer_engine::unlist(job_map::iterator which) {
+  target& peer = targets_.at(which->second.work.peer);
   peer.jobs.erase(which->first);
-  peer.ready.erase(which->first);
+  peer.ready[index_of(which->second.way)].erase(which->first);
+  by_transfer_id_.erase(which->second.work.id);
+}
+
+void transfer_engine::end(job_map::iterator which, status outcome) {
+  ended_.emplace_back(which->second.work.id, std::move(outcome));
+  if (which->second.is_cancelled)
+    --lane_of(which->second.way)->cancelled_jobs;
+  else
+    unlist(which);
   jobs_.erase(which);
 }
 

@@ -78,6 +78,11 @@ std::vector<ip_address> interfaces::offered() const {
   return result;
 }
 
+subnet interfaces::subnet_of(const ip_address& own) const {
+  const auto found = std::ranges::find(entries_, own, [](const entry& e) { return e.net.base; });
+  return found != entries_.end() ? found->net : subnet{own};
+}
+
 std::vector<ip_port> interfaces::candidates(std::vector<ip_port> theirs) const {
   std::erase_if(theirs, [&](const ip_port& target) {
     // An address that both hosts have, such as a container bridge's, leads back here.

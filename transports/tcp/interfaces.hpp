@@ -28,6 +28,8 @@ public:
   [[nodiscard]] bool restricted() const noexcept { return restricted_; }
   /// The addresses to give to other hosts.
   [[nodiscard]] std::vector<ip_address> offered() const;
+  /// The subnet in which this host has the address; else the address alone.
+  [[nodiscard]] subnet subnet_of(const ip_address& own) const;
   /// Those of another host's addresses that are worth trying, the likeliest first.
   [[nodiscard]] std::vector<ip_port> candidates(std::vector<ip_port> theirs) const;
 
