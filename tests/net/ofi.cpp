@@ -178,6 +178,18 @@ TEST_CASE("a get from a peer that goes away fails, and its buffer is left alone 
   CHECK((into == bytes(large)));
 }
 
+TEST_CASE("a worker can end in the middle of a get from a stopped peer") {
+  remote other{serve_memory};
+  bytes into(large);
+  node mine{unencrypted()};
+  const int peer = mine.connect(other->meet(mine));
+  memory_of(mine).get({1, peer, byte_reader{other->hear()}.get<remote_key>(), 0, into});
+  run_until({&mine}, [&] { return has_begun(into); });
+  other.stop();
+  run_for({&mine}, 50ms);
+  CHECK_FALSE(mine[peer].closed.has_value());
+}
+
 TEST_CASE("a get that is given up holds up neither the same peer's other gets nor its puts") {
   node a{unencrypted()};
   node b{unencrypted()};

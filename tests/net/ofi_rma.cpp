@@ -185,7 +185,7 @@ TEST_CASE("the cache pins at most a quarter of what may be locked, and keeps wha
   ::setrlimit(RLIMIT_MEMLOCK, &before);
 }
 
-TEST_CASE("a get that the provider keeps ends when it is given up, under every mode, and the next one works") {
+TEST_CASE("a get that the provider keeps ends when it is given up, under every mode, and the others go on") {
   for (const int modes : {verbs_modes, verbs_modes | FI_MR_ENDPOINT})
     under({.mr_mode = modes}, unencrypted(), [](node& a, node& b) {
       const auto peers = join(a, b);
@@ -193,11 +193,17 @@ TEST_CASE("a get that the provider keeps ends when it is given up, under every m
       mapped_pages into{size};
       fetch_offer({&a, &b}, peers, from, into);
       const auto offers = memory_of(b).make_registrar(peers.second);
-      memory_of(a).get({1, peers.first, offers->expose(from, access::read_only).value_or(remote_key{}), 0, into});
+      const remote_key key = offers->expose(from, access::read_only).value_or(remote_key{});
+      const std::size_t endpoints = layer().findings.endpoints_opened;
+      bytes wanted(size);
+      memory_of(a).get({1, peers.first, key, 0, into});
+      memory_of(a).get({2, peers.first, key, 0, wanted});
       memory_of(a).give_up(1);
       CHECK(outcome_of({&a}, 1).code() == errc::cancelled);
-      const std::size_t endpoints = layer().findings.endpoints_opened;
-      fetch_offer({&a, &b}, peers, from, into);
+      std::ranges::fill(into, std::byte{});
+      CHECK(outcome_of({&a, &b}, 2).ok());
+      CHECK(std::ranges::equal(wanted, from));
+      CHECK(std::ranges::equal(into, bytes(size)));
       CHECK(layer().findings.endpoints_opened == endpoints + 1);
     });
 }

@@ -413,7 +413,7 @@ decltype(::fi_getinfo) __real_fi_getinfo;
 decltype(::fi_fabric) __real_fi_fabric;
 
 std::uint32_t __wrap_fi_version() {
-  return rules().version != 0 ? rules().version : __real_fi_version();
+  return rules().version != 0 ? rules().version : std::max<std::uint32_t>(__real_fi_version(), FI_VERSION(1, 18));
 }
 
 int __wrap_fi_getinfo(std::uint32_t version, const char* host, const char* service, std::uint64_t flags,

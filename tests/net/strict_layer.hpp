@@ -27,7 +27,7 @@ struct pretended_provider {
 struct strict_rules {
   /// In the order of fi_getinfo.
   std::vector<pretended_provider> providers;
-  /// What fi_version gives; 0 for the truth.
+  /// What fi_version gives. With 0 it is at least 1.18, so that the driver makes no allowance for older tcp providers.
   std::uint32_t version = 0;
   int mr_mode = 0;
   std::size_t key_size = 8;

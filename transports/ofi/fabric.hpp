@@ -76,6 +76,10 @@ public:
   [[nodiscard]] bool registers_local_buffers() const noexcept { return needs(FI_MR_LOCAL); }
   /// Such a region serves one endpoint, and keeps it from closing.
   [[nodiscard]] bool binds_regions() const noexcept { return needs(FI_MR_ENDPOINT); }
+  /// Before libfabric 1.18, the tcp provider crashes if an endpoint closes in the middle of a read.
+  [[nodiscard]] bool can_cut_off_reads() const noexcept {
+    return provider_.name != "tcp;ofi_rxm" || ::fi_version() >= FI_VERSION(1, 18);
+  }
   /// Gives 0 or a negative libfabric error.
   int register_memory(std::span<std::byte> memory, std::uint64_t access, fid_ep* user, registration& result);
 

@@ -44,6 +44,7 @@ public:
   std::span<const queue_entry> read();
   [[nodiscard]] bool has_descriptor() const noexcept { return wait_fd_ >= 0; }
   [[nodiscard]] bool is_woken_by(int fd) const noexcept { return fd == wait_fd_; }
+  void drop_descriptor() noexcept;
   /// False if the provider has work now. If not, and there is a descriptor, that will show any new work.
   bool try_arm();
   [[nodiscard]] bool is_armed() const noexcept { return armed_; }
@@ -59,7 +60,6 @@ private:
   };
 
   void open_queue();
-  void drop_descriptor() noexcept;
 
   fabric& fabric_;
   driver_host& host_;

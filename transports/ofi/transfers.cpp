@@ -28,6 +28,11 @@ status refusal(std::int64_t failure) {
   return {errc::refused, fabric_failure("reach its memory over the fabric", failure).message()};
 }
 
+std::size_t fragment_size_for(const fabric& owner) {
+  return std::min(owner.can_cut_off_reads() ? smallest_direct : std::size_t{256} << 10,
+                  owner.info().ep_attr->max_msg_size);
+}
+
 std::size_t index_of(transfer_engine::direction way) {
   return static_cast<std::size_t>(way);
 }
@@ -40,9 +45,7 @@ bool transfer_engine::job::wants_to_post() const noexcept {
 
 transfer_engine::lane::lane(fabric& owner, driver_host& host)
     : port{owner, host},
-      pool{port,
-           {fragment_use::transfer, std::min(smallest_direct, owner.info().ep_attr->max_msg_size), pieces_per_peer,
-            pieces_per_peer, pieces_in_all}} {}
+      pool{port, {fragment_use::transfer, fragment_size_for(owner), pieces_per_peer, pieces_per_peer, pieces_in_all}} {}
 
 transfer_engine::transfer_engine(fabric& owner, registration_cache& cache, const driver_context& context)
     : fabric_{owner}, cache_{cache}, context_{context} {}
@@ -178,6 +181,7 @@ bool transfer_engine::post_next(job_map::iterator which, target& peer) {
 void transfer_engine::choose_buffer(job& which, const lane& from) {
   // After a failed registration the rest goes through fragments too.
   if (which.work.local.size() < smallest_direct || (!which.is_direct && which.posted_bytes != 0)) return;
+  if (which.way == direction::get && !fabric_.can_cut_off_reads()) return;
   which.is_direct = true;
   if (!fabric_.registers_local_buffers()) return;
   const std::uint64_t access = which.way == direction::get ? FI_READ : FI_WRITE;

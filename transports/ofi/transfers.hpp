@@ -92,6 +92,8 @@ private:
     std::size_t cancelled_jobs = 0;
     /// When it closes, if it still has cancelled jobs.
     time_point deadline;
+    /// Lanes that cannot close form a list, by which a leak checker can reach them.
+    lane* left_open_before = nullptr;
   };
 
   using job_map = std::map<std::uint64_t, job>;
@@ -100,6 +102,7 @@ private:
   [[nodiscard]] bool is_overdue(direction way);
   void replace_if_overdue(direction way);
   void close_lane(direction way);
+  void outwait_reads();
 
   std::size_t serve(target& peer);
   /// False if the peer has to wait.

@@ -1,5 +1,6 @@
 // How transfers end early, without the provider touching their memory afterwards.
 #include <algorithm>
+#include <atomic>
 
 #include "transports/ofi/transfers.hpp"
 
@@ -81,7 +82,27 @@ void transfer_engine::close_lane(direction way) {
   if (lane_of(way)) lane_of(way)->port.stop();
 }
 
+void transfer_engine::outwait_reads() {
+  auto& from = lane_of(direction::get);
+  // A smaller answer comes in one packet.
+  const auto may_be_midway = [](const fragment& piece) { return piece.to && piece.size > 512; };
+  const auto deadline = std::chrono::steady_clock::now() + time_to_leave_memory;
+  while (std::ranges::any_of(from->pool.all(), may_be_midway)) {
+    if (std::chrono::steady_clock::now() >= deadline) {
+      // It stays open for good. Nothing makes progress on it, and its reads go to its own fragments.
+      from->port.drop_descriptor();
+      static std::atomic<lane*> last_left_open{nullptr};
+      from->left_open_before = last_left_open.exchange(from.get());
+      static_cast<void>(from.release());
+      return;
+    }
+    for (const queue_entry& result : from->port.read())
+      if (result.context != nullptr) from->pool.give_back(*static_cast<fragment*>(result.context));
+  }
+}
+
 void transfer_engine::stop() {
+  if (lane_of(direction::get) && !fabric_.can_cut_off_reads()) outwait_reads();
   for (const direction way : {direction::get, direction::put}) close_lane(way);
   lanes_ = {};
   by_transfer_id_.clear();
