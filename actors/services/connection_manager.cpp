@@ -9,15 +9,11 @@
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/driver_registry.hpp"
 #include "libcomm/os/host.hpp"
-#include "libcomm/seal.hpp"
 
 namespace comm::detail {
 namespace {
 
-/// Bounds the connections that have not proved the key. The oldest is dropped first.
-constexpr std::size_t most_unproven = 256;
 constexpr std::size_t longest_message = 16384;
-constexpr duration pause_when_exhausted = std::chrono::milliseconds{100};
 
 /// Equal for two processes that can share memory.
 struct locality {
@@ -28,27 +24,18 @@ struct locality {
   std::uint64_t user;
 };
 
-struct challenge {
-  static constexpr std::array<char, 16> greeting{"libcomm-meeting"};
-
-  std::array<char, 16> magic;
-  std::uint32_t wire;
-  std::uint32_t caf;
-  locality listener;
-  secret_key nonce;
+/// The request and the reply in the handshake.
+struct profile {
+  locality where;
+  std::uint64_t caf_version;
 };
 
-struct claim {
-  locality caller;
-  secret_key nonce;
-};
+void require_fit_key(const user_key& key, const std::string& address, const std::vector<tcp::ip_port>& places) {
+  if (!std::ranges::all_of(places, &tcp::ip_address::is_loopback, &tcp::ip_port::address))
+    key.require_long("the key", address);
+}
 
 }  // namespace
-
-secret_key key_from_user(std::string_view text) {
-  if (text.empty()) throw error{errc::invalid_argument, "the key is empty, and would admit anybody"};
-  return key_from_text(text);
-}
 
 // Addresses
 
@@ -78,9 +65,12 @@ std::vector<tcp::ip_port> host_port::resolve() const {
   return places;
 }
 
-listening_port::listening_port(const host_port& address, const secret_key& user_key) : key{user_key} {
+listening_port::listening_port(const host_port& address, const user_key& given) : key{given.secret} {
+  const auto places = address.resolve();
+  require_fit_key(given, address.text(), places);
+  std::vector<descriptor> sockets;
   int failure = EADDRNOTAVAIL;
-  for (const auto& place : address.resolve()) {
+  for (const auto& place : places) {
     descriptor socket = tcp::listen_on(place.address, port != 0 ? port : place.port);
     if (!socket) {
       failure = errno;
@@ -90,147 +80,164 @@ listening_port::listening_port(const host_port& address, const secret_key& user_
     port = tcp::local_end(socket.get()).port;
     sockets.push_back(std::move(socket));
   }
-  if (!sockets.empty()) return;
+  if (!sockets.empty()) {
+    callers.emplace(std::move(sockets));
+    return;
+  }
   if (failure == EADDRINUSE) throw error{errc::already_exists, "cannot listen on " + address.text() + ": it is in use"};
   system_failure("listen on " + address.text(), failure).check();
 }
 
-// Handshakes
+// Meetings
 
-struct connection_manager::handshake {
-  [[nodiscard]] proof derive(std::string_view purpose) const {
-    return prove(key, purpose, {bytes_of(challenged), bytes_of(claimed)});
-  }
-  [[nodiscard]] proof signature() const { return derive("meeting: the caller"); }
-  [[nodiscard]] secret_key sealing_key() const { return derive("meeting: the pass"); }
-  [[nodiscard]] bool needs_tcp() const { return challenged.listener != claimed.caller; }
+struct connection_manager::listener {
+  std::uint16_t port;
+  tls::acceptor callers;
+  async_op timer;
+};
 
+struct connection_manager::meeting {
   std::uint64_t number;
-  secret_key key;
-  /// Gone once nothing more is to be heard.
+  /// Once the handshake is complete.
   std::optional<channel> line;
-  challenge challenged{};
-  claim claimed{};
-  bool has_responded = false;
-  /// The timer or the preparation that it waits for.
+  bool needs_tcp = false;
+  /// The preparation that it waits for.
   async_op waiting;
 
   // A caller's
   completion_handler reply;
   std::string address;
-  std::vector<tcp::ip_port> untried;
+  secret_key key{};
+  /// The first is being tried.
+  std::vector<tcp::ip_port> places;
+  time_point dialled_at;
+  descriptor socket;
+  std::optional<tls::handshake> exchange;
   int failure = EADDRNOTAVAIL;
 };
 
-connection_manager::connection_manager(owner& user, const settings& config, std::uint32_t caf_version)
-    : owner_{user}, config_{config}, caf_version_{caf_version} {}
+connection_manager::connection_manager(owner& user, const settings& config, const logger& log,
+                                       std::uint32_t caf_version)
+    : owner_{user}, config_{config}, log_{log}, caf_version_{caf_version} {}
 
 connection_manager::~connection_manager() = default;
 
-connection_manager::handshake& connection_manager::begin(const secret_key& key) {
-  ++last_handshake_;
-  return *(handshakes_[last_handshake_] = std::make_unique<handshake>(handshake{last_handshake_, key}));
+connection_manager::meeting& connection_manager::begin() {
+  ++last_meeting_;
+  return *(meetings_[last_meeting_] = std::make_unique<meeting>(meeting{last_meeting_}));
 }
 
-void connection_manager::use(handshake& with, descriptor socket) {
-  if (with.line) owner_.unwatch(with.line->fd());
+void connection_manager::drop_socket(meeting& with) {
+  const int fd = with.line ? with.line->fd() : with.socket.get();
+  if (callers_.erase(fd) != 0) owner_.unwatch(fd);
   with.line.reset();
-  if (socket) owner_.watch(with.line.emplace(std::move(socket), longest_message).fd());
+  with.socket.reset();
 }
 
 void connection_manager::end(std::uint64_t number) {
-  const auto ended = handshakes_.extract(number);
+  const auto ended = meetings_.extract(number);
   if (ended.empty()) return;
-  use(*ended.mapped(), {});
+  drop_socket(*ended.mapped());
   cancel(ended.mapped()->waiting);
 }
 
+bytes connection_manager::own_profile() const {
+  byte_writer out;
+  out.put(profile{locality::here(), caf_version_});
+  return out.take();
+}
+
 void connection_manager::on_ready(int fd) {
-  if (const auto sockets = listeners_.find(fd); sockets != listeners_.end()) return accept_from(fd, *sockets->second);
-  for (const auto& [number, each] : handshakes_)
-    if (each->line && each->line->fd() == fd) return each->reply ? read_from_listener(*each) : read_response(*each);
+  if (const auto found = listeners_.find(fd); found != listeners_.end()) return accept_callers(*found->second);
+  if (const auto found = callers_.find(fd); found != callers_.end()) read_from_listener(*found->second);
 }
 
 void connection_manager::close_all() {
   while (!listeners_.empty()) close(listeners_.begin()->second->port);
-  while (!handshakes_.empty()) end(handshakes_.begin()->first);
+  while (!meetings_.empty()) end(meetings_.begin()->first);
 }
 
 // The listener
 
-void connection_manager::open(std::shared_ptr<listening_port> sockets) {
-  for (const auto& socket : sockets->sockets) {
-    listeners_[socket.get()] = sockets;
-    owner_.watch(socket.get());
-  }
+void connection_manager::open(const std::shared_ptr<listening_port>& opened) {
+  auto added = std::make_unique<listener>(listener{opened->port, std::move(opened->callers.value())});
+  const std::string name = "port " + std::to_string(opened->port) + ": ";
+  added->callers.start(
+      {.terms = {.kind = tls::service::listen, .keys = {opened->key}, .encryption = config_.encryption},
+       .timeout = config_.silence_timeout,
+       .on_wrong_key = [this, name] { log_.info(name + "dropped a caller that has another key"); },
+       .on_shortage = [this, name](const status& why) { log_.warning(name + why.message()); }});
+  const int fd = added->callers.fd();
+  listeners_[fd] = std::move(added);
+  owner_.watch(fd);
 }
 
 void connection_manager::close(std::uint16_t port) {
   std::erase_if(listeners_, [&](const auto& each) {
-    if (each.second->port == port) owner_.unwatch(each.first);
-    return each.second->port == port;
+    if (each.second->port != port) return false;
+    owner_.unwatch(each.first);
+    cancel(each.second->timer);
+    return true;
   });
 }
 
-void connection_manager::accept_from(int socket, const listening_port& sockets) {
-  descriptor accepted{::accept4(socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
-  if (!accepted) {
-    if (tcp::would_block(errno) || errno == ECONNABORTED) return;
-    // The socket stays readable, so watching it would spin.
-    owner_.unwatch(socket);
-    owner_.run_after(pause_when_exhausted, [this, socket] {
-      if (listeners_.contains(socket)) owner_.watch(socket);
+void connection_manager::accept_callers(listener& from) {
+  const time_point now = std::chrono::steady_clock::now();
+  auto proved = from.callers.poll(now);
+  cancel(std::exchange(from.timer, {}));
+  if (const time_point due = from.callers.due(); due != time_point::max())
+    from.timer = owner_.run_after(due - now, [this, &from] {
+      from.timer = {};
+      accept_callers(from);
     });
-    return;
-  }
-  const auto is_unproven = [](const auto& each) { return !each.second->reply && !each.second->has_responded; };
-  if (static_cast<std::size_t>(std::ranges::count_if(handshakes_, is_unproven)) >= most_unproven)
-    end(std::ranges::find_if(handshakes_, is_unproven)->first);
-  handshake& with = begin(sockets.key);
-  use(with, std::move(accepted));
-  with.challenged = {challenge::greeting, wire_version, caf_version_, locality::here(), random_value<secret_key>()};
-  with.line->send(channel_topic::challenge, bytes_of(with.challenged));
-  with.waiting = owner_.run_after(config_.start_timeout, [this, number = with.number] { end(number); });
+  for (auto& caller : proved) welcome(std::move(caller));
 }
 
-void connection_manager::read_response(handshake& with) {
-  const auto message = with.line->receive();
-  if (!message && !with.line->closed()) return;
-  if (!message || message->kind != channel_topic::response || std::exchange(with.has_responded, true))
-    return end(with.number);
-  byte_reader in{message->body};
-  with.claimed = in.get<claim>();
-  if (!same_proof(in.get<proof>(), with.signature())) {
-    with.line->send(channel_topic::outsider);
-    return end(with.number);
+void connection_manager::welcome(tls::proved_caller caller) {
+  const auto theirs = byte_reader{caller.exchange.message()}.get<profile>();
+  // The caller reports a difference in CAF's version.
+  if (!caller.exchange.reply(own_profile()) || theirs.caf_version != caf_version_) return;
+  channel line{std::move(caller.socket), longest_message, caller.exchange.tls()};
+  if (!caller.objection.ok()) {
+    log_.warning("turned away a caller: " + caller.objection.message());
+    return line.send(channel_topic::failure, encode_failure(caller.objection));
   }
-  cancel(std::exchange(with.waiting, {}));
+  meeting& with = begin();
+  with.line = std::move(line);
   const std::uint64_t number = with.number;
-  async_op preparing = owner_.get_ready(with.needs_tcp(), [this, &with](const status& outcome, bytes_view pass) {
-    if (outcome.ok())
-      with.line->send(channel_topic::welcome, seal(with.sealing_key(), pass));
-    else
-      with.line->send(channel_topic::failure, encode_failure(outcome));
-    with.waiting = {};
-    end(with.number);
-  });
-  if (handshakes_.contains(number)) with.waiting = std::move(preparing);
+  async_op preparing =
+      owner_.get_ready(theirs.where != locality::here(), [this, &with](const status& outcome, bytes_view pass) {
+        if (outcome.ok())
+          with.line->send(channel_topic::welcome, pass);
+        else
+          with.line->send(channel_topic::failure, encode_failure(outcome));
+        with.waiting = {};
+        end(with.number);
+      });
+  if (meetings_.contains(number)) with.waiting = std::move(preparing);
 }
 
 // The caller
 
-async_op connection_manager::call(const std::string& address, std::vector<tcp::ip_port> places, const secret_key& key,
+async_op connection_manager::call(const std::string& address, std::vector<tcp::ip_port> places, const user_key& key,
                                   completion_handler reply) {
-  handshake& with = begin(key);
+  try {
+    require_fit_key(key, address, places);
+  } catch (const error& problem) {
+    reply(problem.status(), {});
+    return {};
+  }
+  meeting& with = begin();
   with.reply = std::move(reply);
   with.address = address;
-  with.untried = std::move(places);
+  with.key = key.secret;
+  with.places = std::move(places);
   const std::uint64_t number = with.number;
   dial_next(with);
   return [this, number] { end(number); };
 }
 
-void connection_manager::conclude(handshake& with, const status& outcome, bytes_view pass) {
+void connection_manager::conclude(meeting& with, const status& outcome, bytes_view pass) {
   const completion_handler reply = std::move(with.reply);
   const status told =
       outcome.ok() ? outcome : status{outcome.code(), "cannot connect to " + with.address + ": " + outcome.message()};
@@ -239,29 +246,38 @@ void connection_manager::conclude(handshake& with, const status& outcome, bytes_
   reply(told, pass);
 }
 
-void connection_manager::dial_next(handshake& with) {
-  while (!with.untried.empty()) {
-    descriptor socket = tcp::start_connecting(with.untried.front());
-    with.failure = errno;
-    with.untried.erase(with.untried.begin());
-    if (!socket) continue;
-    tcp::end_on_silence(socket.get(), config_.silence_timeout);
-    return use(with, std::move(socket));
+void connection_manager::dial_next(meeting& with) {
+  drop_socket(with);
+  for (; !with.places.empty(); with.places.erase(with.places.begin())) {
+    with.socket = tcp::start_connecting(with.places.front());
+    if (!with.socket) {
+      with.failure = errno;
+      continue;
+    }
+    const int fd = with.socket.get();
+    tcp::end_on_silence(fd, config_.silence_timeout);
+    with.dialled_at = std::chrono::steady_clock::now();
+    with.exchange.emplace(
+        fd,
+        tls::caller_terms{
+            .kind = tls::service::listen, .key = with.key, .encryption = config_.encryption, .request = own_profile()});
+    callers_[fd] = &with;
+    return owner_.watch(fd);
   }
   const status cause = system_failure("open a socket", with.failure);
   if (cause.code() == errc::exhausted) return conclude(with, cause);
-  conclude(with, {errc::unreachable, std::generic_category().message(with.failure)});
+  conclude(with, {errc::unreachable, with.failure == 0 ? "it hung up" : std::generic_category().message(with.failure)});
 }
 
-void connection_manager::read_from_listener(handshake& with) {
-  socklen_t size = sizeof with.failure;
-  ::getsockopt(with.line->fd(), SOL_SOCKET, SO_ERROR, &with.failure, &size);
-  if (with.failure != 0 && !with.has_responded) return dial_next(with);
+void connection_manager::read_from_listener(meeting& with) {
+  if (!with.line) return shake_hands(with, with.exchange.value());
   const auto message = with.line->receive();
   if (!message && !with.line->closed()) return;
   try {
-    if (!with.has_responded) return answer_challenge(with, message ? bytes_view{message->body} : bytes_view{});
-    if (!message) throw error{errc::unreachable, "it hung up"};
+    if (!message) {
+      with.line->damage().check();
+      throw error{errc::unreachable, "it hung up"};
+    }
     raise_if_failure(*message);
     take_pass(with, message->body);
   } catch (const error& problem) {
@@ -269,38 +285,41 @@ void connection_manager::read_from_listener(handshake& with) {
   }
 }
 
-void connection_manager::answer_challenge(handshake& with, bytes_view body) {
-  with.challenged = byte_reader{body}.get<challenge>();
-  if (with.challenged.magic != challenge::greeting)
-    throw error{errc::unreachable, "what listens there does not answer as comm::listen would"};
-  if (with.challenged.wire != wire_version) wire_mismatch(with.challenged.wire).check();
-  if (with.challenged.caf != caf_version_)
-    throw error{errc::version_mismatch, "it was built with CAF " + std::to_string(with.challenged.caf) +
-                                            ".x and this program with " + std::to_string(caf_version_) + ".x"};
-  with.claimed = {locality::here(), random_value<secret_key>()};
-  byte_writer response;
-  response.put(with.claimed);
-  response.put(with.signature());
-  with.line->send(channel_topic::response, response.view());
-  with.has_responded = true;
+void connection_manager::shake_hands(meeting& with, tls::handshake& exchange) {
+  if (exchange.advance() < tls::handshake::stage::complete) return;
+  if (const auto number = exchange.hang_up()) {
+    // A listener drops a caller that is slow, and the same place is then worth another try.
+    const bool was_slow = std::chrono::steady_clock::now() - with.dialled_at >= tls::least_patience;
+    if (!was_slow || !tcp::ended_by_peer(*number) || !exchange.tls()) with.places.erase(with.places.begin());
+    with.failure = *number;
+    return dial_next(with);
+  }
+  if (exchange.failure().code() == errc::not_found)
+    return conclude(with, {errc::unreachable, "what listens there does not answer as comm::listen would"});
+  if (!exchange.failure().ok()) return conclude(with, status{exchange.failure()});
+  const auto theirs = byte_reader{exchange.message()}.get<profile>();
+  if (theirs.caf_version != caf_version_)
+    return conclude(with,
+                    {errc::version_mismatch, "it was built with CAF " + std::to_string(theirs.caf_version) +
+                                                 ".x and this program with " + std::to_string(caf_version_) + ".x"});
+  with.needs_tcp = theirs.where != locality::here();
+  with.line.emplace(std::move(with.socket), longest_message, exchange.tls());
 }
 
-void connection_manager::take_pass(handshake& with, bytes_view sealed) {
-  const auto opened = unseal(with.sealing_key(), sealed);
-  if (!opened) throw error{errc::refused, "it has another key"};
-  auto pass = worker_address::decode(*opened);
+void connection_manager::take_pass(meeting& with, bytes_view encoded) {
+  auto pass = worker_address::decode(encoded);
   // Another user's process is on this host, but shares no memory with ours.
-  if (with.needs_tcp())
+  if (with.needs_tcp)
     std::erase_if(pass.parts, [](const auto& part) {
       const driver_entry* driver = find_driver(part.driver);
       return driver != nullptr && driver->needs_shared_memory;
     });
-  use(with, {});
+  drop_socket(with);
   const std::uint64_t number = with.number;
   async_op preparing = owner_.get_ready(
-      with.needs_tcp(),
-      [this, &with, encoded = pass.encode()](const status& outcome, bytes_view) { conclude(with, outcome, encoded); });
-  if (handshakes_.contains(number)) with.waiting = std::move(preparing);
+      with.needs_tcp,
+      [this, &with, kept = pass.encode()](const status& outcome, bytes_view) { conclude(with, outcome, kept); });
+  if (meetings_.contains(number)) with.waiting = std::move(preparing);
 }
 
 }  // namespace comm::detail

@@ -1,15 +1,13 @@
-// The handshake between processes that were started apart. It only hands over the listener's pass, with which the
-// caller then connects as on any link, and gives its own.
-//
-//   listener: challenge   its versions, where it runs, and a nonce
-//   caller:   response    where it runs, a nonce, and a proof of all that under the user's key
-//   listener: welcome     its pass, sealed under a key made of the same; or `outsider` if the user's key differs
+// How processes that were started apart meet. In the handshake each says where it runs. The listener then hands over
+// its pass, always encrypted, with which the caller connects as on any link, and gives its own.
 #pragma once
 
 #include <map>
 #include <memory>
 
 #include "actors/services/async_op.hpp"
+#include "libcomm/tls/acceptor.hpp"
+#include "libcomm/tls/user_key.hpp"
 #include "transports/tcp/socket.hpp"
 
 namespace comm::detail {
@@ -30,17 +28,14 @@ private:
   std::uint16_t port_ = 0;
 };
 
-/// Throws `comm::error` for an empty text.
-secret_key key_from_user(std::string_view text);
-
 /// Listening sockets with one port.
 struct listening_port {
   /// Throws `comm::error`.
-  listening_port(const host_port& address, const secret_key& user_key);
+  listening_port(const host_port& address, const user_key& given);
 
   secret_key key;
   std::uint16_t port = 0;
-  std::vector<descriptor> sockets;
+  std::optional<tls::acceptor> callers;
 };
 
 class connection_manager {
@@ -58,41 +53,44 @@ public:
     ~owner() = default;
   };
 
-  connection_manager(owner& user, const settings& config, std::uint32_t caf_version);
+  connection_manager(owner& user, const settings& config, const logger& log, std::uint32_t caf_version);
   connection_manager(const connection_manager&) = delete;
   connection_manager& operator=(const connection_manager&) = delete;
   ~connection_manager();
 
-  void open(std::shared_ptr<listening_port> sockets);
+  void open(const std::shared_ptr<listening_port>& opened);
   void close(std::uint16_t port);
   /// Tries the places in turn, and answers with the listener's pass.
-  async_op call(const std::string& address, std::vector<tcp::ip_port> places, const secret_key& key,
+  async_op call(const std::string& address, std::vector<tcp::ip_port> places, const user_key& key,
                 completion_handler reply);
   void on_ready(int fd);
   void close_all();
 
 private:
-  struct handshake;
+  struct listener;
+  struct meeting;
 
-  handshake& begin(const secret_key& key);
-  void use(handshake& with, descriptor socket);
+  meeting& begin();
+  void drop_socket(meeting& with);
   void end(std::uint64_t number);
-  void accept_from(int socket, const listening_port& sockets);
-  void read_response(handshake& with);
-  void dial_next(handshake& with);
-  void read_from_listener(handshake& with);
-  void answer_challenge(handshake& with, bytes_view body);
-  void take_pass(handshake& with, bytes_view sealed);
-  void conclude(handshake& with, const status& outcome, bytes_view pass = {});
+  [[nodiscard]] bytes own_profile() const;
+  void accept_callers(listener& from);
+  void welcome(tls::proved_caller caller);
+  void dial_next(meeting& with);
+  void read_from_listener(meeting& with);
+  void shake_hands(meeting& with, tls::handshake& exchange);
+  void take_pass(meeting& with, bytes_view encoded);
+  void conclude(meeting& with, const status& outcome, bytes_view pass = {});
 
   owner& owner_;
   const settings& config_;
+  const logger& log_;
   std::uint32_t caf_version_;
-  /// By listening socket.
-  std::map<int, std::shared_ptr<listening_port>> listeners_;
-  /// The oldest first.
-  std::map<std::uint64_t, std::unique_ptr<handshake>> handshakes_;
-  std::uint64_t last_handshake_ = 0;
+  /// By the descriptor that is watched.
+  std::map<int, std::unique_ptr<listener>> listeners_;
+  std::map<int, meeting*> callers_;
+  std::map<std::uint64_t, std::unique_ptr<meeting>> meetings_;
+  std::uint64_t last_meeting_ = 0;
 };
 
 }  // namespace comm::detail

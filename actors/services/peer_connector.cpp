@@ -23,7 +23,7 @@ peer_connector::peer_connector(runtime_ptr shared, const worker_ref& worker, con
       worker_{worker},
       rpc_{rpc},
       actor_{actor},
-      listeners_{*this, runtime_->config, compat::caf_major_version},
+      listeners_{*this, runtime_->config, runtime_->log, compat::caf_major_version},
       job_is_wide_{runtime_->spans_hosts() || widening_driver(runtime_->config) == nullptr} {}
 
 void peer_connector::close() {
@@ -32,7 +32,7 @@ void peer_connector::close() {
 
 // Connecting
 
-async_op peer_connector::connect(const host_port& address, const secret_key& key, const completion_handler& reply) {
+async_op peer_connector::connect(const host_port& address, const user_key& key, const completion_handler& reply) {
   // Cancelling a step that has completed does nothing.
   const auto steps = std::make_shared<std::vector<async_op>>();
   const auto dial = [=, this](const status& failure, const std::vector<tcp::ip_port>& places) {

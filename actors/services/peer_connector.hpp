@@ -29,7 +29,7 @@ public:
 
   [[nodiscard]] connection_manager& listeners() noexcept { return listeners_; }
   /// Answers with the peer's number, once a link to it works.
-  async_op connect(const host_port& address, const secret_key& key, const completion_handler& reply);
+  async_op connect(const host_port& address, const user_key& key, const completion_handler& reply);
 
   /// Gives this rank's new address. These two throw `comm::error`.
   bytes widen();

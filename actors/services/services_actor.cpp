@@ -120,7 +120,7 @@ void services_actor::handle(const msg::connect_to& order) {
 // For the connector
 
 void services_actor::handle(msg::open_listener order) {
-  if (!is_closed_) connector_.listeners().open(std::move(order.sockets));
+  if (!is_closed_) connector_.listeners().open(order.sockets);
 }
 
 void services_actor::watch(int fd) {

@@ -7,6 +7,7 @@
 #include <array>
 #include <climits>
 
+#include "libcomm/tls/session.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -53,9 +54,14 @@ bool wait_for(int fd, short events, deadline end) {
 void channel::send(channel_topic kind, bytes_view body) {
   const header head{kind, static_cast<std::uint32_t>(body.size())};
   const auto start = unsent_.size();
-  unsent_.resize(start + sizeof head + body.size());
-  std::memcpy(&unsent_[start], &head, sizeof head);
-  std::ranges::copy(body, unsent_.data() + start + sizeof head);
+  if (tls_) {
+    unsent_.resize(start + tls::session::sealed_size(sizeof head + body.size()));
+    unsent_.resize(start + tls_->seal(bytes_of(head), body, std::span{unsent_}.subspan(start)));
+  } else {
+    unsent_.resize(start + sizeof head + body.size());
+    std::memcpy(&unsent_[start], &head, sizeof head);
+    std::ranges::copy(body, unsent_.data() + start + sizeof head);
+  }
   flush();
 }
 
@@ -79,14 +85,26 @@ std::optional<start_message> channel::receive() {
       received_ = bytes{reader.rest().begin(), reader.rest().end()};
       return message;
     }
+    if (!damage().ok()) break;
     std::array<std::byte, 16384> block;
     const auto size = ::recv(fd(), block.data(), block.size(), MSG_DONTWAIT);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
     if (size <= 0) break;
-    received_.insert(received_.end(), block.begin(), block.begin() + size);
+    take_in(std::span{block}.first(static_cast<std::size_t>(size)));
   }
   closed_ = true;
   return std::nullopt;
+}
+
+void channel::take_in(bytes_view input) {
+  const auto keep = [this](bytes_view data) { received_.insert(received_.end(), data.begin(), data.end()); };
+  if (!tls_) return keep(input);
+  std::array<std::byte, tls::session::record_size> plain;
+  while (const std::size_t size = tls_->open(input, plain)) keep(std::span{plain}.first(size));
+}
+
+status channel::damage() const {
+  return tls_ ? tls_->failure() : status{};
 }
 
 std::optional<start_message> channel::await(deadline end) {
@@ -129,6 +147,8 @@ std::vector<bytes> exchange_through(channel& link, std::string_view host, bytes_
     link.send(channel_topic::overdue, bytes_of_text(format_duration(limit)));
     answer = link.await(deadline_in(explanation_time));
   }
+  if (const status damage = link.damage(); !answer && !damage.ok())
+    throw error{damage.code(), std::string{host} + ": " + damage.message()};
   if (!answer && link.closed()) throw error{errc::peer_lost, std::string{host} + " ended before the job had started"};
   if (!answer)
     throw error{errc::timed_out,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -10,6 +11,10 @@
 #include "libcomm/os/descriptor.hpp"
 
 namespace comm::detail {
+
+namespace tls {
+class session;
+}
 
 using deadline = std::chrono::steady_clock::time_point;
 
@@ -28,18 +33,16 @@ inline constexpr std::chrono::seconds explanation_time{5};
 
 /// "Up" is towards comm-run, or towards rank 0 of a rendezvous.
 enum class channel_topic : std::uint32_t {
-  welcome = 1,  ///< down: the receiver is admitted
-  outsider,     ///< down: the receiver is only a child of the rank or, in a rendezvous, has another key
-  record,       ///< up: one rank's share of an exchange
-  table,        ///< down: all the records
-  overdue,      ///< up: the sender's time limit, as text, has passed
-  failure,      ///< down: why the job cannot start
-  goodbye,      ///< up
-  abort,        ///< up: an exit code
-  challenge,    ///< down: rendezvous only
-  response,     ///< up: rendezvous only
-  exiting,      ///< up: comm-run only, see `bootstrap::announce_exit`
-  duplicate,    ///< down: comm-run only; another rank has made the same report
+  welcome = 1,   ///< down: the receiver is admitted
+  outsider,      ///< down: the receiver is only a child of the rank
+  record,        ///< up: one rank's share of an exchange
+  table,         ///< down: all the records
+  overdue,       ///< up: the sender's time limit, as text, has passed
+  failure,       ///< down: why the job cannot start
+  goodbye,       ///< up
+  abort,         ///< up: an exit code
+  exiting = 11,  ///< up: comm-run only, see `bootstrap::announce_exit`
+  duplicate,     ///< down: comm-run only; another rank has made the same report
 };
 
 struct start_message {
@@ -49,13 +52,15 @@ struct start_message {
 
 class channel {
 public:
-  /// A message longer than `limit` closes the channel.
-  channel(descriptor socket, std::size_t limit) noexcept : socket_{std::move(socket)}, limit_{limit} {}
+  /// A message longer than `limit` closes the channel. With `tls`, which is established, all messages are encrypted.
+  channel(descriptor socket, std::size_t limit, std::shared_ptr<tls::session> tls = {}) noexcept
+      : socket_{std::move(socket)}, limit_{limit}, tls_{std::move(tls)} {}
 
   [[nodiscard]] int fd() const noexcept { return socket_.get(); }
-  void set_limit(std::size_t limit) noexcept { limit_ = limit; }
   /// True once no more messages can arrive.
   [[nodiscard]] bool closed() const noexcept { return closed_; }
+  /// Not ok if it has closed because its data was changed on the way.
+  [[nodiscard]] status damage() const;
   [[nodiscard]] bool has_unsent() const noexcept { return !unsent_.empty(); }
 
   /// These three never block. Data for a peer that has disconnected is dropped, and `closed` reports the disconnection.
@@ -67,8 +72,12 @@ public:
   std::optional<start_message> await(deadline end);
 
 private:
+  /// Adds what came from the socket to `received_`.
+  void take_in(bytes_view input);
+
   descriptor socket_;
   std::size_t limit_;
+  std::shared_ptr<tls::session> tls_;
   bytes received_;
   bytes unsent_;
   bool closed_ = false;

@@ -4,6 +4,7 @@
 
 #include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/environment.hpp"
+#include "libcomm/tls/user_key.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -26,30 +27,32 @@ std::string read_key_file(const std::string& path) {
   return text;
 }
 
-secret_key configured_key() {
+secret_key configured_key(const rendezvous_address& address) {
   const auto text = variable("COMM_KEY");
   const auto path = variable("COMM_KEY_FILE");
   if (text.has_value() == path.has_value())
     throw error{errc::invalid_argument, "COMM_RENDEZVOUS needs one of COMM_KEY and COMM_KEY_FILE, but " +
                                             std::string{text ? "both are" : "neither is"} + " set"};
-  return key_from_text(text ? *text : read_key_file(*path));
+  const user_key key = key_from_user(text ? *text : read_key_file(*path));
+  if (!address.is_loopback())
+    key.require_long(text ? "COMM_KEY" : "the key in " + *path + " (COMM_KEY_FILE)", address.text());
+  return key.secret;
 }
 
 }  // namespace
-
-proof sign(const secret_key& key, rendezvous_role role, const rendezvous_challenge& challenge,
-           const rendezvous_claim& claim) {
-  return prove(key, role == rendezvous_role::server ? "rendezvous host" : "rendezvous guest",
-               {bytes_of(challenge), bytes_of(claim)});
-}
 
 std::unique_ptr<bootstrap> join_rendezvous(const settings& config) {
   const int size = number_variable("COMM_SIZE", 1, max_job_size);
   const int rank = number_variable("COMM_RANK", 0, size - 1);
   const rendezvous_address address{variable("COMM_RENDEZVOUS").value_or("")};
-  const auto key = configured_key();
-  return (rank == 0 ? start_rendezvous_server
-                    : start_rendezvous_client)({address, key, rank, size, config.start_timeout});
+  const auto start = rank == 0 ? start_rendezvous_server : start_rendezvous_client;
+  return start({.address = address,
+                .key = configured_key(address),
+                .rank = rank,
+                .size = size,
+                .limit = config.start_timeout,
+                .encryption = config.encryption,
+                .handshake_timeout = config.silence_timeout});
 }
 
 }  // namespace comm::detail

@@ -76,6 +76,15 @@ rendezvous_address::rendezvous_address(std::string text) : text_{std::move(text)
                     "\" is not valid: expected HOST:PORT or [IPV6]:PORT, with a port from 1 to 65535"};
 }
 
+bool rendezvous_address::is_loopback() const {
+  const addresses numeric{host_.c_str(), port_, AI_NUMERICHOST};
+  if (numeric.outcome != 0) return host_ == "localhost";
+  const sockaddr* address = numeric.first->ai_addr;
+  if (address->sa_family == AF_INET6)
+    return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr);
+  return ntohl(reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
 std::vector<descriptor> rendezvous_address::listen() const {
   addresses local{host_.c_str(), port_, AI_NUMERICHOST};
   const bool numeric = local.outcome == 0;

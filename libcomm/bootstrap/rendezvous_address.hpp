@@ -14,6 +14,8 @@ public:
   explicit rendezvous_address(std::string text);
 
   [[nodiscard]] const std::string& text() const noexcept { return text_; }
+  /// Whether `listen` binds loopback only.
+  [[nodiscard]] bool is_loopback() const;
 
   /// Binds a numeric address or localhost as given. For any other name it binds all addresses, because other hosts may
   /// resolve the name differently. The sockets are non-blocking. Throws `comm::error`.

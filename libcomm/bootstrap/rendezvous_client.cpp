@@ -1,10 +1,12 @@
 // The rendezvous client, which every rank but 0 runs.
+#include <poll.h>
+
 #include <algorithm>
 #include <thread>
 
-#include "libcomm/address.hpp"
 #include "libcomm/bootstrap/allgather_bootstrap.hpp"
 #include "libcomm/bootstrap/rendezvous.hpp"
+#include "libcomm/tls/handshake.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -31,8 +33,7 @@ private:
     std::string why_not;
     for (auto pause = 5ms;; pause = std::min(pause * 2, 250ms)) {
       if (auto socket = config_.address.connect(end, why_not)) {
-        channel link{std::move(socket), handshake_limit};
-        if (handshake(link, end)) return link;
+        if (auto tls = shake_hands(socket.get(), end)) return {std::move(socket), max_table_size, std::move(tls)};
         why_not = "what listens there does not answer as rank 0 would";
       }
       std::this_thread::sleep_until(std::min(end, deadline_in(pause)));
@@ -42,27 +43,22 @@ private:
     }
   }
 
-  /// False if the caller should retry.
-  bool handshake(channel& link, deadline end) const {
-    const auto first = link.await(end);
-    if (!first || first->kind != channel_topic::challenge) return false;
-    const auto challenge = byte_reader{first->body}.get<rendezvous_challenge>();
-    if (challenge.magic != rendezvous_challenge::greeting) return false;
-    if (challenge.version != wire_version)
-      throw error{errc::version_mismatch, "rank 0: " + wire_mismatch(challenge.version).message()};
-
-    const rendezvous_claim claim{random_value<secret_key>(), config_.rank, config_.size};
-    link.send(channel_topic::response,
-              bytes_of(rendezvous_response{claim, sign(config_.key, rendezvous_role::client, challenge, claim)}));
-    const auto answer = link.await(end);
-    if (!answer) return false;
-    if (answer->kind != channel_topic::welcome ||
-        !same_proof(byte_reader{answer->body}.get<proof>(),
-                    sign(config_.key, rendezvous_role::server, challenge, claim)))
-      throw error{errc::refused,
-                  "rank 0 at " + config_.address.text() + " has another key (COMM_KEY or COMM_KEY_FILE)"};
-    link.set_limit(max_table_size);
-    return true;
+  /// Null if the caller should retry.
+  [[nodiscard]] std::shared_ptr<tls::session> shake_hands(int socket, deadline end) const {
+    const rendezvous_claim claim{config_.rank, config_.size};
+    tls::handshake exchange{socket, tls::caller_terms{.kind = tls::service::rendezvous,
+                                                      .key = config_.key,
+                                                      .name = {.id = static_cast<std::uint64_t>(config_.rank)},
+                                                      .encryption = config_.encryption,
+                                                      .request = {bytes_of(claim).begin(), bytes_of(claim).end()}}};
+    while (exchange.advance() < tls::handshake::stage::complete)
+      if (!wait_for(socket, POLLIN, end)) return nullptr;
+    const status& failure = exchange.failure();
+    if (failure.ok()) return exchange.tls();
+    if (exchange.hang_up() || failure.code() == errc::not_found || failure.code() == errc::protocol_error)
+      return nullptr;
+    throw error{failure.code(), "cannot join rank 0 at " + config_.address.text() + ": " + failure.message() +
+                                    (failure.code() == errc::refused ? " (COMM_KEY or COMM_KEY_FILE)" : "")};
   }
 
   rendezvous_config config_;

@@ -1,41 +1,39 @@
 // The rendezvous server, which rank 0 runs.
 #include <poll.h>
-#include <sys/socket.h>
 
 #include <algorithm>
-#include <list>
 
-#include "libcomm/address.hpp"
 #include "libcomm/bootstrap/allgather_bootstrap.hpp"
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/bootstrap/rendezvous.hpp"
+#include "libcomm/tls/acceptor.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
 namespace {
 
-/// Unauthenticated connections allowed beyond the number of missing ranks. Past that the oldest is dropped. A rank that
-/// is dropped retries.
-constexpr std::size_t spare_connections = 64;
-
 class rendezvous_server final : public allgather_bootstrap {
 public:
   explicit rendezvous_server(rendezvous_config config) : config_{std::move(config)}, slots_(config_.size) {
-    if (config_.size > 1) listeners_ = config_.address.listen();
+    if (config_.size > 1) listener_.emplace(config_.address.listen()).start(listener_options());
     exchange_rank_info("rendezvous", 0, config_.size, config_.key);
   }
 
 private:
-  /// A connection that has not proved the key.
-  struct pending_connection {
-    channel link;
-    rendezvous_challenge challenge;
-  };
-
   struct rank_slot {
     std::optional<channel> link;
     std::optional<bytes> record;
   };
+
+  tls::acceptor::options listener_options() {
+    return {.terms = {.kind = tls::service::rendezvous, .keys = {config_.key}, .encryption = config_.encryption},
+            .timeout = config_.handshake_timeout,
+            .on_wrong_key = [this] { saw_another_key_ = true; },
+            .on_shortage =
+                [this](const status& why) {
+                  fail({why.code(), "rank 0 " + why.message()});
+                }};
+  }
 
   std::vector<bytes> allgather(bytes_view record) override {
     slots_[0].record.emplace(record.begin(), record.end());
@@ -45,8 +43,7 @@ private:
       serve(end);
     }
     // Stop listening before sending the table, so that no rank of the next run connects to this server.
-    listeners_.clear();
-    pending_.clear();
+    listener_.reset();
     std::vector<bytes> records;
     for (auto& slot : slots_) records.push_back(*std::exchange(slot.record, std::nullopt));
     broadcast(channel_topic::table, encode_table(records), deadline_in(config_.limit));
@@ -72,58 +69,43 @@ private:
     std::vector<int> connected;
     for (int rank = 0; rank < config_.size; ++rank)
       if (slots_[rank].link) connected.push_back(rank);
-    watched.reserve(connected.size() + pending_.size() + listeners_.size());
+    watched.reserve(connected.size() + 1);
     for (const int rank : connected) watched.push_back({slots_[rank].link->fd(), POLLIN, 0});
-    for (const auto& client : pending_) watched.push_back({client.link.fd(), POLLIN, 0});
-    for (const auto& listener : listeners_) watched.push_back({listener.get(), POLLIN, 0});
+    if (listener_) {
+      watched.push_back({listener_->fd(), POLLIN, 0});
+      end = std::min(end, listener_->due());
+    }
     if (::poll(watched.data(), watched.size(), milliseconds_until(end)) < 0 && errno != EINTR)
       system_failure("wait for the other ranks").check();
 
     auto event = watched.begin();
     for (const int rank : connected)
       if (event++->revents != 0) receive_from(rank);
-    for (auto client = pending_.begin(); client != pending_.end();)
-      client = event++->revents != 0 && authenticate(*client) ? pending_.erase(client) : std::next(client);
-    for (const auto& listener : listeners_)
-      if (event++->revents != 0) accept_from(listener.get(), slots_.size() - connected.size());
+    if (listener_) admit(listener_->poll(std::chrono::steady_clock::now()));
   }
 
-  void accept_from(int listener, std::size_t empty_slots) {
-    descriptor socket{::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC)};
-    const bool exhausted = !socket && (errno == EMFILE || errno == ENFILE);
-    if (exhausted && pending_.empty()) fail(system_failure("accept the connections of all ranks at rank 0"));
-    if (exhausted || pending_.size() >= empty_slots + spare_connections) pending_.pop_front();
-    if (!socket) return;
-    auto& client = pending_.emplace_back(
-        pending_connection{{std::move(socket), handshake_limit},
-                           {rendezvous_challenge::greeting, wire_version, random_value<secret_key>()}});
-    client.link.send(channel_topic::challenge, bytes_of(client.challenge));
-  }
-
-  /// True once the connection has become a rank's, or must be dropped.
-  bool authenticate(pending_connection& client) {
-    const auto message = client.link.receive();
-    if (!message) return client.link.closed();
-    if (message->kind != channel_topic::response || message->body.size() != sizeof(rendezvous_response)) return true;
-    const auto [claim, signature] = byte_reader{message->body}.get<rendezvous_response>();
-    if (!same_proof(signature, sign(config_.key, rendezvous_role::client, client.challenge, claim))) {
-      saw_another_key_ = true;
-      client.link.send(channel_topic::outsider);
-      return true;
+  /// All of them get their reply first, so that they learn why if one makes the start fail.
+  void admit(std::vector<tls::proved_caller> callers) {
+    std::vector<channel> turned_away;
+    status first_problem;
+    for (auto& [socket, exchange, objection] : callers) {
+      if (exchange.message().size() != sizeof(rendezvous_claim) || !exchange.reply({})) continue;
+      const auto claim = byte_reader{exchange.message()}.get<rendezvous_claim>();
+      const status problem = check_claim(claim, objection);
+      channel link{std::move(socket), max_record_size, exchange.tls()};
+      if (problem.ok())
+        slots_[claim.rank].link = std::move(link);
+      else
+        turned_away.push_back(std::move(link));
+      if (first_problem.ok()) first_problem = problem;
     }
-    client.link.send(channel_topic::welcome,
-                     bytes_of(sign(config_.key, rendezvous_role::server, client.challenge, claim)));
-    if (const auto problem = check_claim(claim); !problem.ok()) {
-      client.link.send(channel_topic::failure, encode_failure(problem));
-      fail(problem);
-    }
-    slots_[claim.rank].link.emplace(std::move(client.link)).set_limit(max_record_size);
-    receive_from(claim.rank);
-    return true;
+    for (auto& link : turned_away) link.send(channel_topic::failure, encode_failure(first_problem));
+    if (!first_problem.ok()) fail(first_problem);
   }
 
-  [[nodiscard]] status check_claim(const rendezvous_claim& claim) const {
+  [[nodiscard]] status check_claim(const rendezvous_claim& claim, const status& objection) const {
     const auto who = name_ranks({claim.rank});
+    if (!objection.ok()) return {objection.code(), who + " cannot join: " + objection.message()};
     if (claim.size != config_.size)
       return {errc::mismatch, who + " has COMM_SIZE=" + std::to_string(claim.size) +
                                   " and rank 0 has COMM_SIZE=" + std::to_string(config_.size)};
@@ -143,6 +125,8 @@ private:
       else if (record && !missing_ranks().empty())  // Otherwise the table is the reply.
         time_out(text_of(message->body));
     }
+    if (const status damage = link->damage(); !damage.ok())
+      fail({damage.code(), name_ranks({rank}) + ": " + damage.message()});
     if (link->closed()) fail({errc::peer_lost, name_ranks({rank}) + " left before the job had started"});
   }
 
@@ -167,8 +151,7 @@ private:
   }
 
   rendezvous_config config_;
-  std::vector<descriptor> listeners_;
-  std::list<pending_connection> pending_;
+  std::optional<tls::acceptor> listener_;
   std::vector<rank_slot> slots_;
   bool saw_another_key_ = false;
 };

@@ -1,4 +1,7 @@
 target_sources(comm_core PRIVATE
+  acceptor.cpp
+  handshake.cpp
   imported_key.cpp
   openssl.cpp
-  session.cpp)
+  session.cpp
+  user_key.cpp)

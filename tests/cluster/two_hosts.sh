@@ -34,7 +34,7 @@ if [[ $1 == mpirun ]]; then
     --mca plm_rsh_agent "$0 remote-shell" --mca plm_rsh_no_tree_spawn 1 "${@:2}"
 fi
 
-export COMM_SIZE=4 COMM_RENDEZVOUS=$near:7000 COMM_KEY="a key for this test"
+export COMM_SIZE=4 COMM_RENDEZVOUS=$near:7000 COMM_KEY="a key that is long enough for this test"
 ranks=()
 for rank in 3 2 1 0; do
   on_host=(env)

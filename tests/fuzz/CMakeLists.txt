@@ -2,6 +2,7 @@ add_library(fuzz_targets STATIC
   codec_target.cpp
   frame_player.cpp
   frames_target.cpp
+  handshake_target.cpp
   launcher_target.cpp
   rank_rig.cpp
   scripted_driver.cpp

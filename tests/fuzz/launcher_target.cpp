@@ -11,6 +11,7 @@
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/bootstrap/launcher_uri.hpp"
 #include "libcomm/bootstrap/rendezvous.hpp"
+#include "libcomm/tls/handshake.hpp"
 #include "tests/fuzz/target.hpp"
 #include "transports/tcp/socket.hpp"
 
@@ -31,21 +32,39 @@ class speaker {
 public:
   explicit speaker(std::span<const bytes_view> steps) : steps_{steps} {}
 
-  void use(descriptor socket) {
-    // A reset leaves no port in TIME_WAIT.
-    const linger at_once{1, 0};
-    ::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-    line_.emplace(std::move(socket), max_record_size);
+  void use(descriptor socket, std::shared_ptr<tls::session> tls = {}) {
+    tcp::reset_on_close(socket.get());  // leaves no port in TIME_WAIT
+    tls_ = std::move(tls);
+    line_.emplace(std::move(socket), max_record_size, tls_);
+  }
+
+  /// The next step applied to a message.
+  bytes twist(bytes_view sound) {
+    byte_reader in{steps_.empty() ? bytes_view{} : steps_.front()};
+    steps_ = steps_.subspan(steps_.empty() ? 0 : 1);
+    last_act_ = choose<act>(in);
+    bytes message = last_act_ == act::garble ? garbled(sound, in.rest()) : packed(in.rest());
+    is_sound_ &= std::ranges::equal(message, sound);
+    return message;
+  }
+
+  /// Runs a sound handshake, and uses the socket if it completes.
+  bool shake_hands(tls::handshake& exchange, descriptor socket) {
+    while (exchange.advance() < tls::handshake::stage::complete)
+      if (!wait_for(socket.get(), POLLIN, answer_due())) return false;
+    if (exchange.failure().ok()) use(std::move(socket), exchange.tls());
+    return exchange.failure().ok();
   }
 
   void say(bytes_view sound) {
-    byte_reader in{steps_.empty() ? bytes_view{} : steps_.front()};
-    steps_ = steps_.subspan(steps_.empty() ? 0 : 1);
-    const act what = choose<act>(in);
-    const bytes message = what == act::garble ? garbled(sound, in.rest()) : packed(in.rest());
+    bytes message = twist(sound);
+    if (tls_) {
+      bytes records(tls::session::sealed_size(message.size()));
+      records.resize(tls_->seal({}, message, records));
+      message = std::move(records);
+    }
     ::send(line_->fd(), message.data(), message.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-    is_sound_ &= std::ranges::equal(message, sound);
-    if (what == act::hang_up) hang_up();
+    if (last_act_ == act::hang_up) hang_up();
   }
   void say(channel_topic kind, bytes_view body) { say(packed(kind, block(body))); }
 
@@ -69,6 +88,8 @@ private:
 
   std::span<const bytes_view> steps_;
   std::optional<channel> line_;
+  std::shared_ptr<tls::session> tls_;
+  act last_act_ = act::garble;
   bool is_sound_ = true;
 };
 
@@ -148,11 +169,10 @@ rendezvous_config terms_at(const descriptor& socket, int rank, duration limit) {
 
 void host(speaker& voice, const descriptor& listener) {
   COMM_ASSERT(wait_for(listener.get(), POLLIN, deadline_in(ample)));
-  voice.use(descriptor{::accept(listener.get(), nullptr, nullptr)});
-  const rendezvous_challenge challenge{rendezvous_challenge::greeting, wire_version, {}};
-  voice.say(channel_topic::challenge, bytes_of(challenge));
-  const auto claim = byte_reader{voice.hear()}.get<rendezvous_claim>();
-  voice.say(channel_topic::welcome, sign({}, rendezvous_role::server, challenge, claim));
+  descriptor socket{::accept(listener.get(), nullptr, nullptr)};
+  tls::handshake exchange{socket.get(), tls::listener_terms{.kind = tls::service::rendezvous, .keys = {secret_key{}}}};
+  if (!voice.shake_hands(exchange, std::move(socket))) return;
+  exchange.reply({});
   for (int round = 0; round < 2; ++round) {
     const bytes record = voice.hear();
     voice.say(channel_topic::table, encode_table({as_other_rank(record), record}));
@@ -164,11 +184,9 @@ void visit(speaker& voice, const rendezvous_address& place, const std::atomic<bo
   descriptor socket;
   for (std::string why_not; !(socket = place.connect(deadline_in(ample), why_not)); std::this_thread::yield())
     if (host_has_ended) return;
-  voice.use(std::move(socket));
-  const auto challenge = byte_reader{voice.hear()}.get<rendezvous_challenge>();
-  const rendezvous_claim claim{{}, 1, 2};
-  voice.say(channel_topic::response, packed(claim, sign({}, rendezvous_role::client, challenge, claim)));
-  voice.hear();
+  tls::handshake exchange{socket.get(), tls::caller_terms{.kind = tls::service::rendezvous,
+                                                          .request = voice.twist(bytes_of(rendezvous_claim{1, 2}))}};
+  if (!voice.shake_hands(exchange, std::move(socket))) return;
   voice.say(channel_topic::record, packed(wire_version, 1, std::uint64_t{}, secret_key{}, cpu_set_t{}));
   voice.hear();
   voice.say(channel_topic::record, packed("an address"));
@@ -214,7 +232,7 @@ std::vector<bytes> seeds() {
     return talk;
   };
   return {unchanged(way::comm_run, {48, 27}), unchanged(way::pmi, {20, 20, 20, 16, 16, 16, 40, 40, 16, 16, 40}),
-          unchanged(way::rendezvous_host, {56, 40, 64, 32}), unchanged(way::rendezvous_guest, {80, 64, 16})};
+          unchanged(way::rendezvous_host, {64, 32}), unchanged(way::rendezvous_guest, {8, 64, 16})};
 }
 
 }  // namespace

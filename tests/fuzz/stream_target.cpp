@@ -56,7 +56,7 @@ bool run(bytes_view input) {
   const descriptor writing{ends[0]};
   const descriptor reading{ends[1]};
   static tcp::buffer_pool pool;
-  tcp::frame_reader reader{reading.get(), pool};
+  tcp::frame_reader reader{reading.get(), pool, nullptr};
   checker stream;
   std::size_t sent = 0;
   for (const bytes_view step : steps_of(input)) {

@@ -20,11 +20,12 @@ struct target {
   std::vector<bytes> (*seeds)();
 };
 
-extern const target address_target, codec_target, frames_target, launcher_target, settings_target, shm_target,
-    stream_target, tcp_target;
+extern const target address_target, codec_target, frames_target, handshake_target, launcher_target, settings_target,
+    shm_target, stream_target, tcp_target;
 
-inline constexpr std::array all_targets{&address_target,  &codec_target, &frames_target, &launcher_target,
-                                        &settings_target, &shm_target,   &stream_target, &tcp_target};
+inline constexpr std::array all_targets{&address_target,   &codec_target,    &frames_target,
+                                        &handshake_target, &launcher_target, &settings_target,
+                                        &shm_target,       &stream_target,   &tcp_target};
 
 inline constexpr std::string_view step_mark = "\xa5|\x5a|";
 

@@ -1,7 +1,8 @@
-// The tcp driver's handshake from both sides, on loopback, against sockets of this process. The steps garble messages
-// that would be sound. The driver believes nobody whose proof is not.
+// How the tcp driver makes connections, from both sides, on loopback, against sockets of this process. The steps garble
+// what would be sound. The driver believes nobody who has another key.
 #include <poll.h>
 
+#include "libcomm/tls/handshake.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/net/node.hpp"
 #include "transports/tcp/handshake.hpp"
@@ -24,12 +25,20 @@ constexpr worker_id other_id = 0x2222;
 enum class act : std::uint8_t {
   call,        ///< connect to the driver
   be_dialled,  ///< have the driver connect
-  claim,       ///< flips for a claim, which is then signed
-  greet,       ///< flips for a greeting
-  judge,       ///< an answer, which is signed
-  write,       ///< any bytes
+  claim,       ///< flips for the caller's side of a handshake
+  judge,       ///< the listener's side of one, with any reply
+  write,       ///< any bytes, encrypted if there has been a handshake
+  write_raw,   ///< any bytes
   hang_up,
   count
+};
+
+struct claim_terms {
+  tcp::link_request request;
+  worker_id id = other_id;
+  std::uint8_t key_index = 0;
+  std::uint8_t wrong_key = 0;
+  std::uint8_t clear = 0;
 };
 
 class stranger {
@@ -42,9 +51,9 @@ public:
         break;
       case act::be_dialled: be_dialled(); break;
       case act::claim: claim(in.rest()); break;
-      case act::greet: say(garbled(bytes_of(tcp::greeting{.id = other_id}), in.rest())); break;
-      case act::judge: judge(in.get<tcp::auth_result>()); break;
-      case act::write: say(in.rest()); break;
+      case act::judge: judge(in.rest()); break;
+      case act::write: say(sealed(in.rest())); break;
+      case act::write_raw: say(in.rest()); break;
       default:
         if (!sockets_.empty()) sockets_.back().reset();
     }
@@ -83,9 +92,8 @@ private:
 
   void adopt(descriptor socket) {
     COMM_ASSERT(socket && awaits(socket, POLLOUT, 10'000));
-    // A reset leaves no port in TIME_WAIT.
-    const linger at_once{1, 0};
-    ::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    tcp::reset_on_close(socket.get());  // leaves no port in TIME_WAIT
+    tls_.reset();
     tcp::tune_for_frames(socket.get());
     sockets_.push_back(std::move(socket));
   }
@@ -106,30 +114,41 @@ private:
     if (!sockets_.empty() && !data.empty()) tcp::send_whole(sockets_.back().get(), data);
   }
 
-  template <class Message>
-  Message hear() {
-    tcp::message_reader<Message> box;
-    if (!sockets_.empty()) box.read(sockets_.back().get());
-    return box.message();
+  bytes sealed(bytes_view data) {
+    if (!tls_) return packed(data);
+    bytes records(tls::session::sealed_size(data.size()));
+    records.resize(tls_->seal({}, data, records));
+    return records;
+  }
+
+  bool completes(tls::handshake& exchange) {
+    for (int flight = 0; flight < 4 && exchange.advance() < tls::handshake::stage::complete; ++flight) turn();
+    if (exchange.reached() != tls::handshake::stage::complete) return false;
+    tls_ = exchange.tls();
+    return true;
   }
 
   void claim(bytes_view flips) {
-    const bytes raw = garbled(bytes_of(tcp::auth_request{.id = other_id, .process = contact_.process}), flips);
-    auto claimed = byte_reader{raw}.get<tcp::auth_request>();
-    claimed.process.pid = contact_.process.pid;  // the driver would watch any other process
-    const auto key = rank_.self().key_to_accept(claimed.is_guest != 0 ? key_kind::guest : key_kind::job);
-    const bool is_sound = claimed.signature == proof{};
-    const bytes signature = garbled(claimed.sign(key, hear<tcp::greeting>()), claimed.signature);
-    claimed.signature = byte_reader{signature}.get<proof>();
-    has_signed_ |= is_sound;
-    say(bytes_of(claimed));
+    if (sockets_.empty()) return;
+    const bytes sound = packed(tcp::link_request{contact_.process}, other_id, std::uint64_t{0});
+    auto claimed = byte_reader{garbled(sound, flips)}.get<claim_terms>();
+    claimed.request.process.pid = contact_.process.pid;  // the driver would watch any other process
+    secret_key key = rank_.self().key_to_accept(claimed.key_index != 0 ? key_kind::guest : key_kind::job);
+    key.front() ^= std::byte{claimed.wrong_key};
+    has_signed_ |= claimed.wrong_key == 0;
+    tls::handshake exchange{sockets_.back().get(), tls::caller_terms{.key = key,
+                                                                     .name = {claimed.id, claimed.key_index},
+                                                                     .encryption = claimed.clear == 0,
+                                                                     .request = packed(claimed.request)}};
+    completes(exchange);
   }
 
-  void judge(tcp::auth_result given) {
-    tcp::auth_reply reply{given};
-    reply.signature = reply.sign(rank_.self().job_key, hear<tcp::auth_request>());
-    has_signed_ |= given == tcp::auth_result::accepted;
-    say(bytes_of(reply));
+  void judge(bytes_view reply) {
+    if (sockets_.empty()) return;
+    tls::handshake exchange{sockets_.back().get(), tls::listener_terms{.id = other_id, .keys = {rank_.self().job_key}}};
+    if (!completes(exchange)) return;
+    has_signed_ |= byte_reader{reply}.get<tcp::link_reply>() == tcp::link_reply::accepted;
+    exchange.reply(reply);
   }
 
   /// Closed only after the driver, which may dial it again.
@@ -137,6 +156,8 @@ private:
   test::node rank_;
   tcp::listen_addresses contact_ = *tcp::listen_addresses::decode(rank_.tested().address());
   std::vector<descriptor> sockets_;
+  /// Of the last socket.
+  std::shared_ptr<tls::session> tls_;
   bool has_signed_ = false;
 };
 
@@ -148,16 +169,13 @@ bool run(bytes_view input) {
 
 std::vector<bytes> seeds() {
   const bytes frame = block("a frame");
-  const bytes none(sizeof(tcp::auth_request));
-  tcp::auth_request remote{.start = {0, 0}, .process = {.host = 1}};
+  const bytes none(sizeof(claim_terms));
+  tcp::link_request remote{.process = {.host = 1}};
   const bytes first = packed(remote);
   remote.which = tcp::connection_role::second;
   return {script{act::call}.then(act::claim, none).then(act::write, frame, 0U).then(act::hang_up),
           script{act::call}.then(act::claim, first).then(act::call).then(act::claim, remote).then(act::write, frame),
-          script{act::be_dialled}
-              .then(act::greet, bytes(sizeof(tcp::greeting)))
-              .then(act::judge, tcp::auth_result::accepted)
-              .then(act::write, frame),
+          script{act::be_dialled}.then(act::judge, tcp::link_reply::accepted).then(act::write, frame),
           script{act::be_dialled}.then(act::call).then(act::claim, none).then(act::write, frame)};
 }
 

@@ -8,6 +8,7 @@
 #include <deque>
 
 #include "libcomm/address.hpp"
+#include "libcomm/tls/handshake.hpp"
 #include "tests/launch/jobs.hpp"
 
 namespace comm::test {
@@ -16,6 +17,20 @@ namespace {
 using namespace detail;
 using namespace std::chrono_literals;
 using variables = std::map<std::string, std::string>;
+
+constexpr const char* long_key = "0123456789abcdef0123456789abcdef";
+
+/// Gives what has come, or nothing at the end of the connection.
+bytes read_some(const descriptor& socket) {
+  bytes data(4096);
+  REQUIRE(wait_for(socket.get(), POLLIN, deadline_in(30s)));
+  data.resize(std::max<ssize_t>(::recv(socket.get(), data.data(), data.size(), 0), 0));
+  return data;
+}
+
+void write_all(const descriptor& socket, bytes_view data) {
+  REQUIRE(::send(socket.get(), data.data(), data.size(), MSG_NOSIGNAL) == std::ssize(data));
+}
 
 /// A port on loopback that is kept from other programs, though rank 0 can listen on it.
 class venue {
@@ -50,21 +65,24 @@ public:
   }
 
   /// Takes rank 0's place for one connection.
-  [[nodiscard]] channel accept() const {
+  [[nodiscard]] descriptor accept() const {
     ::listen(reservation_.get(), 8);
     REQUIRE(wait_for(reservation_.get(), POLLIN, deadline_in(30s)));
-    return {descriptor{::accept4(reservation_.get(), nullptr, nullptr, SOCK_CLOEXEC)}, handshake_limit};
+    return descriptor{::accept4(reservation_.get(), nullptr, nullptr, SOCK_CLOEXEC)};
   }
 
   /// Takes a rank's seat, in the test's own time.
   [[nodiscard]] channel sit_as(int rank, int size) const {
-    channel link{connect(), max_table_size};
-    const auto challenge = byte_reader{link.await(deadline_in(30s)).value().body}.get<rendezvous_challenge>();
-    const rendezvous_claim claim{{}, rank, size};
-    const auto signature = sign(key_from_text("open sesame"), rendezvous_role::client, challenge, claim);
-    link.send(channel_topic::response, bytes_of(rendezvous_response{claim, signature}));
-    REQUIRE(link.await(deadline_in(30s)).value().kind == channel_topic::welcome);
-    return link;
+    descriptor socket = connect();
+    byte_writer claim;
+    claim.put(rendezvous_claim{rank, size});
+    tls::handshake exchange{socket.get(), tls::caller_terms{.kind = tls::service::rendezvous,
+                                                            .key = key_from_text("open sesame"),
+                                                            .request = claim.take()}};
+    while (exchange.advance() < tls::handshake::stage::complete)
+      REQUIRE(wait_for(socket.get(), POLLIN, deadline_in(30s)));
+    exchange.failure().check();
+    return {std::move(socket), max_table_size, exchange.tls()};
   }
 
   /// Waits for the one that was started last, which is then no part of the job.
@@ -116,11 +134,12 @@ TEST_CASE("a key file stands for the same key, whatever its line ending") {
 TEST_CASE("ranks meet by IPv6, by name, and from two hosts") {
   if (!can_isolate()) return;
   const scratch_directory scratch;
-  const variables shared{{"COMM_KEY", "k"}, {"COMM_SIZE", "3"}};
+  const variables shared{{"COMM_KEY", long_key}, {"COMM_SIZE", "3"}};
   for (const std::string address : {"[::1]:7000", "localhost:7000"}) {
     const auto script = "for r in 0 1 2; do COMM_RENDEZVOUS=" + address + R"( COMM_RANK=$r "$@" & all+=($!); done
       for each in "${all[@]}"; do wait $each || exit; done)";
-    check_one_job(run(isolated(shell(script, whole_job)), {.environment = shared}), 3, "rendezvous");
+    check_one_job(run(isolated(shell(script, whole_job)), {.environment = {{"COMM_KEY", "k"}, {"COMM_SIZE", "3"}}}), 3,
+                  "rendezvous");
   }
 
   // As on Debian, the first host knows its own name as a loopback address.
@@ -160,29 +179,78 @@ TEST_CASE("silent connections, junk and a wrong key do the job no harm") {
 TEST_CASE("a recorded response shows no key and admits nobody, and rank 0 must prove the key too") {
   venue pretended;
   auto& guest = pretended.start(1, 2);
-  auto link = pretended.accept();
-  link.send(channel_topic::challenge, bytes_of(rendezvous_challenge{rendezvous_challenge::greeting, wire_version, {}}));
-  const auto response = link.await(deadline_in(30s)).value().body;
+  const descriptor first = pretended.accept();
+  write_all(first, tls::make_greeting(tls::service::rendezvous, 0, wire_version));
+  const bytes response = read_some(first);
   CHECK_FALSE(contains(text_of(response), "open sesame"));
   CHECK_FALSE(contains(text_of(response), text_of(key_from_text("open sesame"))));
-  link.send(channel_topic::welcome, bytes_of(byte_reader{response}.get<rendezvous_response>().signature));
+  write_all(first, response);
+
+  const descriptor second = pretended.accept();
+  tls::handshake impostor{second.get(), tls::listener_terms{.kind = tls::service::rendezvous, .keys = {secret_key{}}}};
+  REQUIRE(eventually([&] { return impostor.advance() == tls::handshake::stage::failed; }));
   check_failure(guest.wait(), 9, "has another key");
 
   venue real;
   real.start(0, 2);
-  channel replay{real.connect(), handshake_limit};
-  replay.await(deadline_in(30s));
-  replay.send(channel_topic::response, response);
-  CHECK(replay.await(deadline_in(30s)).value().kind == channel_topic::outsider);
+  const descriptor replay = real.connect();
+  read_some(replay);
+  write_all(replay, response);
+  constexpr std::byte alert{21};
+  CHECK(read_some(replay).at(0) == alert);
+  CHECK(read_some(replay).empty());
 }
 
 TEST_CASE("a rank tries again after a dropped connection, and refuses another wire version") {
   venue place;
   auto& guest = place.start(1, 2);
   static_cast<void>(place.accept());
-  auto link = place.accept();
-  link.send(channel_topic::challenge, bytes_of(rendezvous_challenge{rendezvous_challenge::greeting, 77, {}}));
-  check_failure(guest.wait(), 9, "rank 0: the peer speaks wire version 77");
+  // What rank 0 of every version starts with: a message of the kind 9, with a name, the version and 32 more bytes.
+  channel link{place.accept(), 0};
+  std::string greeting{"libcomm-rdv\0\2", 13};
+  greeting.resize(48);
+  link.send(channel_topic{9}, bytes_of_text(greeting));
+  check_failure(guest.wait(), 9, "the peer speaks wire version 2");
+}
+
+TEST_CASE("a table that is changed on its way fails the start") {
+  venue place;
+  auto& guest = place.start(1, 2);
+  const descriptor socket = place.accept();
+  tls::handshake host{socket.get(),
+                      tls::listener_terms{.kind = tls::service::rendezvous, .keys = {key_from_text("open sesame")}}};
+  REQUIRE(eventually([&] { return host.advance() == tls::handshake::stage::complete; }));
+  REQUIRE(host.reply({}));
+  bytes sealed(tls::session::sealed_size(8));
+  sealed.resize(host.tls()->seal({}, bytes(8), sealed));
+  sealed.at(5) ^= std::byte{1};
+  write_all(socket, sealed);
+  check_failure(guest.wait(), 9, "rank 0: its data was changed on the way");
+}
+
+TEST_CASE("ranks start with COMM_ENCRYPTION off on all, and with it off on one both sides say so") {
+  const variables off{{"COMM_ENCRYPTION", "off"}};
+  venue place;
+  for (const int rank : {0, 1}) place.start(rank, 2, off);
+  place.finish(2);
+  auto& host = place.start(0, 2);
+  check_failure(place.start(1, 2, off).wait(), 9, "it has COMM_ENCRYPTION=on and this side COMM_ENCRYPTION=off");
+  check_failure(host.wait(), 9, "rank 1 cannot join: it has COMM_ENCRYPTION=off and this side COMM_ENCRYPTION=on");
+}
+
+TEST_CASE("a short key is refused for any address but loopback, with the command that makes a good one") {
+  if (!can_isolate()) return;
+  const scratch_directory scratch;
+  const std::string short_key = long_key + 1;
+  for (const auto& [rank, address] :
+       {std::pair{"0", "0.0.0.0:7000"}, {"0", "[::]:7000"}, {"0", "first:7000"}, {"1", "10.77.0.1:7000"}}) {
+    variables start{{"COMM_RANK", rank}, {"COMM_SIZE", "2"}, {"COMM_RENDEZVOUS", address}, {"COMM_KEY", short_key}};
+    check_failure(run(isolated(whole_job), {.environment = start}), 9,
+                  "it has 31; make one with: head -c 32 /dev/urandom | base64");
+    start["COMM_KEY"] = "";
+    start["COMM_KEY_FILE"] = scratch.write("key", short_key + "\n");
+    check_failure(run(isolated(whole_job), {.environment = start}), 9, "(COMM_KEY_FILE) is short enough to be guessed");
+  }
 }
 
 TEST_CASE("ranks that disagree on who they are fail the start for all") {

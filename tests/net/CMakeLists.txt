@@ -7,7 +7,9 @@ add_library(net_link_cases OBJECT link_cases.cpp)
 target_link_libraries(net_link_cases PUBLIC net_rig)
 
 comm_test(net-tls SOURCES tls_session.cpp LIBRARIES comm_core)
-comm_test(net-tcp SOURCES tcp.cpp tcp_hosts.cpp LIBRARIES net_link_cases)
+comm_test(net-tcp SOURCES tcp.cpp tcp_hosts.cpp tcp_liveness.cpp tcp_mocks.cpp tcp_tampering.cpp LIBRARIES net_link_cases)
+add_test(NAME net-tcp/clear COMMAND test-net-tcp "--source-file=*/tcp.cpp,*/link_cases.cpp")
+set_tests_properties(net-tcp/clear PROPERTIES TIMEOUT 300 ENVIRONMENT COMM_ENCRYPTION=off FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 
 add_library(net_memory_rig STATIC memory_rig.cpp)
 target_link_libraries(net_memory_rig PUBLIC net_rig)

@@ -4,15 +4,15 @@
 #include <doctest/doctest.h>
 #include <fcntl.h>
 #include <malloc.h>
-#include <poll.h>
 #include <sys/resource.h>
 
 #include <filesystem>
 #include <set>
 
+#include "libcomm/tls/acceptor.hpp"
 #include "tests/field/usage.hpp"
 #include "tests/net/remote.hpp"
-#include "transports/tcp/handshake.hpp"
+#include "tests/net/tcp_mocks.hpp"
 #include "transports/tcp/stream.hpp"
 
 using namespace comm;
@@ -23,58 +23,10 @@ std::unique_ptr<driver> comm::test::make_tested_driver(const driver_context& con
 }
 
 settings comm::test::tested_settings() {
-  return {};
+  return {.encryption = settings::from_environment().encryption};
 }
 
 namespace {
-
-tcp::listen_addresses contact_of(const node& owner) {
-  return tcp::listen_addresses::decode(owner.address().parts.front().data).value_or(tcp::listen_addresses{});
-}
-
-bool is_readable(const descriptor& socket) {
-  pollfd entry{socket.get(), POLLIN, 0};
-  return ::poll(&entry, 1, 0) == 1;
-}
-
-template <class Message>
-Message hear(node& other, const descriptor& socket) {
-  tcp::message_reader<Message> box;
-  run_until({&other}, [&] { return box.read(socket.get()) || box.complete(); });
-  REQUIRE(box.complete());
-  return box.message();
-}
-
-/// A plain socket that has been greeted by the node.
-struct caller {
-  explicit caller(node& callee)
-      : socket{tcp::start_connecting(contact_of(callee).loopback)}, greeted{hear<tcp::greeting>(callee, socket)} {}
-
-  void say(bytes_view data) const { REQUIRE(tcp::send_whole(socket.get(), data)); }
-  [[nodiscard]] bool is_dropped() const { return tcp::end_of(socket.get()).value_or(EPROTO) != EPROTO; }
-
-  descriptor socket;
-  tcp::greeting greeted;
-};
-
-/// A plain listening socket, and an address that leads to it.
-struct mock_listener {
-  explicit mock_listener(const node& model)
-      : socket{tcp::listen_on(contact_of(model).loopback.address)}, address{model.address()} {
-    tcp::listen_addresses where = contact_of(model);
-    where.loopback = tcp::local_end(socket.get());
-    address.id += 2;
-    address.parts.front().data = where.encode();
-  }
-
-  [[nodiscard]] descriptor accept(node& dialler) const {
-    run_until({&dialler}, [&] { return is_readable(socket); });
-    return descriptor{::accept4(socket.get(), nullptr, nullptr, SOCK_NONBLOCK)};
-  }
-
-  descriptor socket;
-  worker_address address;
-};
 
 std::set<int> descriptors_that_survive_exec() {
   std::set<int> result;
@@ -160,33 +112,48 @@ TEST_CASE("a job on one host listens on loopback only") {
   CHECK(mine.tested().reach(elsewhere).code() == errc::unreachable);
 }
 
-TEST_CASE("a health check and a silent caller are dropped, and a member that was as slow dials again") {
+TEST_CASE("junk and a silent caller are dropped, and a member that was as slow dials again") {
   node mine{impatient()};
   node slow;
   const int peer = slow.connect(mine.address());
   slow.tested().poll();
-  const caller silent{mine};
-  const caller checker{mine};
-  checker.say(bytes_of_text("GET /health HTTP/1.0\r\n\r\n"));
-  run_until({&mine}, [&] { return checker.is_dropped() && silent.is_dropped(); });
-  CHECK(mine.admissions == 0);
+  const mock_caller silent{mine};
+  run_until({&mine}, [&] { return silent.is_dropped(); });
   send({&slow, &mine}, peer, numbered_frame(0, 8));
   CHECK(mine.admissions == 1);
+
+  node patient{{.config = {.silence_timeout = 1h}}};
+  using namespace std::string_view_literals;
+  // A health check, an overlong record, an empty one, and the start of a first message of 64 KiB.
+  for (const auto junk :
+       {"GET /health HTTP/1.0\r\n\r\n"sv, "\x16\3\1\x40\0"sv, "\x16\3\1\0\0"sv, "\x16\3\1\0\4\1\1\0\0"sv}) {
+    const mock_caller stranger{patient};
+    stranger.say(bytes_of_text(junk));
+    run_until({&patient}, [&] { return stranger.is_dropped(); });
+  }
+  CHECK(patient.admissions == 0);
 }
 
-TEST_CASE("a proof is good for one greeting only, and an overlong frame closes its connection") {
+TEST_CASE("strangers hold a bounded number of descriptors, and a member behind them gets in") {
+  constexpr std::size_t crowd = 3 * tls::acceptor::most_strangers;
+  node mine{{.config = {.silence_timeout = 1h}}};
+  node member{{.config = {}}};
+  std::vector<descriptor> strangers(crowd);
+  for (auto& each : strangers) each = tcp::start_connecting(contact_of(mine).loopback);
+  const std::size_t before = open_descriptors();
+  join(member, mine);
+  CHECK(open_descriptors() <= before + tls::acceptor::most_strangers + 2);
+}
+
+TEST_CASE("an overlong frame closes its connection") {
   node mine;
-  const caller first{mine};
-  const caller second{mine};
-  tcp::auth_request claimed{.id = 77, .process = contact_of(mine).process};
-  claimed.signature = claimed.sign(mine.self().job_key, first.greeted);
-  second.say(bytes_of(claimed));
-  CHECK(hear<tcp::auth_reply>(mine, second.socket).given == tcp::auth_result::wrong_key);
-  first.say(bytes_of(claimed));
-  REQUIRE(hear<tcp::auth_reply>(mine, first.socket).given == tcp::auth_result::accepted);
-  const int peer = mine.number_of(77);
-  first.say(bytes_of(static_cast<tcp::frame_length>(tcp::max_frame + 1)));
-  require_end({&mine}, peer, errc::protocol_error, "the limit is");
+  const descriptor socket = tcp::start_connecting(contact_of(mine).loopback);
+  const auto tls = shake_hands_as(77, mine, socket);
+  bytes word(tls::session::sealed_size(sizeof(tcp::frame_length)));
+  const auto length = static_cast<tcp::frame_length>(tcp::max_frame + 1);
+  word.resize(tls->seal({}, bytes_of(length), word));
+  REQUIRE(tcp::send_whole(socket.get(), tested_settings().encryption ? word : bytes_of(length)));
+  require_end({&mine}, mine.number_of(77), errc::protocol_error, "the limit is");
 }
 
 TEST_CASE("a listener that is no member of the job is not believed") {
@@ -194,20 +161,32 @@ TEST_CASE("a listener that is no member of the job is not believed") {
   const mock_listener mock{mine};
   const int peer = mine.connect(mock.address);
   const descriptor socket = mock.accept(mine);
-  tcp::greeting greeted{.id = mock.address.id};
   SUBCASE("it has another wire version") {
-    ++greeted.start.version;
-    tcp::send_whole(socket.get(), bytes_of(greeted.start));
-    require_end({&mine}, peer, errc::version_mismatch, wire_mismatch(wire_version + 1).message());
+    tcp::send_whole(socket.get(), bytes_of_text({"ctcp\2\0\0\0", 8}));
+    require_end({&mine}, peer, errc::version_mismatch, wire_mismatch(2).message());
   }
   SUBCASE("it is another program") {
     tcp::send_whole(socket.get(), bytes_of_text("220 ready\r\n"));
     require_end({&mine}, peer, errc::peer_lost, "another program answered");
   }
-  SUBCASE("it accepts without a proof") {
-    tcp::send_whole(socket.get(), bytes_of(greeted));
-    tcp::send_whole(socket.get(), bytes_of(tcp::auth_reply{tcp::auth_result::accepted}));
-    require_end({&mine}, peer, errc::refused, "another key");
+  SUBCASE("it accepts without TLS") {
+    tcp::send_whole(socket.get(), tls::make_greeting(tls::service::link, mock.address.id, wire_version));
+    tcp::send_whole(socket.get(), bytes_of(tcp::link_reply::accepted));
+    require_end({&mine}, peer, errc::protocol_error, "its handshake is malformed");
+  }
+}
+
+TEST_CASE("workers that differ in COMM_ENCRYPTION refuse each other, and both say why") {
+  node hidden{{.config = {.encryption = true}}};
+  node clear{{.config = {.encryption = false}}};
+  for (const auto& [caller, callee] : {std::pair{&hidden, &clear}, {&clear, &hidden}}) {
+    const int at_hidden = hidden.number_of(clear.self().id);
+    const int at_clear = clear.number_of(hidden.self().id);
+    caller->connect(callee->address());
+    require_end({&hidden, &clear}, at_hidden, errc::mismatch,
+                "it has COMM_ENCRYPTION=off and this side COMM_ENCRYPTION=on");
+    require_end({&clear, &hidden}, at_clear, errc::mismatch,
+                "it has COMM_ENCRYPTION=on and this side COMM_ENCRYPTION=off");
   }
 }
 

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <iostream>
 
+#include "libcomm/bootstrap/rendezvous_address.hpp"
 #include "tests/net/hosts.hpp"
 #include "tests/services/test_actors.hpp"
 #include "tests/worker/privileges.hpp"
@@ -14,7 +15,7 @@ using namespace comm::test;
 namespace {
 
 constexpr const char* role_variable = "LIBCOMM_TEST_ROLE";
-constexpr std::string_view key = "open sesame";
+constexpr std::string_view key = "open sesame, and then some more words";
 
 using variables = std::map<std::string, std::string>;
 
@@ -177,6 +178,12 @@ TEST_CASE("a wrong key, a bad address, a port in use and a closed port each have
     CHECK(value_of(connect(on.ranks, address, key).result()).name() == "rank 0");
     CHECK_SAYS(refusal_to_listen(on.ranks, address, key), "already_exists");
     CHECK_SAYS(refusal_to_listen(on.ranks, "127.0.0.1:0", ""), "invalid_argument: the key is empty");
+    CHECK_SAYS(refusal_to_listen(on.ranks, "127.0.0.1:0", "guess"), "listens on");
+    for (const char* anywhere : {"0.0.0.0:0", "[::]:0"}) {
+      CHECK_SAYS(refusal_to_listen(on.ranks, anywhere, "guess"), "make one with: head -c 32 /dev/urandom | base64");
+      CHECK_SAYS(failure_of(connect(on.ranks, anywhere, "guess").result()),
+                 "invalid_argument: the key is short enough");
+    }
     for (const char* bad : {"", "127.0.0.1", ":80", "127.0.0.1:65536", "::1:80"}) {
       CHECK_SAYS(refusal_to_listen(on.ranks, bad, key), "invalid_argument");
       CHECK_SAYS(failure_of(connect(on.ranks, bad, key).result()), "invalid_argument");
@@ -187,6 +194,34 @@ TEST_CASE("a wrong key, a bad address, a port in use and a closed port each have
   if (plays_one_of({{"both", both}})) return;
   auto player = start_role("both");
   ends_well(player);
+}
+
+TEST_CASE("a listener turns away another COMM_ENCRYPTION, drops strangers, and goes on serving") {
+  const auto clear = [](const stage& on) {
+    CHECK(failure_of(connect(on.ranks, meeting_place(), key).result()) ==
+          "mismatch: cannot connect to " + meeting_place() +
+              ": it has COMM_ENCRYPTION=on and this side COMM_ENCRYPTION=off; both must agree");
+  };
+  const auto guest = [](const stage& on) { CHECK(value_of(on.ask<int>(on.hire(meet(on)), order::add_v, 1, 1)) == 2); };
+  if (plays_one_of({{"host", host_guests}, {"clear", clear}, {"guest", guest}})) return;
+
+  variables place = at("127.0.0.1:0");
+  place["COMM_SILENCE_TIMEOUT"] = "2s";
+  auto host = start_role("host", place);
+  place = at("127.0.0.1:" + port_of(host));
+  std::vector<descriptor> strangers(300);
+  std::string why_not;
+  for (auto& silent : strangers)
+    silent = rendezvous_address{place.at("LIBCOMM_TEST_ADDRESS")}.connect(deadline_in(30s), why_not);
+  auto welcome = start_role("guest", place);
+  place["COMM_ENCRYPTION"] = "off";
+  auto unwelcome = start_role("clear", place);
+  ends_well(welcome);
+  ends_well(unwelcome);
+  host.wait_for_error_line("turned away a caller: it has COMM_ENCRYPTION=off");
+  std::array<char, 256> greeting{};
+  CHECK(eventually([&] { return ::recv(strangers.back().get(), greeting.data(), greeting.size(), 0) == 0; }));
+  ends_well(host);
 }
 
 TEST_CASE("handles work among all the ranks of two jobs that have met") {

@@ -1,10 +1,13 @@
 comm_library(comm_tcp STATIC
+  buffer_pool.cpp
   connection.cpp
   connector.cpp
   dial.cpp
   handshake.cpp
   interfaces.cpp
   listener.cpp
+  liveness.cpp
+  records.cpp
   socket.cpp
   stream.cpp
   tcp.cpp)

@@ -16,8 +16,8 @@ connection::connection(const driver_context& context, int peer, channel parts, b
     : context_{context},
       peer_{peer},
       parts_{std::move(parts)},
-      reader_{parts_.socket.get(), pool},
-      writer_{parts_.socket.get(), pool} {}
+      reader_{parts_.socket.get(), pool, parts_.tls_in.get()},
+      writer_{parts_.socket.get(), pool, parts_.tls_out.get()} {}
 
 send_result connection::send(bytes_view head, bytes_view body, std::uint64_t turn) {
   // Writing to a dead peer would make its kernel drop what it has yet to send here.
@@ -52,8 +52,8 @@ std::size_t connection::receive() {
   if (done != 0) written_in_turn_ = 0;  // a reply leaves at once
   if (!reader_.end().ok()) {
     end_ = reader_.end();
-    // A failed write has used up the socket's error.
-    if (end_.code() == errc::peer_lost && writer_.failure() != 0) end_ = loss_from(writer_.failure());
+    if (end_.code() == errc::peer_lost) end_ = cause_of_loss();
+    writer_.send_alert();
     // The peer lingers until it gets our FIN. close would not send that while a forked child has the socket.
     ::shutdown(parts_.socket.get(), SHUT_WR);
   } else if (drain_deadline_ != time_point::max()) {
@@ -63,20 +63,39 @@ std::size_t connection::receive() {
   return done;
 }
 
+status connection::cause_of_loss() const {
+  if (!loss_.ok()) return loss_;
+  if (!parts_.same_host && end_of(parts_.monitor.get()) == EPROTO) return loss_from(EPROTO);
+  // A failed write has used up the socket's error.
+  return writer_.failure() != 0 ? loss_from(writer_.failure()) : reader_.end();
+}
+
 void connection::on_monitor_ready() {
   if (!parts_.monitor.is_readable()) return;
   const std::optional<int> number = parts_.same_host ? 0 : end_of(parts_.monitor.get());
   if (!number) return;
-  parts_.monitor.reset();
-  loss_ = loss_from(*number);
-  if (closing_) {
-    end_ = loss_;
-  } else if (!parts_.same_host && ended_by_peer(*number)) {
+  on_lost(loss_from(*number));
+  if (!parts_.same_host && ended_by_peer(*number)) {
     // Its remaining frames and its FIN will still arrive, unless its host fails too.
+    drain_deadline_ = time_point::max();
     end_on_silence(parts_.socket.get(), context_.config.silence_timeout);
-  } else {
-    drain_deadline_ = context_.host.now() + drain_timeout;
   }
+}
+
+void connection::give_up(status reason) {
+  // A FIN would wait behind the data that does not arrive. The monitor carries only this byte.
+  reset_on_close(parts_.socket.get());
+  send_whole(parts_.monitor.get(), bytes_of('!'));
+  on_lost(std::move(reason));
+}
+
+void connection::on_lost(status reason) {
+  parts_.monitor.reset();
+  loss_ = std::move(reason);
+  if (closing_)
+    end_ = loss_;
+  else
+    drain_deadline_ = context_.host.now() + drain_timeout;
 }
 
 void connection::close() {

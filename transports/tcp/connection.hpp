@@ -21,6 +21,8 @@ public:
   /// Gives the number of things done.
   std::size_t receive();
   void on_monitor_ready();
+  /// The path to the peer has failed.
+  void give_up(status reason);
 
   /// Says goodbye. Closing a socket on which input arrives would reset it and lose what is unsent, so the
   /// connection lingers, dropping its input, until the peer has closed too.
@@ -34,7 +36,13 @@ public:
   /// Not ok once nothing more will come.
   [[nodiscard]] const status& end() const noexcept { return end_; }
 
+  /// Set while the `liveness_check` wants to hear of the next output.
+  bool reports_output = false;
+
 private:
+  /// The most precise reason, once the stream has broken off.
+  [[nodiscard]] status cause_of_loss() const;
+  void on_lost(status reason);
   void watch_for_room();
 
   const driver_context& context_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "libcomm/os/exhaustion.hpp"
 #include "libcomm/os/host.hpp"
 #include "transports/tcp/tcp.hpp"
 
@@ -17,6 +18,11 @@ std::optional<listen_addresses> addresses_in(const worker_address& address) {
 
 status damaged_address() {
   return {errc::unreachable, "its TCP address is missing or damaged"};
+}
+
+/// False if the caller has gone.
+bool reply(tls::proved_caller& caller, link_reply given) {
+  return caller.exchange.reply(bytes_of(given));
 }
 
 }  // namespace
@@ -84,13 +90,9 @@ int connector::pending_peer(worker_id id) const {
 
 status connector::prepare(pending& entry, const worker_address& address) {
   entry.id = address.id;
+  entry.parts.host = address.host;
   entry.parts.same_host = address.host == context_.self.host;
-  if (address.id == context_.self.id) {
-    descriptor socket = connect_to_itself(where().loopback.address);
-    if (!socket) return system_failure("connect a worker to itself");
-    entry.parts.socket = {context_.host, std::move(socket)};
-    return {};
-  }
+  if (address.id == context_.self.id) return connect_to_self(entry.parts);
   const auto theirs = addresses_in(address);
   if (!theirs) return damaged_address();
   const auto places = entry.parts.same_host ? std::vector{theirs->loopback} : interfaces_.candidates(theirs->places);
@@ -100,6 +102,30 @@ status connector::prepare(pending& entry, const worker_address& address) {
                           entry.parts.same_host};
   entry.call.emplace(context_, where().process, whom, places);
   return {};
+}
+
+status connector::connect_to_self(channel& parts) try {
+  descriptor socket = connect_to_itself(where().loopback.address);
+  if (!socket) return system_failure("connect a worker to itself");
+  parts.socket = {context_.host, std::move(socket)};
+  if (!context_.config.encryption) return {};
+  const auto key = random_value<secret_key>();
+  parts.tls_out = std::make_shared<tls::session>(tls::session::client(key, {}));
+  parts.tls_in = std::make_shared<tls::session>(tls::session::server({key}, {}));
+  // The handshake's last message goes with the first frame.
+  for (const auto& [from, to] : {std::pair{parts.tls_out, parts.tls_in}, {parts.tls_in, parts.tls_out}}) {
+    const bytes flight = from->take_output();
+    bytes_view rest = flight;
+    to->open(rest, {});
+  }
+  return parts.tls_in->failure().ok() ? parts.tls_out->failure() : parts.tls_in->failure();
+} catch (const std::exception& problem) {
+  return status_of(problem, errc::system);
+}
+
+void connector::use_for_frames(channel& parts, watched_fd socket, const std::shared_ptr<tls::session>& tls) const {
+  parts.socket = std::move(socket);
+  if (context_.config.encryption) parts.tls_out = parts.tls_in = tls;
 }
 
 bool connector::watch_process(channel& parts, const process_name& process) {
@@ -114,19 +140,15 @@ bool connector::watch_process(channel& parts, const process_name& process) {
 void connector::on_ready(int fd) {
   if (const auto found = by_descriptor_.find(fd); found != by_descriptor_.end()) {
     advance(found->second);
-  } else if (auto caller = listener_.on_ready(fd)) {
-    if (caller->request.which == connection_role::first) {
-      accept_first(std::move(*caller));
-    } else {
-      accept_second(std::move(*caller));
-    }
+  } else if (fd == listener_.callers().fd()) {
+    accept_callers();
   }
   update_due();
 }
 
 void connector::poll() {
   const time_point now = context_.host.now();
-  listener_.on_time();
+  if (now >= listener_.callers().due()) accept_callers();
   std::vector<int> overdue;
   for (auto next = by_due_.begin(); next != by_due_.end() && next->first <= now; ++next)
     overdue.push_back(next->second);
@@ -135,7 +157,7 @@ void connector::poll() {
 }
 
 void connector::update_due() {
-  due_ = listener_.due();
+  due_ = listener_.callers().due();
   if (!by_due_.empty()) due_ = std::min(due_, by_due_.begin()->first);
 }
 
@@ -154,9 +176,9 @@ void connector::step(int peer, pending& entry) {
   }
   // Check the monitor before the socket: a process may have accepted, sent frames and ended, leaving its reply unread.
   const bool monitor_fired = entry.parts.monitor.is_readable();
-  watched_fd accepted = entry.call->advance();
+  auto [accepted, tls] = entry.call->advance();
   if (accepted && (entry.parts.same_host || entry.parts.monitor)) {
-    entry.parts.socket = std::move(accepted);
+    use_for_frames(entry.parts, std::move(accepted), tls);
     return finish(peer, {});
   }
   if (accepted) {
@@ -180,14 +202,27 @@ void connector::finish(int peer, status outcome) {
   owner_.on_connected(peer, std::move(made));
 }
 
-void connector::accept_first(authenticated_caller caller) {
-  const worker_id id = caller.request.id;
+void connector::accept_callers() {
+  for (tls::proved_caller& caller : listener_.callers().poll(context_.host.now())) {
+    byte_reader in{caller.exchange.message()};
+    const auto request = in.get<link_request>();
+    const worker_id id = caller.exchange.tls()->client().id;
+    if (!in.ok() || end_of(caller.socket.get())) continue;  // it gave up, or was called first
+    if (request.which == connection_role::first)
+      accept_first(caller, id, request.process);
+    else
+      accept_second(caller, id);
+  }
+}
+
+void connector::accept_first(tls::proved_caller& caller, worker_id id, const process_name& process) {
   // If this side is dialling the same worker, read its reply first: it may have accepted already.
   if (const int own = pending_peer(id); own >= 0 && pending_.at(own).call) advance(own);
 
   pending fresh{.id = id};
-  fresh.parts.same_host = caller.request.process.host == context_.self.host;
-  if (!watch_process(fresh.parts, caller.request.process)) return;
+  fresh.parts.host = process.host;
+  fresh.parts.same_host = process.host == context_.self.host;
+  if (!watch_process(fresh.parts, process)) return;
   const int peer = context_.events.admit(id);
   const auto found = pending_.find(peer);
   // If both sides have sent a request, the lower id's connection wins.
@@ -195,31 +230,36 @@ void connector::accept_first(authenticated_caller caller) {
       found != pending_.end() && (found->second.awaits_second() ||
                                   (found->second.call && found->second.call->awaits_reply() && context_.self.id < id));
   if (peer < 0 || is_taken || owner_.is_connected(peer)) {
-    caller.send_reply(peer < 0 && peer != admit_later ? auth_result::refused : auth_result::later);
+    reply(caller, peer < 0 && peer != admit_later ? link_reply::refused : link_reply::later);
     return;
   }
-  if (!caller.accept_failure.ok()) {
-    caller.send_reply(auth_result::refused);
+  if (!caller.objection.ok()) {
+    reply(caller, link_reply::refused);
     cancel(peer);
-    return owner_.on_failed(peer, caller.accept_failure);
+    return owner_.on_failed(peer, caller.objection);
   }
-  caller.send_reply(auth_result::accepted);  // if it has gone, the socket's end reports that
-  if (!fresh.parts.same_host) end_on_silence(caller.socket.get(), context_.config.silence_timeout);
-  (fresh.parts.same_host ? fresh.parts.socket : fresh.parts.monitor) = std::move(caller.socket);
+  reply(caller, link_reply::accepted);  // if it has gone, the socket's end reports that
+  watched_fd socket{context_.host, std::move(caller.socket)};
+  if (fresh.parts.same_host) {
+    use_for_frames(fresh.parts, std::move(socket), caller.exchange.tls());
+  } else {
+    end_on_silence(socket.get(), context_.config.silence_timeout);
+    fresh.parts.monitor = std::move(socket);
+  }
   cancel(peer);
   add(peer, std::move(fresh));
   advance(peer);
 }
 
-void connector::accept_second(authenticated_caller caller) {
-  const auto found = pending_.find(pending_peer(caller.request.id));
+void connector::accept_second(tls::proved_caller& caller, worker_id id) {
+  const auto found = pending_.find(pending_peer(id));
   if (found == pending_.end() || !found->second.awaits_second() || found->second.call) {
-    caller.send_reply(auth_result::refused);
-  } else if (!caller.accept_failure.ok()) {
-    caller.send_reply(auth_result::refused);
-    finish(found->first, caller.accept_failure);
-  } else if (caller.send_reply(auth_result::accepted)) {
-    found->second.parts.socket = std::move(caller.socket);
+    reply(caller, link_reply::refused);
+  } else if (!caller.objection.ok()) {
+    reply(caller, link_reply::refused);
+    finish(found->first, caller.objection);
+  } else if (reply(caller, link_reply::accepted)) {
+    use_for_frames(found->second.parts, {context_.host, std::move(caller.socket)}, caller.exchange.tls());
     finish(found->first, {});
   }
 }

@@ -14,7 +14,11 @@ struct channel {
   watched_fd socket;
   /// Turns readable when the peer is gone: a silent connection between hosts, and within one a pidfd, if any.
   watched_fd monitor;
+  std::uint64_t host = 0;
   bool same_host = false;
+  /// Null for clear data. They differ only in a worker's connection to itself.
+  std::shared_ptr<tls::session> tls_out;
+  std::shared_ptr<tls::session> tls_in;
 };
 
 /// Listens and dials, so that each pair of workers ends up with one channel, whoever starts.
@@ -75,8 +79,12 @@ private:
   void advance(int peer);
   void step(int peer, pending& entry);
   void finish(int peer, status outcome);
-  void accept_first(authenticated_caller caller);
-  void accept_second(authenticated_caller caller);
+  /// Makes this the connection that carries the frames.
+  void use_for_frames(channel& parts, watched_fd socket, const std::shared_ptr<tls::session>& tls) const;
+  status connect_to_self(channel& parts);
+  void accept_callers();
+  void accept_first(tls::proved_caller& caller, worker_id id, const process_name& process);
+  void accept_second(tls::proved_caller& caller, worker_id id);
   void update_due();
 
   driver_context context_;

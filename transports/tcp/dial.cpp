@@ -17,12 +17,28 @@ constexpr int most_hang_ups = 3;
 
 dial::dial(const driver_context& context, const process_name& self, const callee& whom,
            const std::vector<ip_port>& places)
-    : context_{context}, self_{self}, whom_{whom}, untried_{places.begin(), places.end()} {}
+    : context_{context},
+      self_{self},
+      whom_{whom},
+      untried_{places.begin(), places.end()},
+      first_start_{context.host.now()} {}
 
-watched_fd dial::advance() {
-  if (!request_) read_greetings();
-  if (request_)
-    if (watched_fd accepted = read_reply(*request_)) return accepted;
+dial::result dial::advance() {
+  using stage = tls::handshake::stage;
+  for (std::size_t i = 0; i < attempts_.size();) {
+    const stage reached = attempts_[i].exchange.advance();
+    if (reached == stage::opening) {
+      ++i;
+    } else if (reached == stage::failed) {
+      attempt failed = std::move(attempts_[i]);
+      attempts_.erase(attempts_.begin() + static_cast<std::ptrdiff_t>(i));
+      on_failed(failed);
+    } else {
+      choose(i);
+      if (reached != stage::complete) return {};
+      if (result accepted = read_reply(); accepted.socket) return accepted;
+    }
+  }
   while (context_.host.now() >= due()) start_next();
   return {};
 }
@@ -30,6 +46,7 @@ watched_fd dial::advance() {
 void dial::make_second() {
   which_ = connection_role::second;
   untried_ = {reached_};
+  first_start_ = context_.host.now();
   start_next();
 }
 
@@ -44,52 +61,31 @@ status dial::failure() const {
 }
 
 void dial::start_next() {
-  attempt next{untried_.front(), context_.host.now()};
+  const ip_port place = untried_.front();
   untried_.pop_front();
-  descriptor socket = start_connecting(next.place);
-  if (!socket) return on_ended(next, errno);
+  const time_point now = context_.host.now();
+  descriptor socket = start_connecting(place);
+  if (!socket) return on_ended(place, now, errno);
+  const int fd = socket.get();
   // This also limits the wait for an address that swallows packets.
-  if (!whom_.same_host) end_on_silence(socket.get(), context_.config.silence_timeout);
-  next.socket = {context_.host, std::move(socket)};
-  next_start_ = next.since + stagger;
-  attempts_.push_back(std::move(next));
+  if (!whom_.same_host) end_on_silence(fd, context_.config.silence_timeout);
+  attempts_.push_back({place, now, {context_.host, std::move(socket)}, {fd, terms()}});
+  next_start_ = now + stagger;
 }
 
-void dial::read_greetings() {
-  for (auto& each : attempts_)
-    if (read_greeting(each)) return send_request(std::move(each));
-  std::erase_if(attempts_, [](const attempt& a) { return !a.socket; });
+tls::caller_terms dial::terms() const {
+  byte_writer request;
+  request.put(link_request{self_, which_});
+  return {.kind = tls::service::link,
+          .listener_id = whom_.id,
+          .key = whom_.key,
+          .name = {context_.self.id, static_cast<std::uint8_t>(whom_.kind)},
+          .encryption = context_.config.encryption,
+          .request = request.take()};
 }
 
-bool dial::read_greeting(attempt& from) {
-  const auto end = from.greeted.read(from.socket.get());
-  const greeting& greeted = from.greeted.message();
-  const errc absent = whom_.same_host ? errc::peer_lost : errc::unreachable;
-  if (greeted.start.magic != preamble{}.magic) {
-    record_failure(from.place, {absent, "another program answered"});
-  } else if (greeted.start.version != wire_version) {
-    record_failure(from.place, wire_mismatch(greeted.start.version));
-  } else if (end) {
-    on_ended(from, *end);
-  } else if (from.greeted.complete() && greeted.id != whom_.id) {
-    record_failure(from.place, {absent, "another worker answered"});
-  } else {
-    return from.greeted.complete();
-  }
-  from.socket.reset();
-  return false;
-}
-
-void dial::send_request(attempt chosen) {
-  auth_request request{.id = context_.self.id,
-                       .process = self_,
-                       .is_guest = whom_.kind == key_kind::guest ? 1U : 0U,
-                       .which = which_,
-                       .challenge = random_value<nonce>()};
-  request.signature = request.sign(whom_.key, chosen.greeted.message());
-  send_whole(chosen.socket.get(), bytes_of(request));  // a failure shows when the reply is read
-  request_ = request;
-  reply_ = {};
+void dial::choose(std::size_t index) {
+  attempt chosen = std::move(attempts_[index]);
   reached_ = chosen.place;
   code_ = errc::unreachable;
   causes_.clear();
@@ -98,40 +94,45 @@ void dial::send_request(attempt chosen) {
   attempts_.push_back(std::move(chosen));
 }
 
-watched_fd dial::read_reply(const auth_request& request) {
-  const auto end = reply_.read(attempts_.front().socket.get());
-  if (!end && !reply_.complete()) return {};
-  const auth_reply& heard = reply_.message();
-  const bool proved = same_proof(heard.signature, heard.sign(whom_.key, request));
+dial::result dial::read_reply() {
   attempt last = std::move(attempts_.front());
   attempts_.clear();
-  request_.reset();
-  if (end) {
-    on_ended(last, *end);
-  } else if (!proved) {
-    record_failure(last.place, {errc::refused, "it has another key"});
-  } else if (heard.given == auth_result::accepted) {
-    return std::move(last.socket);
-  } else if (heard.given == auth_result::later) {
+  const auto reply = byte_reader{last.exchange.message()}.get<link_reply>();
+  if (reply == link_reply::accepted) return {std::move(last.socket), last.exchange.tls()};
+  if (reply == link_reply::later)
     retry(last.place);
-  } else {
+  else
     record_failure(last.place, {errc::refused, "it refused the connection"});
-  }
   return {};
 }
 
-void dial::on_ended(const attempt& which, int number) {
+void dial::on_failed(const attempt& which) {
+  const status& failure = which.exchange.failure();
+  if (const auto number = which.exchange.hang_up())
+    on_ended(which.place, which.since, *number);
+  else if (failure.code() == errc::not_found)
+    record_failure(which.place, {whom_.same_host ? errc::peer_lost : errc::unreachable, failure.message()});
+  else
+    record_failure(which.place, failure);
+}
+
+void dial::on_ended(const ip_port& place, time_point since, int number) {
+  const time_point now = context_.host.now();
   if (ended_by_peer(number) || (number == ETIMEDOUT && whom_.same_host)) {
     // The listener may be alive: it timed out the handshake, or its backlog is full.
-    if (context_.host.now() - which.since < min_handshake_timeout) ++hang_ups_;
-    if (hang_ups_ <= most_hang_ups) return retry(which.place);
-    record_failure(which.place, {errc::unreachable, "it keeps hanging up"});
+    if (now - since < tls::least_patience) ++hang_ups_;
+    if (hang_ups_ <= most_hang_ups) return retry(place);
+    record_failure(place, {errc::unreachable, "it keeps hanging up"});
+  } else if (number == EHOSTUNREACH &&
+             (now - first_start_) + (now - since) + back_off_ < context_.config.silence_timeout) {
+    // A short cut makes the kernel's search for the host fail after three seconds, and there is time for another.
+    retry(place);
   } else if (number == ECONNREFUSED) {
-    record_failure(which.place, {errc::peer_lost, "nothing listens there, so its process has ended"});
+    record_failure(place, {errc::peer_lost, "nothing listens there, so its process has ended"});
   } else if (status failure = system_failure("open a socket", number); failure.code() == errc::exhausted) {
-    record_failure(which.place, failure);
+    record_failure(place, failure);
   } else {
-    record_failure(which.place, {errc::unreachable, std::generic_category().message(number)});
+    record_failure(place, {errc::unreachable, std::generic_category().message(number)});
   }
 }
 

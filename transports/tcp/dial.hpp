@@ -3,6 +3,7 @@
 #include <deque>
 #include <vector>
 
+#include "libcomm/tls/handshake.hpp"
 #include "transports/tcp/handshake.hpp"
 
 namespace comm::detail::tcp {
@@ -18,10 +19,16 @@ public:
     bool same_host = false;
   };
 
+  /// Empty, or a connection that the callee has accepted.
+  struct result {
+    watched_fd socket;
+    std::shared_ptr<tls::session> tls;
+  };
+
   dial(const driver_context& context, const process_name& self, const callee& whom, const std::vector<ip_port>& places);
 
-  /// Does whatever can be done now. Gives the connection once it has been accepted.
-  watched_fd advance();
+  /// Does whatever can be done now.
+  result advance();
   /// After `advance` gave a connection: goes on to make the second one, to the same address.
   void make_second();
 
@@ -29,7 +36,9 @@ public:
   [[nodiscard]] std::vector<int> sockets() const;
   [[nodiscard]] time_point due() const noexcept { return untried_.empty() ? time_point::max() : next_start_; }
   /// The other side may have accepted already.
-  [[nodiscard]] bool awaits_reply() const noexcept { return request_.has_value(); }
+  [[nodiscard]] bool awaits_reply() const noexcept {
+    return !attempts_.empty() && attempts_.front().exchange.reached() == tls::handshake::stage::message;
+  }
   [[nodiscard]] bool has_failed() const noexcept { return attempts_.empty() && untried_.empty(); }
   [[nodiscard]] status failure() const;
 
@@ -38,16 +47,16 @@ private:
     ip_port place;
     time_point since;
     watched_fd socket;
-    message_reader<greeting> greeted;
+    tls::handshake exchange;
   };
 
   void start_next();
-  void read_greetings();
-  /// Whether the right worker has greeted. Closes the socket of an attempt that has failed.
-  bool read_greeting(attempt& from);
-  void send_request(attempt chosen);
-  watched_fd read_reply(const auth_request& request);
-  void on_ended(const attempt& which, int number);
+  [[nodiscard]] tls::caller_terms terms() const;
+  /// Drops the other attempts, because the right worker has greeted this one.
+  void choose(std::size_t index);
+  result read_reply();
+  void on_failed(const attempt& which);
+  void on_ended(const ip_port& place, time_point since, int number);
   void retry(const ip_port& place);
   void record_failure(const ip_port& place, const status& cause);
 
@@ -56,11 +65,10 @@ private:
   callee whom_;
   connection_role which_ = connection_role::first;
   std::deque<ip_port> untried_;
+  time_point first_start_;
   time_point next_start_{};
-  /// Only one remains once a request has been sent.
+  /// Only one remains once the right worker has greeted.
   std::vector<attempt> attempts_;
-  std::optional<auth_request> request_;
-  message_reader<auth_reply> reply_;
   ip_port reached_;
   duration back_off_ = std::chrono::milliseconds{1};
   int hang_ups_ = 0;

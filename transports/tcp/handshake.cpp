@@ -8,14 +8,6 @@ process_name process_name::of(const identity& self) {
   return {self.host, pid_namespace_id(), ::getpid()};
 }
 
-proof auth_request::sign(const secret_key& key, const greeting& greeted) const {
-  return prove(key, "tcp claim", {bytes_of(greeted), bytes_of(*this).first(sizeof *this - sizeof signature)});
-}
-
-proof auth_reply::sign(const secret_key& key, const auth_request& request) const {
-  return prove(key, "tcp verdict", {bytes_of(request), bytes_of(given)});
-}
-
 bytes listen_addresses::encode() const {
   byte_writer out;
   out.put(process);

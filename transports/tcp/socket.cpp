@@ -46,6 +46,15 @@ void set_option(int socket, int level, int name, std::int64_t number) {
   ::setsockopt(socket, level, name, &value, sizeof value);
 }
 
+ip_port end_by(decltype(&::getsockname) query, int socket) {
+  static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
+  sockaddr_in6 storage{};
+  socklen_t size = sizeof storage;
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  query(socket, address, &size);
+  return {ip_address::from(address).value_or(ip_address{}), ntohs(storage.sin6_port)};
+}
+
 }  // namespace
 
 std::optional<ip_address> ip_address::parse(const std::string& text) {
@@ -70,6 +79,10 @@ std::optional<ip_address> ip_address::from(const sockaddr* address) {
 
 bool ip_address::is_v4() const noexcept {
   return std::equal(v4_prefix.begin(), v4_prefix.end(), octets.begin());
+}
+
+bool ip_address::is_loopback() const noexcept {
+  return is_v4() ? octets[v4_prefix.size()] == IN_LOOPBACKNET : *this == parse("::1");
 }
 
 std::string ip_address::text() const {
@@ -151,12 +164,11 @@ descriptor connect_to_itself(const ip_address& loopback) {
 }
 
 ip_port local_end(int socket) {
-  static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
-  sockaddr_in6 storage{};
-  socklen_t size = sizeof storage;
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  ::getsockname(socket, address, &size);
-  return {ip_address::from(address).value_or(ip_address{}), ntohs(storage.sin6_port)};
+  return end_by(::getsockname, socket);
+}
+
+ip_port far_end(int socket) {
+  return end_by(::getpeername, socket);
 }
 
 std::optional<ip_address> source_for(const ip_port& target) {
@@ -166,14 +178,26 @@ std::optional<ip_address> source_for(const ip_port& target) {
   return local_end(probe.get()).address;
 }
 
-void end_on_silence(int socket, duration limit) {
-  const std::int64_t millis = std::min<std::int64_t>(limit / std::chrono::milliseconds{1}, 86'400'000);
-  const std::int64_t interval = std::max<std::int64_t>(1, millis / 10'000);
-  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, std::max<std::int64_t>(1, millis / 4'000));
-  set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, interval);
+duration probe_interval(duration limit) {
+  return std::max(std::chrono::floor<std::chrono::seconds>(limit / 10), std::chrono::seconds{1});
+}
+
+void keep_alive(int socket, duration idle, duration interval) {
+  constexpr int most_probes = 60;
+  set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, most_probes);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, interval / std::chrono::seconds{1});
   set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, idle / std::chrono::seconds{1});
+}
+
+void end_on_silence(int socket, duration limit) {
+  limit = std::min(limit, longest_silence);
+  const duration interval = probe_interval(limit);
+  keep_alive(socket, interval, interval);
   // The kernel gives up only when a probe is due, and its timers run up to an eighth late.
-  set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, std::max<std::int64_t>(1500, millis * 85 / 100 - interval * 1000));
+  const std::int64_t millis = (limit - interval * 9 / 8) / std::chrono::milliseconds{1};
+  set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, std::max<std::int64_t>(1500, millis));
 }
 
 void tune_for_frames(int socket) {
@@ -184,6 +208,11 @@ void tune_for_frames(int socket) {
 void stop_pacing(int socket) {
   constexpr std::string_view plainest = "reno";
   ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, plainest.data(), plainest.size());
+}
+
+void reset_on_close(int socket) {
+  const linger at_once{1, 0};
+  ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
 bool send_whole(int socket, bytes_view message) {
@@ -199,7 +228,7 @@ std::optional<int> end_of(int socket) {
 
 status loss_from(int number) {
   if (ended_by_peer(number)) return {errc::peer_lost, "its process ended"};
-  if (number == EPROTO) return {errc::protocol_error, "it wrote to a connection that must stay silent"};
+  if (number == EPROTO) return {errc::peer_lost, "it gave up the connection, because the network lost its packets"};
   return {errc::peer_lost, "its host stopped answering (" + std::generic_category().message(number) + ")"};
 }
 

@@ -19,6 +19,7 @@ struct ip_address {
   static std::optional<ip_address> from(const sockaddr* address);
 
   [[nodiscard]] bool is_v4() const noexcept;
+  [[nodiscard]] bool is_loopback() const noexcept;
   [[nodiscard]] bool is_link_local() const noexcept { return octets[0] == 0xfe && (octets[1] & 0xc0U) == 0x80; }
   [[nodiscard]] std::string text() const;
   bool operator==(const ip_address&) const = default;
@@ -62,9 +63,17 @@ descriptor start_connecting(const ip_port& target);
 descriptor connect_to_itself(const ip_address& loopback);
 
 ip_port local_end(int socket);
+ip_port far_end(int socket);
 /// The local address from which the kernel would reach `target`. Sends nothing.
 std::optional<ip_address> source_for(const ip_port& target);
 
+/// A longer `COMM_SILENCE_TIMEOUT` counts as this.
+inline constexpr duration longest_silence = std::chrono::hours{24};
+/// How often to probe a host that may be silent for `limit`. The kernel takes whole seconds.
+duration probe_interval(duration limit);
+/// Makes the kernel probe a connection once it has been `idle`, and go on at each `interval` while no answer comes. It
+/// gives up only after several times the limit that `interval` is for.
+void keep_alive(int socket, duration idle, duration interval);
 /// Makes the kernel end the connection when the other host has not answered for `limit`. It also ends one whose
 /// reader leaves the window closed for that long, so this is only for connections that carry next to nothing.
 void end_on_silence(int socket, duration limit);
@@ -73,10 +82,14 @@ void tune_for_frames(int socket);
 /// For a connection within one host, where nothing is congested and pacing only costs time.
 void stop_pacing(int socket);
 
-/// Sends a handshake message, for which a new connection always has room. False if the connection has ended.
+/// Makes closing the socket reset the connection, and drop what is unsent.
+void reset_on_close(int socket);
+
+/// Sends a short message. False if there is no room for it, or the connection has ended.
 bool send_whole(int socket, bytes_view message);
 
-/// Nothing while a connection on which no input is due stays open; else its errno, or 0 if the peer closed it.
+/// Nothing while a connection on which no input is due stays open. Else its errno, 0 if the peer closed it, or EPROTO
+/// if the peer wrote to it, which is how it says that it has given up.
 std::optional<int> end_of(int socket);
 
 inline bool would_block(int number) noexcept {

@@ -7,27 +7,20 @@
 namespace comm::detail::tcp {
 namespace {
 
-constexpr std::size_t most_spare_buffers = 4;
 /// Beyond this, copying a frame costs more than a system call of its own.
 constexpr std::size_t largest_gathered = std::size_t{16} << 10;
 constexpr std::size_t gather_limit = std::size_t{60} << 10;
 /// Up to this, copying a frame together costs less than the kernel's handling of a list.
 constexpr std::size_t largest_joined = 1024;
+/// Records that are read at once are still in the cache when they are decrypted.
+constexpr std::size_t records_per_read = std::size_t{128} << 10;
 constexpr unsigned length_bits = 26;
 constexpr std::array<std::byte, cache_line> zeros{};
 
 }  // namespace
 
-void buffer_pool::fill(buffer& target) {
-  if (target.memory) return;
-  if (spare_.empty()) spare_.push_back(std::make_unique_for_overwrite<storage>());
-  target.memory = std::move(spare_.back());
-  spare_.pop_back();
-}
-
-void buffer_pool::take_back(buffer& source) {
-  if (source.memory && spare_.size() < most_spare_buffers) spare_.push_back(std::move(source.memory));
-  source = {};
+frame_writer::frame_writer(int socket, buffer_pool& pool, tls::session* tls) noexcept : socket_{socket}, pool_{pool} {
+  if (tls != nullptr) records_.emplace(socket, pool, *tls);
 }
 
 void frame_writer::keep(bytes_view data) {
@@ -45,10 +38,16 @@ bool frame_writer::try_gather(bytes_view head, bytes_view body) {
 
 send_result frame_writer::write(bytes_view head, bytes_view body) {
   const auto length = static_cast<frame_length>(head.size() + body.size());
-  if (length <= largest_joined && try_gather(head, body)) {
+  if ((records_ || length <= largest_joined) && try_gather(head, body)) {
     flush();
-    if (failure_ != 0) return send_result::full;
-    return is_empty() ? send_result::sent : send_result::held;
+    return outcome();
+  }
+  if (records_) {
+    keep(bytes_of(length));
+    // A short head saves a record by joining the length.
+    if (head.size() <= largest_joined) keep(std::exchange(head, {}));
+    write_records(*records_, head, body);
+    return outcome();
   }
   // The kernel mostly starts a write on a fresh page, and some CPUs copy a third slower when source and target are
   // a few bytes out of step.
@@ -56,8 +55,8 @@ send_result frame_writer::write(bytes_view head, bytes_view body) {
   const std::size_t padding =
       length > largest_gathered ? (reinterpret_cast<std::uintptr_t>(body.data()) - lead) % cache_line : 0;
   const auto word = static_cast<frame_length>(length | padding << length_bits);
-  const std::array pieces{is_empty() ? bytes_view{} : bytes_view{kept_.at(kept_.begin), kept_.size()}, bytes_of(word),
-                          bytes_view{zeros}.first(padding), head, body};
+  const std::array pieces{kept_.size() == 0 ? bytes_view{} : bytes_view{kept_.at(kept_.begin), kept_.size()},
+                          bytes_of(word), bytes_view{zeros}.first(padding), head, body};
   std::array<iovec, pieces.size()> list{};
   for (std::size_t i = 0; i < list.size(); ++i) list[i] = {const_cast<std::byte*>(pieces[i].data()), pieces[i].size()};
   const msghdr message{.msg_iov = list.data(), .msg_iovlen = list.size()};
@@ -72,8 +71,27 @@ send_result frame_writer::write(bytes_view head, bytes_view body) {
   return send_result::held;
 }
 
+send_result frame_writer::outcome() const noexcept {
+  if (failure_ != 0) return send_result::full;
+  return is_empty() ? send_result::sent : send_result::held;
+}
+
+void frame_writer::write_records(record_writer& records, bytes_view head, bytes_view body) {
+  if (records.is_empty() && kept_.size() != 0) {
+    records.write({{kept_.at(kept_.begin), kept_.size()}, head, body});
+    pool_.take_back(kept_);
+  }
+  failure_ = records.failure();
+  blocked_ = !records.is_empty();
+}
+
 void frame_writer::flush() {
-  account_for(is_empty() ? 0 : ::send(socket_, kept_.at(kept_.begin), kept_.size(), MSG_NOSIGNAL), kept_.size());
+  if (records_) {
+    records_->flush();
+    return write_records(*records_, {}, {});
+  }
+  const std::size_t size = kept_.size();
+  account_for(size == 0 ? 0 : ::send(socket_, kept_.at(kept_.begin), size, MSG_NOSIGNAL), size);
 }
 
 std::size_t frame_writer::account_for(ssize_t result, std::size_t offered) {
@@ -82,20 +100,42 @@ std::size_t frame_writer::account_for(ssize_t result, std::size_t offered) {
   const std::size_t of_kept = std::min(taken, kept_.size());
   kept_.begin += of_kept;
   blocked_ = failure_ == 0 && taken < offered;
-  if (is_empty() || failure_ != 0) pool_.take_back(kept_);
+  if (kept_.size() == 0 || failure_ != 0) pool_.take_back(kept_);
   return taken - of_kept;
 }
 
 std::size_t frame_reader::read(int peer, driver_events& events) {
   pool_.fill(input_);
-  const auto result = ::recv(socket_, input_.at(input_.end), limit_ - input_.end, 0);
-  std::size_t done = 0;
-  if (check(result)) {
-    input_.end += static_cast<std::size_t>(result);
-    done = std::max<std::size_t>(1, deliver(peer, events));
-  }
+  const std::size_t done = tls_ != nullptr ? read_records(peer, events) : read_clear(peer, events);
   if (input_.size() == 0) pool_.take_back(input_);
   return done;
+}
+
+std::size_t frame_reader::read_clear(int peer, driver_events& events) {
+  const auto result = ::recv(socket_, input_.at(input_.end), limit_ - input_.end, 0);
+  if (!check(result)) return 0;
+  input_.end += static_cast<std::size_t>(result);
+  return std::max<std::size_t>(1, deliver(peer, events));
+}
+
+std::size_t frame_reader::read_records(int peer, driver_events& events) {
+  buffer_pool::buffer sealed;
+  pool_.fill(sealed);
+  const auto result = ::recv(socket_, sealed.at(0), records_per_read, 0);
+  std::size_t frames = 0;
+  if (check(result)) {
+    // All that was read is decrypted now, because the socket will not report it again.
+    bytes_view rest{sealed.at(0), static_cast<std::size_t>(result)};
+    while (end_.ok()) {
+      const std::size_t size = tls_->open(rest, {input_.at(input_.end), limit_ - input_.end});
+      if (size == 0) break;
+      input_.end += size;
+      frames += deliver(peer, events);
+    }
+  }
+  pool_.take_back(sealed);
+  if (!tls_->failure().ok()) end_ = tls_->failure();
+  return result > 0 ? std::max<std::size_t>(1, frames) : 0;
 }
 
 std::size_t frame_reader::deliver(int peer, driver_events& events) {

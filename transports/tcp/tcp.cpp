@@ -9,7 +9,7 @@
 
 #include "libcomm/peer_map.hpp"
 #include "libcomm/units.hpp"
-#include "transports/tcp/connection.hpp"
+#include "transports/tcp/liveness.hpp"
 
 namespace comm::detail {
 namespace tcp {
@@ -21,7 +21,8 @@ constexpr std::uint64_t turns_until_idle = 4096;
 
 class tcp_driver final : public driver, link, connector::owner {
 public:
-  explicit tcp_driver(const driver_context& context) : context_{context}, connector_{context, *this} {}
+  explicit tcp_driver(const driver_context& context)
+      : context_{context}, connector_{context, *this}, liveness_{context_} {}
   ~tcp_driver() override { flush_before_exit(); }
 
   [[nodiscard]] driver_traits describe() const override {
@@ -49,6 +50,7 @@ public:
       return send_result::full;
     }
     const send_result result = state->live->send(head, body, turn_);
+    liveness_.on_output(*state->live);
     if (result != send_result::sent && !std::exchange(state->owed_drained, true)) unflushed_.push_back(peer);
     mark_active(peer);
     return result;
@@ -59,6 +61,7 @@ public:
     connection* live = retire(peer);
     if (live == nullptr) return;
     live->close();
+    liveness_.on_output(*live);
     remove_if_ended(*live);
   }
 
@@ -83,6 +86,7 @@ public:
   }
 
   void on_ready(int fd, std::uint32_t events) override {
+    if (fd == liveness_.fd()) return check_liveness();
     const auto monitored = monitors_.find(fd);
     if (monitored != monitors_.end()) return on_monitor_ready(*monitored->second);
     const auto found = connections_.find(fd);
@@ -126,6 +130,7 @@ private:
     const int fd = made.socket.get();
     connection& added = connections_.try_emplace(fd, context_, peer, std::move(made), pool_).first->second;
     if (added.parts().monitor) monitors_[added.parts().monitor.get()] = &added;
+    if (!added.parts().same_host) liveness_.add(added);
     peers_.try_emplace(peer).live = &added;
     flush(added);
   }
@@ -144,6 +149,7 @@ private:
   }
 
   void flush(connection& which) {
+    liveness_.on_output(which);
     if (which.flush() && !which.is_closing() && std::exchange(state_of(which.peer()).owed_drained, false))
       context_.events.on_drained(which.peer());
   }
@@ -157,7 +163,20 @@ private:
   void on_monitor_ready(connection& which) {
     const int fd = which.parts().monitor.get();
     which.on_monitor_ready();
-    if (!which.parts().monitor) monitors_.erase(fd);
+    if (!which.parts().monitor) on_monitor_closed(which, fd);
+  }
+
+  void check_liveness() {
+    for (auto& [which, reason] : liveness_.find_lost()) {
+      const int fd = which->parts().monitor.get();
+      which->give_up(std::move(reason));
+      on_monitor_closed(*which, fd);
+    }
+  }
+
+  void on_monitor_closed(connection& which, int fd) {
+    monitors_.erase(fd);
+    liveness_.remove(which);
     if (which.due() != time_point::max()) lost_.insert(which.peer());
     remove_if_ended(which);
   }
@@ -166,6 +185,7 @@ private:
     if (which.end().ok()) return false;
     if (!which.is_closing()) on_failed(which.peer(), which.end());
     monitors_.erase(which.parts().monitor.get());
+    liveness_.remove(which);
     connections_.erase(which.parts().socket.get());
     return true;
   }
@@ -210,6 +230,7 @@ private:
   driver_context context_;
   buffer_pool pool_;
   connector connector_;
+  liveness_check liveness_;
   /// By socket. A connection that is closing has no entry in `peers_`.
   std::unordered_map<int, connection> connections_;
   std::unordered_map<int, connection*> monitors_;
