@@ -178,7 +178,7 @@ const queue_actor& actor_of(const std::shared_ptr<io_handle>& handle) {
 }
 
 template <class Message>
-request_state* request_for(const std::shared_ptr<io_handle>& handle) {
+request_state* make_queue_request(const std::shared_ptr<io_handle>& handle) {
   return queue_handle::of(handle, "queue").request(Message{});
 }
 
@@ -213,24 +213,24 @@ status queue::unlink(std::string_view name) {
 }
 
 operation<sent> queue::send(source_data message, unsigned priority) const {
-  auto* state = request_for<queue_send>(handle_);
+  auto* state = make_queue_request<queue_send>(handle_);
   state->result.tag = priority;
   messenger_access::lend(*state, std::move(message));
   return operation<sent>{state};
 }
 
 operation<received> queue::recv() const {
-  return operation<received>{request_for<queue_receive>(handle_)};
+  return operation<received>{make_queue_request<queue_receive>(handle_)};
 }
 
 operation<done> queue::drained() const {
-  auto* state = request_for<queue_drain>(handle_);
+  auto* state = make_queue_request<queue_drain>(handle_);
   state->timeout = drain_timeout;
   return operation<done>{state};
 }
 
 operation<done> queue::close() const {
-  return operation<done>{request_for<queue_close>(handle_)};
+  return operation<done>{make_queue_request<queue_close>(handle_)};
 }
 
 const std::string& queue::name() const {
