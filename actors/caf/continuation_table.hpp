@@ -37,6 +37,8 @@ public:
 
   /// Null unless the actor has a task.
   task_host* tasks = nullptr;
+  /// See `unfinished_handlers`.
+  std::atomic<std::size_t> handler_tasks{0};
 
 private:
   [[nodiscard]] bool is_needed() const noexcept { return expects_responses() || is_guarded_for_life(self_); }
@@ -51,6 +53,9 @@ private:
   std::size_t guards_ = 0;
   quit_handler on_quit_;
 };
+
+/// Any thread. The actor's handlers that are tasks and have yet to end.
+std::size_t unfinished_handlers(const caf::abstract_actor& actor);
 
 /// What an `exit_postponer` does. The actor also keeps `continuations` meanwhile.
 std::shared_ptr<void> postpone_exit(caf::scheduled_actor& self, continuation_table::entry_map continuations);

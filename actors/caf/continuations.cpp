@@ -14,7 +14,7 @@ struct registry {
   }
 
   std::mutex mutex;
-  std::unordered_map<const caf::scheduled_actor*, continuation_table*> tables;
+  std::unordered_map<const caf::abstract_actor*, continuation_table*> tables;
 };
 
 }  // namespace
@@ -80,6 +80,13 @@ void continuation_table::run(resumption& message) {
   // Before the continuation runs, so that a `quit` in it removes the handler.
   if (is_needed()) arm();
   if (due) due.mapped().next->resume(message.outcome);
+}
+
+std::size_t unfinished_handlers(const caf::abstract_actor& actor) {
+  auto& all = registry::instance();
+  const std::lock_guard lock{all.mutex};
+  const auto found = all.tables.find(&actor);
+  return found != all.tables.end() ? found->second->handler_tasks.load() : 0;
 }
 
 reply_address add_continuation(caf::scheduled_actor& self, std::unique_ptr<continuation> next) {

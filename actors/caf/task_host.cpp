@@ -109,6 +109,7 @@ void task_host::start(caf::scheduled_actor& self, frame_wait&& started, task_rol
   if (role == task_role::body) compat::keep_mail_until_behavior(self);
   const caf::strong_actor_ptr sender = role == task_role::handler ? self.current_sender() : nullptr;
   if (role == task_role::handler) {
+    ++table->handler_tasks;
     task.promise = self.make_response_promise();
     // The promise has taken it, and the task may ask for it until it first waits.
     self.current_mailbox_element()->sender = sender;
@@ -139,6 +140,7 @@ void task_host::finish(top_task& task) {
   } catch (...) {
     fail(task, std::current_exception());
   }
+  if (task.role == task_role::handler) --table_->handler_tasks;
   if (task.role == task_role::body) self_.quit();
   // Out of the list before it is destroyed, because a destructor may start another.
   std::list<top_task> ended;

@@ -1,5 +1,6 @@
 #include "actors/job/drain_watch.hpp"
 
+#include "actors/caf/continuation_table.hpp"
 #include "actors/caf/mailbox.hpp"
 #include "libcomm/os/threads.hpp"
 
@@ -37,6 +38,12 @@ drain_watch::work_left drain_watch::look(const std::vector<caf::strong_actor_ptr
   return found;
 }
 
+std::size_t drain_watch::half_handled(const std::vector<caf::strong_actor_ptr>& actors) {
+  std::size_t count = 0;
+  for (const auto& each : actors) count += unfinished_handlers(*each->get());
+  return count;
+}
+
 drain_watch::progress drain_watch::history::add(std::size_t length) noexcept {
   const std::size_t before = std::exchange(last, length);
   if (length > high) high = low = length;
@@ -51,7 +58,7 @@ drain_watch::progress drain_watch::measure(const std::vector<caf::strong_actor_p
   progress best = backlog_.add(backlog);
   std::unordered_map<caf::actor_id, history> living;
   for (const auto& each : actors) {
-    const std::size_t length = compat::mailbox_of(*each->get()).queued;
+    const std::size_t length = compat::mailbox_of(*each->get()).queued + unfinished_handlers(*each->get());
     auto known = mailboxes_.extract(each->id());
     if (known.empty() && length == 0) continue;
     history& own = known.empty() ? living[each->id()] : living.insert(std::move(known)).position->second;

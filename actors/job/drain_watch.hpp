@@ -34,6 +34,8 @@ public:
   explicit drain_watch(const runtime& env) : env_{env} {}
 
   [[nodiscard]] work_left look(const std::vector<caf::strong_actor_ptr>& actors) const;
+  /// Mail whose handler is a task that still waits. `look` leaves it out, because such a task may await `quiesce`.
+  [[nodiscard]] static std::size_t half_handled(const std::vector<caf::strong_actor_ptr>& actors);
   /// Since the last call. `backlog` is the number of messages that wait to leave the rank.
   progress measure(const std::vector<caf::strong_actor_ptr>& actors, std::size_t backlog);
   /// A queue on any rank has reached a new low.

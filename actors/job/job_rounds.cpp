@@ -57,8 +57,12 @@ void job_supervisor::handle(msg::round_flushed flushed) {
   survey([this, flushed](const reports& endpoints) {
     if (is_stopping()) return;
     // The actors first: what one has sent before it fell idle is then on its way to the loop.
-    const auto [mail, is_busy] = drain_.look(watched_actors());
-    const bool has_mail = mail != 0 || worker_.directory->mail_count != flushed.mail_before ||
+    const auto actors = watched_actors();
+    const std::size_t half_handled = drain_watch::half_handled(actors);
+    const auto [mail, is_busy] = drain_.look(actors);
+    // Counted twice, because a task on another thread may begin or end meanwhile.
+    const bool has_mail = mail + half_handled + drain_watch::half_handled(actors) != 0 ||
+                          worker_.directory->mail_count != flushed.mail_before ||
                           std::ranges::any_of(endpoints, &endpoint_report::is_transferring);
     const bool is_active = is_busy || env().host->pool_busy() || turns().has_ready_actors();
     const activity found = has_mail ? activity::mail : is_active ? activity::busy : activity::none;
@@ -85,7 +89,9 @@ void job_supervisor::on_stop(activity cut_off) {
     return exit_actors();
   }
   survey([this, what](const reports& endpoints) {
-    const std::size_t waiting = drain_.look(watched_actors()).mail + unconfirmed_in(endpoints);
+    const auto actors = watched_actors();
+    const std::size_t waiting =
+        drain_.look(actors).mail + drain_watch::half_handled(actors) + unconfirmed_in(endpoints);
     const status failure{errc::timed_out, "the job did not end: " + what + "; " + std::to_string(waiting) +
                                               " messages wait here, and may be discarded (see COMM_SHUTDOWN_TIMEOUT)"};
     if (coordinates() || waiting != 0) env().log.error(failure.message());

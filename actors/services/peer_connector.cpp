@@ -39,7 +39,7 @@ async_op peer_connector::connect(const host_port& address, const user_key& key, 
     if (!failure.ok()) return reply(failure, {});
     steps->push_back(listeners_.call(address.text(), places, key, [=, this](const status& outcome, bytes_view pass) {
       if (!outcome.ok()) return reply(outcome, {});
-      steps->push_back(greet(pass, reply));
+      steps->push_back(greet(address, pass, reply));
     }));
   };
   if (address.is_numeric())
@@ -49,8 +49,9 @@ async_op peer_connector::connect(const host_port& address, const user_key& key, 
   return [steps] { std::ranges::for_each(*steps, cancel); };
 }
 
-async_op peer_connector::greet(bytes_view pass, const completion_handler& reply) {
+async_op peer_connector::greet(const host_port& address, bytes_view pass, const completion_handler& reply) {
   const int peer = worker_.peers->add(worker_address::decode(pass));
+  worker_.peers->set_location(peer, address.text());
   // It may have reached us first, and have an endpoint that waits for its address.
   if (!worker_.peers->is_member(peer)) tell(*worker_.actor, msg::find_route{peer});
   return rpc_.ask(peer, verb::ping, {},

@@ -47,7 +47,7 @@ private:
 
   void on_rank_widened(int rank, const status& outcome, bytes_view address);
   [[nodiscard]] bytes own_pass() const;
-  async_op greet(bytes_view pass, const completion_handler& reply);
+  async_op greet(const host_port& address, bytes_view pass, const completion_handler& reply);
 
   runtime_ptr runtime_;
   const worker_ref& worker_;

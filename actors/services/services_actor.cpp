@@ -117,10 +117,8 @@ void services_actor::handle(const msg::await_stop& order) {
 
 void services_actor::handle(const msg::connect_to& order) {
   begin(*order.request, [&](const completion_handler& reply) {
-    const auto on_connected = [this, peer = order.peer, address = order.address, reply](const status& outcome,
-                                                                                        bytes_view number) {
+    const auto on_connected = [peer = order.peer, reply](const status& outcome, bytes_view number) {
       *peer = byte_reader{number}.get<int>();
-      if (outcome.ok()) worker_.peers->set_location(*peer, address);
       reply(outcome, {});
     };
     return connector_.connect(host_port{order.address}, key_from_user(order.key), on_connected);

@@ -130,10 +130,13 @@ void worker_frontend::secure_callers_loan(request_state& request) {
 
 std::shared_ptr<const void> worker_frontend::secure_region(const loan& memory) {
   const bool on_loop = turns().is_current() && turns().is_turning();
-  caf::scheduled_actor* const self = running_actor();
+  // A task knows its actor on any thread.
+  caf::scheduled_actor* const self = running_task != nullptr ? &running_task->context().host->self() : running_actor();
   const bool is_lender = self != nullptr && &self->home_system() == &env().system();
   if (on_loop ? stack_range::up_to(turns().turn_frame()).has(memory) : is_lender && whole_stack().has(memory))
     local_variable().check();
+  if (!is_lender && find_task([&](const stack_range& frame) { return frame.has(memory); }) != nullptr)
+    other_system().check();
   if (!is_lender || outlives_actors(memory, turns())) return {};
   if (compat::has_quit(*self)) throw error{errc::cancelled, "an actor that has quit cannot expose its memory"};
   const guard_term term = on_loop ? guard_term::life : guard_term::until_released;

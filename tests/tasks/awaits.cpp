@@ -65,6 +65,25 @@ TEST_CASE("so does an actor in the application's own system") {
   });
 }
 
+TEST_CASE("a task of an actor system that is not the job's cannot lend its variables to be written") {
+  in_processes({.ranks = 1}, [] {
+    job running{{.own_thread = true}};
+    caf::actor_system_config config;
+    caf::actor_system system{config};
+    status received_as;
+    const auto body = [&](team world) -> task<> {
+      std::vector<int> numbers(1000, 7);
+      co_await world.send(0, 1, numbers);
+      received_as = co_await outcome_of(world.recv(0, 1, numbers));
+      CHECK_THROWS_AS(std::ignore = world.expose(numbers), error);
+    };
+    caf::scoped_actor {
+      system
+      } -> wait_for(system.spawn(body, running.team()));
+    CHECK(contains(received_as.message(), "job_options::system"));
+  });
+}
+
 using squarer = caf::typed_actor<handles<long(int)>>;
 
 squarer::behavior_type make_squarer(team world) {

@@ -174,6 +174,26 @@ TEST_CASE("mail for a task without a behavior waits until it has one") {
       2);
 }
 
+TEST_CASE("the end of a job waits for handlers that are tasks, and counts those that never end") {
+  const auto root = [](actor_self self, team world, int last_delay, int* handled) {
+    const caf::actor slow = self->spawn([=]() -> caf::behavior {
+      return {[=](int seconds) -> task<> {
+        co_await sleep(std::chrono::seconds{seconds});
+        ++*handled;
+      }};
+    });
+    for (int seconds = 1; seconds < 100; ++seconds) mail(self, seconds + world.rank()).send(slow);
+    mail(self, last_delay).send(slow);
+  };
+  int handled = 0;
+  simulation patient = simulate({}, root, 100, &handled);
+  CHECK((patient.run() && patient.outcome(0).ok() && patient.outcome(1).ok() && handled == 200));
+
+  simulation stuck = simulate({.ranks = 1, .config = {.log = log_level::off}}, root, 1'000'000, &handled);
+  CHECK(stuck.run());
+  CHECK_MESSAGE(contains(stuck.outcome(0).message(), "1 messages wait here"), stuck.outcome(0));
+}
+
 TEST_CASE("a monitor that is cancelled never calls back, and keeps nobody alive") {
   simulated(
       [](actor_self self, team world) -> task<> {

@@ -1,11 +1,25 @@
 // An actor is killed at each await of its task in turn, while another rank goes on using the task's memory.
+#include <cstring>
+
 #include "tests/tasks/tasks.hpp"
 
 namespace comm::test {
 namespace {
 
 constexpr std::size_t large = 2 << 20;
-constexpr std::byte poison{0xdd};
+
+const std::vector<std::byte>& content() {
+  static const std::vector<std::byte> made = pattern(large);
+  return made;
+}
+
+bool is_intact(std::span<const std::byte> data) {
+  return data.size() == large && std::memcmp(data.data(), content().data(), large) == 0;
+}
+
+bool is_zero(std::span<const std::byte> data) {
+  return data[0] == std::byte{} && std::memcmp(data.data(), &data[1], data.size() - 1) == 0;
+}
 
 /// What has been freed stays here, because a sanitizer does not see the writes of another process.
 struct graveyard {
@@ -19,12 +33,12 @@ public:
   watched_memory(const watched_memory&) = delete;
   watched_memory& operator=(const watched_memory&) = delete;
   ~watched_memory() {
-    std::ranges::fill(bytes, poison);
+    std::memset(bytes.data(), 0, bytes.size());
     yard_.graves.push_back(std::move(bytes));
     --yard_.living;
   }
 
-  std::vector<std::byte> bytes = pattern(large);
+  std::vector<std::byte> bytes = content();
 
 private:
   graveyard& yard_;
@@ -82,18 +96,18 @@ task<> victim(actor_self self, team pair, int awaits, graveyard* yard) {
 }
 
 task<> write_for_ever(team pair, region window) {
-  const std::vector<std::byte> data = pattern(large);
+  const std::vector<std::byte>& data = content();
   for (;;) co_await pair.put(window, 0, data);
 }
 
 task<> answer_victim(team pair) {
-  const std::vector<std::byte> data = pattern(large);
+  const std::vector<std::byte>& data = content();
   co_await pair.send(0, 1, data);
   const received first = co_await pair.recv(0, 2);
-  CHECK(std::ranges::equal(first.data.view(), data));
+  CHECK(is_intact(first.data.view()));
   co_await pair.send(0, 3, data);
   const received second = co_await pair.recv(0, 4);
-  CHECK(std::ranges::equal(second.data.view(), data));
+  CHECK(is_intact(second.data.view()));
   co_await pair.send(0, 5, data);
   co_await pair.allreduce(std::vector<long>(large / sizeof(long), 1), bit_or);
   co_await pair.allreduce(std::vector<long>(1000), sum);
@@ -129,7 +143,7 @@ task<> kill_at_each_await(actor_self self, team world, place where) {
       co_await any(partner(pair), world.recv(0, 0, was_killed));
     }
     co_await world.barrier();
-    for (const auto& grave : yard.graves) CHECK(std::ranges::count(grave, poison) == large);
+    for (const auto& grave : yard.graves) CHECK(is_zero(grave));
   }
   CHECK(kills == 13);
 }

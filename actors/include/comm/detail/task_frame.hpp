@@ -58,6 +58,7 @@ public:
   bool suspend_on(wait_node& wait) noexcept;
   void destroy() noexcept { handle_.destroy(); }
 
+  [[nodiscard]] const wait_context& context() const noexcept { return context_; }
   /// The one that awaits it, if any.
   [[nodiscard]] task_frame* caller() const noexcept { return caller_; }
   /// Where its variables are.
