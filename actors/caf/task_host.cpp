@@ -1,6 +1,7 @@
 #include "actors/caf/task_host.hpp"
 
 #include "libcomm/log.hpp"
+#include "libcomm/recycled.hpp"
 
 namespace comm::detail {
 namespace {

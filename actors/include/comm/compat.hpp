@@ -42,9 +42,11 @@ caf::abstract_actor* actor_behind(const Self& self) {
   };                                                   \
   COMM_DETAIL_TYPE_ID(number, message_type)
 /// The specialisations are partial, so that an application may declare a type such as `comm::team` too.
-#define COMM_DETAIL_LOCAL_MESSAGE(number, type)                   \
-  template <std::same_as<type> T>                                 \
-  struct caf::allowed_unsafe_message_type<T> : std::true_type {}; \
+#define COMM_DETAIL_LOCAL_MESSAGE(number, type)              \
+  namespace caf {                                            \
+  template <std::same_as<type> T>                            \
+  struct allowed_unsafe_message_type<T> : std::true_type {}; \
+  }                                                          \
   COMM_DETAIL_MESSAGE(number, type)
 
 COMM_DETAIL_MESSAGE(0, comm::errc)

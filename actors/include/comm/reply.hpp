@@ -44,9 +44,9 @@ public:
     return reply{content_}.as<Values...>();
   }
 
-  template <std::copy_constructible T>
+  template <class T>
   requires(!std::is_pointer_v<T> && !std::is_same_v<T, reply>) operator T() const& { return as<T>(); }
-  template <std::copy_constructible T>
+  template <class T>
   requires(!std::is_pointer_v<T> && !std::is_same_v<T, reply>) operator T() && { return std::move(*this).as<T>(); }
 
   [[nodiscard]] const caf::message& content() const noexcept { return content_; }

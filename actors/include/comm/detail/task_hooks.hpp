@@ -159,42 +159,48 @@ using body_decorator =
 
 #pragma GCC diagnostic pop
 
+namespace caf::detail {
+
 template <>
-inline void caf::detail::invoke_result_visitor::operator()(comm::detail::handler_task& handler) {
+inline void invoke_result_visitor::operator()(comm::detail::handler_task& handler) {
   comm::detail::start_handler(*this, handler);
 }
 
 template <class T, class... Parameters>
-struct caf::detail::dmi<comm::task<T>(Parameters...)> : dmi<typename comm::detail::answer_of<T>::type(Parameters...)> {
-};
+struct dmi<comm::task<T>(Parameters...)> : dmi<typename comm::detail::answer_of<T>::type(Parameters...)> {};
+
+template <class Self, comm::detail::task_function Function>
+class init_fun_factory<Self, Function> : public init_fun_factory<Self, comm::detail::actor_body<Function, Self>> {};
+
+}  // namespace caf::detail
+
+namespace caf {
 
 template <comm::detail::task_function Function>
-struct caf::timeout_definition<Function> {
+struct timeout_definition<Function> {
   static_assert(!comm::detail::task_function<Function>,
                 "comm: a timeout's handler cannot be a task, but it can comm::start one");
 };
 
 template <class T, class Self>
-struct caf::infer_handle_from_fun_impl<comm::task<T>, Self*, true> : infer_handle_from_fun_impl<void, Self*, true> {};
-
-template <class Self, comm::detail::task_function Function>
-class caf::detail::init_fun_factory<Self, Function>
-    : public init_fun_factory<Self, comm::detail::actor_body<Function, Self>> {};
+struct infer_handle_from_fun_impl<comm::task<T>, Self*, true> : infer_handle_from_fun_impl<void, Self*, true> {};
 
 template <class Function, class Self, class Behavior, class T, class... Parameters>
-class caf::fun_decorator<Function, Self, Behavior, caf::spawn_mode::function, comm::task<T>,
-                         comm::detail::compat::type_list<Parameters...>>
+class fun_decorator<Function, Self, Behavior, caf::spawn_mode::function, comm::task<T>,
+                    comm::detail::compat::type_list<Parameters...>>
     : public comm::detail::body_decorator<Function, Self, Behavior, Parameters...> {
   using base = comm::detail::body_decorator<Function, Self, Behavior, Parameters...>;
   using base::base;
 };
 
 template <class Function, class Self, class Behavior, class T, class... Parameters>
-class caf::fun_decorator<Function, Self, Behavior, caf::spawn_mode::function_with_selfptr, comm::task<T>,
-                         comm::detail::compat::type_list<Self*, Parameters...>>
+class fun_decorator<Function, Self, Behavior, caf::spawn_mode::function_with_selfptr, comm::task<T>,
+                    comm::detail::compat::type_list<Self*, Parameters...>>
     : public comm::detail::body_decorator<Function, Self, Behavior, Parameters...> {
   using base = comm::detail::body_decorator<Function, Self, Behavior, Parameters...>;
   using base::base;
 };
+
+}  // namespace caf
 
 #include <comm/detail/caf_tasks.hpp>

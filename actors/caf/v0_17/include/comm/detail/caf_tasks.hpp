@@ -24,11 +24,14 @@ struct wait_maker<caf::response_handle<Self, compat::type_list<Results...>, fals
 
 }  // namespace comm::detail
 
+namespace caf::detail {
+
 template <comm::detail::task_function Function>
-struct caf::detail::lift_behavior<Function, false> {
+struct lift_behavior<Function, false> {
   using type = trivial_match_case<comm::detail::task_handler<Function>>;
 };
 
 template <class Function, class Signature>
-struct caf::detail::dmfou<comm::detail::task_handler<Function, Signature>, true>
-    : dmi<std::remove_pointer_t<Signature>> {};
+struct dmfou<comm::detail::task_handler<Function, Signature>, true> : dmi<std::remove_pointer_t<Signature>> {};
+
+}  // namespace caf::detail

@@ -34,9 +34,10 @@ struct wrapped_handler<Handler> : std::type_identity<task_handler<Handler>> {};
 
 }  // namespace comm::detail
 
+namespace caf::detail {
+
 template <class... Handlers, class Timeout>
-requires(comm::detail::task_function<Handlers> ||
-         ...) class caf::detail::default_behavior_impl<std::tuple<Handlers...>, Timeout>
+requires(comm::detail::task_function<Handlers> || ...) class default_behavior_impl<std::tuple<Handlers...>, Timeout>
     : public default_behavior_impl<std::tuple<typename comm::detail::wrapped_handler<Handlers>::type...>, Timeout> {
   using wrapped = std::tuple<typename comm::detail::wrapped_handler<Handlers>::type...>;
 
@@ -44,3 +45,5 @@ public:
   default_behavior_impl(std::tuple<Handlers...>&& handlers, Timeout timeout)
       : default_behavior_impl<wrapped, Timeout>{wrapped{std::move(handlers)}, std::move(timeout)} {}
 };
+
+}  // namespace caf::detail

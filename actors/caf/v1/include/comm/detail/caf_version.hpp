@@ -27,15 +27,17 @@ static_assert(caf::detail::net_module_end <= first_own_type_id);
 }  // namespace comm::detail::compat
 
 #define COMM_DETAIL_TYPE_ID(number, type)                                                    \
+  namespace caf {                                                                            \
   template <std::same_as<type> T>                                                            \
-  struct caf::type_id<T> {                                                                   \
+  struct type_id<T> {                                                                        \
     static constexpr type_id_t value = ::comm::detail::compat::first_own_type_id + (number); \
     static_assert(value < first_custom_type_id);                                             \
   };                                                                                         \
   template <std::same_as<type> T>                                                            \
-  struct caf::type_name<T> {                                                                 \
+  struct type_name<T> {                                                                      \
     static constexpr std::string_view value = #type;                                         \
-  };
+  };                                                                                         \
+  }
 
 CAF_ERROR_CODE_ENUM(comm::errc)
 
