@@ -1,11 +1,7 @@
 # All that depends on CAF's version is in one folder under caf/.
-if(CAF_VERSION MATCHES "^0\\.17\\.")
-  set(compat caf/v0_17)
-elseif(CAF_VERSION MATCHES "^1\\.1\\.")
-  set(compat caf/v1)
-else()
-  message(FATAL_ERROR "libcomm works with CAF 0.17.6 and 1.1, but CAF ${CAF_VERSION} was found")
-endif()
+include(CommCafInterface)
+comm_choose_caf_interface(caf_interface)
+set(compat caf/${caf_interface})
 
 # A folder includes only those before it. The lint reads this list and checks that.
 set(layers caf runtime transport mail endpoint worker collective membership services job pipeline simulation)

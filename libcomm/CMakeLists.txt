@@ -7,7 +7,9 @@ comm_public_library(comm_core core
   memory/segment.cpp
   memory/shared_file.cpp
   messenger.cpp
+  os/cgroup.cpp
   os/descriptor.cpp
+  os/descriptor_limit.cpp
   os/epoll_set.cpp
   os/exhaustion.cpp
   os/host.cpp

@@ -137,6 +137,7 @@ void endpoint_actor::on_control(const control_head& head, byte_reader& rest) {
     case update:
     case accessed:
     case quiesced: return tell(worker_, msg::control_arrived{peer_, head, rest.rest()});
+    case send_time: return meter_.on_send_time(head.offset);
     case tag_credit: return tags_.on_credit(head);
     case want:
     case help:

@@ -164,7 +164,7 @@ void job_supervisor::handle(const msg::work_discarded& news) {
 
 void job_supervisor::handle(const msg::abort_begun& news) {
   note_failure(news.reason);
-  if (setup_.abort_launcher) setup_.abort_launcher();
+  if (setup_.abort_launcher) setup_.abort_launcher(news.role);
 }
 
 void job_supervisor::note_failure(const status& failure) {

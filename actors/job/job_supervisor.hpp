@@ -13,7 +13,7 @@ struct start_supervising {
   /// A peer may spawn actors here at any time.
   bool has_actor_types;
   /// Tells the launcher that the job is aborted. It may be empty.
-  std::function<void()> abort_launcher;
+  std::function<void(abort_role)> abort_launcher;
 };
 
 /// Without a failure, the rank serves on until the job ends. With one it dies to the others at once.

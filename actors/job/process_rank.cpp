@@ -38,7 +38,11 @@ process_rank::process_rank(const job_options& options, caf::actor_system_config*
     wait_for_debugger(launcher_->where().rank);
   }
   try {
-    rank_->join(records, spawn_root, [this] { launcher_->abort(1); });
+    rank_->join(records, spawn_root, [this](abort_role role) {
+      // These launchers learn of an orderly abort only from the exit status.
+      if (launcher_->where().launcher.starts_with("pmi")) fail_exit_status();
+      launcher_->abort(role);
+    });
   } catch (const std::exception& problem) {
     // CAF counts a root whose thread did not start, and its system would wait for that for ever.
     exit_if_exhausted(problem);

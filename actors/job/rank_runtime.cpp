@@ -60,7 +60,7 @@ void rank_runtime::announce(const std::vector<bytes>& records) {
 }
 
 void rank_runtime::join(const std::vector<bytes>& records, const root_factory& spawn_root,
-                        std::function<void()> abort_launcher) {
+                        std::function<void(abort_role)> abort_launcher) {
   caf::actor_system& system = frontend_->env().system();
   std::vector<bool> crowded = ranks_.admit(records);
   tell(*services_, msg::start_services{recipient<job_events>{*supervisor_}});

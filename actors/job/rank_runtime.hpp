@@ -27,9 +27,9 @@ public:
   /// Before `join`: names the job for `comm-top`, and opens the trace. Throws `comm::error`.
   void announce(const std::vector<bytes>& records);
   /// Before the loop first turns. The rank has finished when its root, if it has one, ends. `abort_launcher` is called
-  /// on the loop if this rank aborts the job. Throws `comm::error`.
+  /// on the loop if the job is aborted. Throws `comm::error`.
   void join(const std::vector<bytes>& records, const root_factory& spawn_root,
-            std::function<void()> abort_launcher = {});
+            std::function<void(abort_role)> abort_launcher = {});
 
 private:
   void watch_root(const caf::actor& root);

@@ -154,7 +154,7 @@ void mail_sender::note_request(const outgoing_cover& cover) {
 void mail_sender::transmit(destination& target, const outgoing_cover& cover, bytes_view body,
                            const mail_extras* extras) {
   set_in_flight(target, target.in_flight + cover.cost);
-  meter_.sent_mail(cover.head.to, cover.size(), cover.count);
+  meter_.sent_mail(port_, cover.head.to, cover.size(), cover.count);
   transmitted_ += cover.count;
   if (cover.count == 1 && !cover.has_own_id() && cover.third_party == 0 &&
       (extras == nullptr || extras->attachments.empty()))

@@ -1,7 +1,5 @@
 #include "actors/membership/roster.hpp"
 
-#include "libcomm/os/host.hpp"
-
 namespace comm {
 namespace detail {
 
@@ -11,7 +9,7 @@ bytes roster::own_record() const {
   out.put_block(worker_.actor->address()->encode());
   out.put<std::uint32_t>(compat::caf_major_version);
   out.put<caf::actor_id>(root_id_);
-  out.put<std::uint8_t>(where.local_size > std::min(where.local_cpus, cpu_quota()) ? 1 : 0);
+  out.put<std::uint8_t>(where.local_size > where.local_cpus ? 1 : 0);
   return out.take();
 }
 

@@ -20,7 +20,7 @@ placement alone() {
 
 int ranks_per_cpu(const placement& where, bool in_job) {
   // A bare worker cannot count its neighbours; with one CPU, any peer at all crowds it.
-  const int cpus = std::max(1, std::min(where.local_cpus, cpu_quota()));
+  const int cpus = std::max(1, where.local_cpus);
   return 1 + ((in_job ? where.local_size : 2) - 1) / cpus;
 }
 

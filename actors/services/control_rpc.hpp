@@ -24,7 +24,8 @@ enum class verb : std::uint64_t {
   widen,     ///< be reachable from other hosts, and reply with the new address
   widened,   ///< a rank's new address
   stop,
-  abort,  ///< the reason
+  abort,        ///< the reason; reply, and wait for `abort_known`
+  abort_known,  ///< all ranks have replied: fail now
 };
 
 /// Questions and replies between services, as notices. A question fails when its peer is lost.

@@ -10,9 +10,11 @@ namespace msg {
 /// The root has its deadline from now on.
 struct stop_was_requested {};
 
-/// This rank has begun to abort the job. The launcher is told, and the rank's outcome is that failure.
+/// This rank has begun to abort the job, or has heard of that. The launcher is told, and the rank's outcome is that
+/// failure.
 struct abort_begun {
   status reason;
+  abort_role role;
 };
 
 /// The rank dies to the others at once, and tells its actors to exit.

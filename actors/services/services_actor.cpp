@@ -13,6 +13,8 @@ namespace comm::detail {
 namespace {
 
 constexpr std::size_t longest_reason = 4096;
+/// How long a rank that has heard of an abort waits for ranks that are too busy to hear of it.
+constexpr duration wait_for_busy_ranks = std::chrono::seconds{1};
 
 status job_has_ended() {
   return {errc::closed, "the job has ended"};
@@ -182,7 +184,11 @@ async_op services_actor::serve(int peer, verb what, bytes_view body, const compl
     case verb::widen: reply({}, connector_.widen()); break;
     case verb::widened: connector_.on_widened(body); break;
     case verb::stop: lowest_living_rank() == env().where.rank ? handle(msg::stop_job{}) : on_stop(); break;
-    case verb::abort: on_abort(peer, text_of(body)); break;
+    case verb::abort:
+      on_abort(peer, text_of(body));
+      reply({}, {});
+      break;
+    case verb::abort_known: fail_for_abort(); break;
     default: return names_.serve(peer, what, body, reply);
   }
   return {};
@@ -277,25 +283,39 @@ void services_actor::handle(const msg::abort_job& order) {
   if (!aborting_.ok()) return;
   aborting_ = {errc::aborted, "the job was aborted: " + reason};
   env().log.error(aborting_.message());
-  tell(supervisor_, msg::abort_begun{aborting_});
+  tell(supervisor_, msg::abort_begun{aborting_, abort_role::origin});
   if (is_closed_) return;
-  // Failing drops the links, so the others must have heard first; they answer by failing.
-  say_to_others(verb::abort, bytes_of_text(std::string_view{reason}.substr(0, longest_reason)));
-  const auto fail = [this] { tell(supervisor_, msg::fail_rank{aborting_}); };
-  const auto left = std::make_shared<int>(env().where.size);
-  const completion_handler count_down = [left, fail](const status&, bytes_view) {
-    if (--*left == 0) fail();
+  // Failing drops the links, and a rank that saw that first would take it for a death. So all hear of the abort before
+  // any fails, and this one fails last.
+  const auto after_all = [size = env().where.size](std::function<void()> next) -> completion_handler {
+    return [left = std::make_shared<int>(size), next = std::move(next)](const status&, bytes_view) {
+      if (--*left == 0) next();
+    };
   };
-  for (int rank = 0; rank < env().where.size; ++rank)
-    rank == env().where.rank ? count_down({}, {}) : void(rpc_.await_loss(rank, count_down));
-  start_timer(env().config.shutdown_timeout, fail);
+  const auto heard = after_all([this] { say_to_others(verb::abort_known); });
+  const auto failed = after_all([this] { fail_for_abort(); });
+  for (int rank = 0; rank < env().where.size; ++rank) {
+    if (rank == env().where.rank) continue;
+    rpc_.ask(rank, verb::abort, bytes_of_text(std::string_view{reason}.substr(0, longest_reason)), heard);
+    rpc_.await_loss(rank, failed);
+  }
+  heard({}, {});
+  failed({}, {});
+  // The other half of the time that the launcher leaves is for the actors here.
+  start_timer(duration{env().config.shutdown_timeout} / 2, [this] { fail_for_abort(); });
 }
 
 void services_actor::on_abort(int origin, const std::string& reason) {
-  const status failure{errc::aborted, worker_.peers->name_of(origin) + " aborted the job: " + reason};
+  if (!aborting_.ok()) return;
+  aborting_ = {errc::aborted, worker_.peers->name_of(origin) + " aborted the job: " + reason};
   // Under comm-run all ranks share one terminal, where the origin has said it.
-  if (env().where.launcher != "comm-run") env().log.error(failure.message());
-  tell(supervisor_, msg::fail_rank{failure});
+  if (env().where.launcher != "comm-run") env().log.error(aborting_.message());
+  tell(supervisor_, msg::abort_begun{aborting_, abort_role::follower});
+  start_timer(std::min(wait_for_busy_ranks, duration{env().config.shutdown_timeout} / 2), [this] { fail_for_abort(); });
+}
+
+void services_actor::fail_for_abort() {
+  if (!aborting_.ok() && !is_closed_) tell(supervisor_, msg::fail_rank{aborting_});
 }
 
 // The end

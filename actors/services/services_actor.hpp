@@ -84,6 +84,7 @@ private:
   void say_to_others(verb what, bytes_view body = {});
   void on_stop();
   void on_abort(int origin, const std::string& reason);
+  void fail_for_abort();
 
   worker_ref worker_;
   team world_;
@@ -102,7 +103,7 @@ private:
   int signal_fd_ = -1;
   std::atomic<bool> stop_requested_{false};
   bool has_spread_stop_ = false;
-  /// While this rank aborts the job: why.
+  /// Once this rank knows that the job is aborted: why.
   status aborting_;
   bool is_closed_ = false;
 };

@@ -5,6 +5,7 @@ target_sources(comm_core PRIVATE
   comm_run.cpp
   environment.cpp
   launcher_uri.cpp
+  orderly_abort.cpp
   pmi.cpp
   pmix.cpp
   rank_marker.cpp
@@ -13,6 +14,8 @@ target_sources(comm_core PRIVATE
   rendezvous_client.cpp
   rendezvous_server.cpp
   report.cpp
+  slurm_shell.cpp
+  task_variables.cpp
   user_allgather.cpp)
 
 option(COMM_WITH_PMIX "Build the PMIx plug-in if PMIx is found" ON)

@@ -3,10 +3,13 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <set>
 
 #include "libcomm/address.hpp"
 #include "libcomm/bootstrap/channel.hpp"
 #include "libcomm/bootstrap/environment.hpp"
+#include "libcomm/os/cgroup.hpp"
+#include "libcomm/os/descriptor_limit.hpp"
 #include "libcomm/os/host.hpp"
 #include "libcomm/os/ptracer.hpp"
 
@@ -19,6 +22,7 @@ struct rank_info {
   std::uint64_t host;
   secret_key share;
   cpu_set_t cpus;
+  cpu_quota quota;
   process_lineage lineage;
 };
 
@@ -44,11 +48,14 @@ std::vector<bytes> allgather_bootstrap::exchange(bytes_view record) {
 
 void allgather_bootstrap::exchange_rank_info(std::string launcher, int rank, int size, const secret_key& secret) {
   where_ = {.rank = rank, .size = size, .local_size = 0, .job_key = secret, .launcher = std::move(launcher)};
-  rank_info mine{wire_version, rank, host_id(), random_value<secret_key>(), {}, process_lineage::of_self()};
+  rank_info mine{
+      wire_version, rank, host_id(), random_value<secret_key>(), {}, cpu_quota::of_self(), process_lineage::of_self()};
   if (::sched_getaffinity(0, sizeof mine.cpus, &mine.cpus) != 0) std::memset(&mine.cpus, 0xff, sizeof mine.cpus);
 
   const auto records = allgather(bytes_of(mine));
   cpu_set_t local_cpus{};
+  std::set<std::uint64_t> cgroups;
+  std::int64_t local_quota = 0;
   std::vector<process_lineage> neighbours;
   for (int other = 0; other < size; ++other) {
     const auto theirs = read_rank_info(records.at(other), other);
@@ -58,10 +65,13 @@ void allgather_bootstrap::exchange_rank_info(std::string launcher, int rank, int
     if (other != rank) neighbours.push_back(theirs.lineage);
     ++where_.local_size;
     CPU_OR(&local_cpus, &local_cpus, &theirs.cpus);
+    if (cgroups.insert(theirs.quota.cgroup).second)
+      local_quota += std::clamp<std::int64_t>(theirs.quota.cpus, 1, CPU_SETSIZE);
   }
   if (!std::ranges::equal(records.at(rank), bytes_of(mine)))
     throw error{errc::mismatch, "another process has joined as rank " + std::to_string(rank)};
-  where_.local_cpus = std::clamp(CPU_COUNT(&local_cpus), 1, cpu_quota());
+  if (may_lack_descriptors(size, where_.local_size)) raise_descriptor_limit(size);
+  where_.local_cpus = static_cast<int>(std::clamp<std::int64_t>(CPU_COUNT(&local_cpus), 1, local_quota));
   choose_ptracer(neighbours,
                  variable("PMIX_RANK") || variable("PMI_RANK") ? started_by::launcher : started_by::anything);
 }

@@ -11,7 +11,7 @@ public:
   [[nodiscard]] const placement& where() const noexcept final { return where_; }
   std::vector<bytes> exchange(bytes_view record) final;
   void goodbye() noexcept override {}
-  void abort(int /*exit_code*/) noexcept override {}
+  void abort(abort_role /*role*/) noexcept override {}
 
 protected:
   /// Gives every rank's record, by rank. Called twice.

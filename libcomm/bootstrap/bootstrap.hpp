@@ -26,6 +26,8 @@ struct placement {
   std::string launcher = "none";
 };
 
+enum class abort_role : std::uint32_t { origin, follower };
+
 /// Its calls block, for `COMM_START_TIMEOUT` at most, and throw `comm::error`.
 class bootstrap {
 public:
@@ -43,8 +45,9 @@ public:
   virtual void announce_exit() noexcept {}
   /// Tells the launcher, if it supports that, that this rank left the job cleanly. An exit without it is a failure.
   virtual void goodbye() noexcept = 0;
-  /// Asks the launcher, if it supports that, to end the whole job, even with --keep-going.
-  virtual void abort(int exit_code) noexcept = 0;
+  /// The job is aborted, and this rank begins to end. A launcher that can will end the whole job with a failure, even
+  /// with --keep-going, but leaves the rank `COMM_SHUTDOWN_TIMEOUT`. The destructor may then wait for the other ranks.
+  virtual void abort(abort_role role) noexcept = 0;
 };
 
 /// Picks the backend from the environment. Without a launcher, the process is a job of one rank.

@@ -35,7 +35,7 @@ enum class channel_topic : std::uint32_t {
   overdue,      ///< up: the sender's time limit, as text, has passed
   failure,      ///< down: why the job cannot start
   goodbye,      ///< up
-  abort,        ///< up: an exit code
+  abort,        ///< up: an `abort_notice`
   challenge,    ///< down: rendezvous only
   response,     ///< up: rendezvous only
   exiting,      ///< up: comm-run only, see `bootstrap::announce_exit`

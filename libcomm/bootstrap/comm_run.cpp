@@ -10,8 +10,11 @@ namespace {
 
 class comm_run_bootstrap final : public bootstrap {
 public:
-  comm_run_bootstrap(channel link, placement where, duration limit)
-      : link_{std::move(link)}, where_{std::move(where)}, limit_{limit} {}
+  comm_run_bootstrap(channel link, placement where, const settings& config)
+      : link_{std::move(link)},
+        where_{std::move(where)},
+        limit_{config.start_timeout},
+        abort_limit_{config.shutdown_timeout} {}
 
   [[nodiscard]] const placement& where() const noexcept override { return where_; }
   std::vector<bytes> exchange(bytes_view record) override {
@@ -19,7 +22,9 @@ public:
   }
   void announce_exit() noexcept override { tell(channel_topic::exiting, {}); }
   void goodbye() noexcept override { tell(channel_topic::goodbye, {}); }
-  void abort(int exit_code) noexcept override { tell(channel_topic::abort, bytes_of(std::int32_t{exit_code})); }
+  void abort(abort_role role) noexcept override {
+    tell(channel_topic::abort, bytes_of(abort_notice{role == abort_role::origin ? 1 : 0, abort_limit_}));
+  }
 
 private:
   void tell(channel_topic kind, bytes_view body) {
@@ -30,6 +35,7 @@ private:
   channel link_;
   placement where_;
   duration limit_;
+  duration abort_limit_;
   int owner_ = ::getpid();
 };
 
@@ -60,7 +66,7 @@ std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_vie
                   .local_cpus = welcome.cpus,
                   .job_key = welcome.job_key,
                   .launcher = "comm-run"};
-  return std::make_unique<comm_run_bootstrap>(std::move(link), std::move(where), config.start_timeout);
+  return std::make_unique<comm_run_bootstrap>(std::move(link), std::move(where), config);
 }
 
 }  // namespace comm::detail

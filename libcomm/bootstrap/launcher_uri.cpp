@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include <thread>
+
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/units.hpp"
 
@@ -104,7 +106,11 @@ descriptor connect_to_launcher(const launcher_uri& uri, deadline end, std::uint6
   while (::sendmsg(sender, &message.header, MSG_NOSIGNAL) < 0) {
     if (errno == ECONNREFUSED)
       throw error{errc::unreachable, "the comm-run that set COMM_LAUNCHER has ended or is out of reach"};
-    if (errno != EAGAIN && errno != EINTR) system_failure("reach comm-run").check();
+    // Too many of the user's descriptors are in flight, until their receivers read them.
+    if (errno == ETOOMANYREFS && milliseconds_until(end) != 0)
+      std::this_thread::sleep_for(std::chrono::milliseconds{5});
+    else if (errno != EAGAIN && errno != EINTR)
+      system_failure("reach comm-run").check();
     if (milliseconds_until(end) == 0) throw error{errc::timed_out, "comm-run does not answer (COMM_START_TIMEOUT)"};
   }
   return ours;

@@ -39,6 +39,14 @@ struct launcher_welcome {
   std::int64_t pid;
 };
 
+/// The body of `channel_topic::abort`.
+struct abort_notice {
+  /// 0 from a rank that has only heard of the abort.
+  std::int64_t is_origin;
+  /// How long the rank may take to end.
+  std::chrono::nanoseconds limit;
+};
+
 struct rank_connection {
   int rank;
   descriptor socket;

@@ -11,6 +11,7 @@
 #include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/bootstrap/launcher_uri.hpp"
+#include "libcomm/bootstrap/orderly_abort.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -22,8 +23,11 @@ constexpr std::size_t max_reply = 8192;
 
 class pmi_bootstrap final : public allgather_bootstrap {
 public:
-  pmi_bootstrap(int socket, int rank, int size, duration limit)
-      : socket_{socket}, limit_{limit}, end_{deadline_in(limit)} {
+  pmi_bootstrap(int socket, int rank, int size, const settings& config)
+      : socket_{socket},
+        limit_{config.start_timeout},
+        abort_limit_{config.shutdown_timeout},
+        end_{deadline_in(limit_)} {
     ::fcntl(socket_, F_SETFD, FD_CLOEXEC);
     ask("init pmi_version=1 pmi_subversion=1", "response_to_init");
     const auto longest = parse_number<std::size_t>(ask("get_maxes", "maxes")["vallen_max"]).value_or(0);
@@ -42,7 +46,16 @@ public:
       ::recv(socket_, answer.data(), answer.size(), MSG_DONTWAIT);
   }
 
-  void abort(int exit_code) noexcept override { send_last("abort exitcode=" + std::to_string(exit_code)); }
+  void abort(abort_role /*role*/) noexcept override {
+    if (abort_ || ::getpid() != owner_) return;
+    const auto barrier = [this](deadline end) {
+      end_ = end;
+      ask("barrier_in", "barrier_out");
+      // Hydra kills the others when a rank exits without it. The exit status still tells the failure.
+      goodbye();
+    };
+    abort_.emplace(abort_limit_, orderly_abort::launcher_calls{barrier, [this] { send_last("abort exitcode=1"); }});
+  }
 
 private:
   using words = std::map<std::string, std::string>;
@@ -137,6 +150,7 @@ private:
   /// Never closed, because Hydra would then kill the rank before it could print its error.
   int socket_;
   duration limit_;
+  duration abort_limit_;
   deadline end_;
   std::string received_;
   std::string store_;
@@ -144,6 +158,8 @@ private:
   int round_ = 0;
   int owner_ = ::getpid();
   bool ended_ = false;
+  /// Last, because its destructor uses the others.
+  std::optional<orderly_abort> abort_;
 };
 
 int pmi_socket() {
@@ -164,7 +180,7 @@ std::unique_ptr<bootstrap> join_pmi(const settings& config) {
                 "PMI_FD is not an open, unused socket: a wrapper has closed it, or an earlier job has used it"};
   const int size = number_variable("PMI_SIZE", 1, max_job_size);
   const int rank = number_variable("PMI_RANK", 0, size - 1);
-  return std::make_unique<pmi_bootstrap>(pmi_socket(), rank, size, config.start_timeout);
+  return std::make_unique<pmi_bootstrap>(pmi_socket(), rank, size, config);
 }
 
 }  // namespace comm::detail

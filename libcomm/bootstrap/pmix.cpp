@@ -3,6 +3,7 @@
 #include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/channel.hpp"
 #include "libcomm/bootstrap/environment.hpp"
+#include "libcomm/bootstrap/orderly_abort.hpp"
 #include "libcomm/bootstrap/pmix_client.hpp"
 #include "libcomm/os/plugin.hpp"
 #include "libcomm/units.hpp"
@@ -20,24 +21,39 @@ pmix_connector* load_plugin() try {
 /// when one client dies.
 class pmix_bootstrap final : public allgather_bootstrap {
 public:
-  explicit pmix_bootstrap(duration limit) : limit_{limit} {
+  explicit pmix_bootstrap(const settings& config)
+      : limit_{config.start_timeout}, abort_limit_{config.shutdown_timeout} {
     const int size = client_->size();
     if (size > max_job_size || client_->rank() < 0 || client_->rank() >= size)
       throw error{errc::protocol_error, "the PMIx launcher gave a rank outside the job"};
     exchange_rank_info("pmix", client_->rank(), size);
   }
 
-  void abort(int exit_code) noexcept override {
-    if (::getpid() != owner_) return;
+  void abort(abort_role /*role*/) noexcept override {
+    if (abort_ || ::getpid() != owner_) return;
+    abort_.emplace(abort_limit_,
+                   orderly_abort::launcher_calls{[this](deadline end) { barrier(end); }, [this] { kill_job(); }});
+  }
+
+private:
+  pmix_client& reconnected() {
+    if (!client_) client_.reset(connect_());
+    return *client_;
+  }
+
+  void barrier(deadline end) {
+    if (!reconnected().share("libcomm.aborted", bytes_of(owner_), end - std::chrono::steady_clock::now()))
+      throw error{errc::timed_out, "some ranks have not ended"};
+  }
+
+  void kill_job() noexcept {
     try {
-      if (!client_) client_.reset(connect_());
-      client_->abort(exit_code == 0 ? 1 : exit_code);
+      reconnected().abort(1);
     } catch (const error&) {
       // The launcher is unreachable, so there is no job left to abort.
     }
   }
 
-private:
   std::vector<bytes> allgather(bytes_view record) override {
     const auto key = "libcomm." + std::to_string(++round_);
     byte_writer value;
@@ -64,14 +80,17 @@ private:
   pmix_connector* connect_ = load_plugin();
   std::unique_ptr<pmix_client> client_{connect_()};
   duration limit_;
+  duration abort_limit_;
   int round_ = 0;
   int owner_ = ::getpid();
+  /// Last, because its destructor uses the others.
+  std::optional<orderly_abort> abort_;
 };
 
 }  // namespace
 
 std::unique_ptr<bootstrap> join_pmix(const settings& config) {
-  return std::make_unique<pmix_bootstrap>(config.start_timeout);
+  return std::make_unique<pmix_bootstrap>(config);
 }
 
 }  // namespace comm::detail

@@ -25,7 +25,8 @@ struct release_value {
 class call {
 public:
   call(const pmix_proc_t& whom, const char* option, const void* value, pmix_data_type_t type) : whom_{whom} {
-    PMIx_Info_load(&option_, option, value, type);
+    // The function of this name is missing before PMIx 4.1.3.
+    PMIX_INFO_LOAD(&option_, option, value, type);
   }
 
   /// `start` passes on the process, the one option and the context for `finish`.

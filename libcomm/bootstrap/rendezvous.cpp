@@ -4,6 +4,7 @@
 
 #include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/environment.hpp"
+#include "libcomm/bootstrap/task_variables.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -44,8 +45,7 @@ proof sign(const secret_key& key, rendezvous_role role, const rendezvous_challen
 }
 
 std::unique_ptr<bootstrap> join_rendezvous(const settings& config) {
-  const int size = number_variable("COMM_SIZE", 1, max_job_size);
-  const int rank = number_variable("COMM_RANK", 0, size - 1);
+  const auto [rank, size] = task_number::from_environment();
   const rendezvous_address address{variable("COMM_RENDEZVOUS").value_or("")};
   const auto key = configured_key();
   return (rank == 0 ? start_rendezvous_server

@@ -1,7 +1,6 @@
 #include "libcomm/launch/child_environment.hpp"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -33,15 +32,6 @@ status check_settings() {
     if (const auto value = variable(each.name.c_str()))
       if (auto outcome = scratch.set(each.name, *value); !outcome.ok()) return outcome;
   return {};
-}
-
-void raise_descriptor_limit(int size) {
-  // The hard limit can be a billion, which is too slow for programs that close every possible descriptor.
-  const rlim_t wanted = 16384 + rlim_t{16} * size;
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= wanted) return;
-  limit.rlim_cur = std::min(wanted, limit.rlim_max);
-  ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 void plug_closed_streams() {

@@ -14,9 +14,6 @@ std::vector<std::string> scrubbed_environment();
 /// Fails for a `COMM_*` value that every rank would refuse.
 status check_settings();
 
-/// Raises the soft descriptor limit to what a job of `size` may need, up to the hard limit.
-void raise_descriptor_limit(int size);
-
 /// Opens /dev/null read-only on each closed standard stream, so that no pipe gets descriptor 0, 1 or 2.
 void plug_closed_streams();
 

@@ -16,6 +16,7 @@
 #include "libcomm/launch/rank_process.hpp"
 #include "libcomm/launch/signals.hpp"
 #include "libcomm/launch/stdin_forwarder.hpp"
+#include "libcomm/os/descriptor_limit.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail::launcher {
@@ -65,6 +66,8 @@ private:
     bool finished = false;
     /// The rank was still running when the launcher ended the job, so only a status that it announced counts.
     bool dismissed = false;
+    /// The rank knows of an abort and is ending its actors, for which it has a time of its own.
+    bool is_aborting = false;
   };
 
   launch_server::callbacks server_callbacks() {
@@ -74,7 +77,7 @@ private:
                 [this](int rank) {
                   if (!interrupted_) failures_.departed(rank);
                 },
-            .aborted = [this](int rank, int code) { on_abort(rank, code); },
+            .aborted = [this](int rank, const abort_notice& notice) { on_abort(rank, notice); },
             .start_failed = [this](const auto& ranks, const status& why) { on_failed_start(ranks, why); }};
   }
 
@@ -272,11 +275,17 @@ private:
     for (const auto& line : failures_.take_unreported()) print_line(line);
   }
 
-  void on_abort(int rank, int code) {
-    if (ranks_[rank].dismissed) return;
-    const int exit_code = code > 0 && code < 256 ? code : 1;
-    fail_job({rank, name_ranks({rank}) + " aborted the job with status " + std::to_string(exit_code), exit_code},
-             grace_period);
+  void on_abort(int rank, const abort_notice& notice) {
+    if (ranks_[rank].dismissed || std::exchange(ranks_[rank].is_aborting, true)) return;
+    if (notice.is_origin != 0) fail_job({rank, name_ranks({rank}) + " aborted the job with status 1"}, grace_period);
+    loop_.after(std::max<duration>(notice.limit, grace_period), [this, rank] { kill_aborting_rank(rank); });
+  }
+
+  void kill_aborting_rank(int rank) {
+    if (ranks_[rank].finished) return;
+    sent_.insert(SIGKILL);
+    ranks_[rank].dismissed = true;
+    ranks_[rank].processes.signal(SIGKILL);
   }
 
   void on_failed_start(const std::vector<int>& culprits, const status& why) {
@@ -294,6 +303,9 @@ private:
     fail_job(
         {.text = culprit + " had not ended at the timeout of " + format_duration(*plan_.timeout), .exit_code = 124},
         0s);
+    // It ends the time that an abort has left the ranks too.
+    for (int rank = 0; rank < std::ssize(ranks_); ++rank)
+      if (ranks_[rank].is_aborting) kill_aborting_rank(rank);
     hurry();
   }
 
@@ -331,7 +343,10 @@ private:
       signal_ranks(SIGCONT);
       end_working_ranks(SIGTERM);
       loop_.after(kill_delay, [this] { end_working_ranks(SIGKILL); });
-      loop_.after(kill_delay + grace_period, [this] { kill_ranks(); });
+      loop_.after(kill_delay + grace_period, [this] {
+        for (const auto& rank : ranks_)
+          if (!rank.is_aborting) rank.processes.signal(SIGKILL);
+      });
     });
   }
 
@@ -339,7 +354,8 @@ private:
   void end_working_ranks(int number) {
     sent_.insert(number);
     for (int rank = 0; rank < std::ssize(ranks_); ++rank)
-      if (!failures_.has_announced_exit(rank) || failures_.has_departed(rank)) ranks_[rank].processes.signal(number);
+      if (!ranks_[rank].is_aborting && (!failures_.has_announced_exit(rank) || failures_.has_departed(rank)))
+        ranks_[rank].processes.signal(number);
   }
 
   void dismiss_ranks() {
@@ -435,7 +451,7 @@ int comm::launch(const launch_plan& plan) try {
   using namespace detail::launcher;
   const int size = checked_size(plan);
   plug_closed_streams();
-  raise_descriptor_limit(size);
+  detail::raise_descriptor_limit(size);
   return supervisor{plan, size}.run();
 } catch (const std::bad_alloc&) {
   throw error{errc::exhausted, "out of memory"};

@@ -113,7 +113,7 @@ bool launch_server::handle(connection& client, start_message message) {
       callbacks_.left(client.rank);
       return true;
     case channel_topic::abort:
-      callbacks_.aborted(client.rank, byte_reader{message.body}.get<std::int32_t>());
+      callbacks_.aborted(client.rank, byte_reader{message.body}.get<abort_notice>());
       return true;
     default: return false;
   }

@@ -19,7 +19,7 @@ public:
     std::function<void(int rank)> exiting;
     /// The rank said goodbye or closed its channel.
     std::function<void(int rank)> left;
-    std::function<void(int rank, int exit_code)> aborted;
+    std::function<void(int rank, const abort_notice& notice)> aborted;
     /// The exchange failed because of these ranks.
     std::function<void(const std::vector<int>& ranks, const status& why)> start_failed;
   };

@@ -19,7 +19,10 @@ namespace {
 
 using namespace detail;
 
-constexpr std::size_t huge_page = std::size_t{2} << 20;
+constexpr int huge_page_bits = 21;
+constexpr std::size_t huge_page = std::size_t{1} << huge_page_bits;
+/// Names the size, because the host's default may be larger, and munmap takes only whole pages.
+constexpr int huge_page_flags = MAP_HUGETLB | huge_page_bits << MAP_HUGE_SHIFT;
 constexpr std::size_t largest_buffer = std::size_t{1} << 46;
 
 [[noreturn]] void out_of_memory(std::size_t size) {
@@ -123,7 +126,7 @@ buffer from_mapping(std::size_t size, memory_kind kind) {
     throw error{errc::refused, "transparent huge pages are switched off"};
   const std::size_t unit = kind == memory_kind::mmap ? page_size : huge_page;
   const std::size_t length = round_up(size, unit) + (transparent ? unit : 0);
-  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (kind == memory_kind::huge_pages ? MAP_HUGETLB : 0);
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (kind == memory_kind::huge_pages ? huge_page_flags : 0);
   void* memory = ::mmap(nullptr, length, PROT_READ | PROT_WRITE, flags, -1, 0);
   if (memory == MAP_FAILED) system_failure(kind == memory_kind::huge_pages ? "map huge pages" : "map memory").check();
   const auto address = reinterpret_cast<std::uintptr_t>(memory);

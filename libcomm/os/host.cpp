@@ -10,6 +10,8 @@
 #include <fstream>
 #include <string>
 
+#include "libcomm/os/cgroup.hpp"
+
 namespace comm::detail {
 namespace {
 
@@ -47,21 +49,11 @@ std::uint64_t pid_namespace_id() {
   return inode_of("/proc/self/ns/pid");
 }
 
-int cpu_quota() {
-  const long online = std::max(1L, ::sysconf(_SC_NPROCESSORS_ONLN));
-  long quota = 0;
-  long period = 0;
-  if (!(std::ifstream{"/sys/fs/cgroup/cpu.max"} >> quota >> period)) {
-    std::ifstream{"/sys/fs/cgroup/cpu/cpu.cfs_quota_us"} >> quota;
-    std::ifstream{"/sys/fs/cgroup/cpu/cpu.cfs_period_us"} >> period;
-  }
-  return static_cast<int>(quota > 0 && period > 0 ? std::clamp(quota / period, 1L, online) : online);
-}
-
 int usable_cpus() {
+  const auto quota = static_cast<int>(cpu_quota::of_self().cpus);
   cpu_set_t set;
-  if (::sched_getaffinity(0, sizeof set, &set) != 0) return cpu_quota();
-  return std::min(CPU_COUNT(&set), cpu_quota());
+  if (::sched_getaffinity(0, sizeof set, &set) != 0) return quota;
+  return std::min(CPU_COUNT(&set), quota);
 }
 
 bool has_ended(const descriptor& pidfd) {

@@ -19,9 +19,6 @@ std::uint64_t pid_namespace_id();
 /// The CPUs that this process can really use: its affinity, capped by its cgroup's quota.
 int usable_cpus();
 
-/// The cgroup's CPU quota in CPUs, or the machine's CPU count if there is no quota.
-int cpu_quota();
-
 /// The value of one line of /proc/PID/status; empty if there is none.
 std::string process_status(const std::string& pid, const std::string& name);
 

@@ -57,6 +57,8 @@ enum class frame_kind : std::uint8_t {
   introduction,
   mail_probe,
   mail_state,
+  // Tracing
+  send_time,
 };
 
 /// What a peer wrote wrong. It closes the connection.

@@ -57,7 +57,7 @@ private:
     auto& credit = pools_[index];
     if (credit.in_flight + tag_cost(eager_bytes) > budget_) return false;
     meter_.row().tag_credit_used[index] = credit.in_flight += tag_cost(eager_bytes);
-    meter_.sent_tag(request.context, request.result.tag, request.memory.size());
+    meter_.sent_tag(port_, request.context, request.result.tag, request.memory.size());
     return true;
   }
   bool try_transmit(request_state& request);

@@ -5,5 +5,6 @@ target_sources(comm_core PRIVATE
   telemetry.cpp
   timeline.cpp
   trace_file.cpp
-  trace_format.cpp)
+  trace_format.cpp
+  trace_lock.cpp)
 target_link_libraries(comm_core PRIVATE nlohmann_json::nlohmann_json)

@@ -6,6 +6,7 @@
 
 namespace comm::detail {
 
+class peer_port;
 class timeline;
 
 /// Counts, and traces if that is on, the messages to and from one peer.
@@ -16,9 +17,10 @@ public:
   [[nodiscard]] peer_row& row() const noexcept { return *row_; }
   [[nodiscard]] bool is_tracing() const noexcept { return trace_ != nullptr; }
 
-  void sent_tag(std::uint32_t context, std::uint64_t tag, std::size_t size) const {
+  /// Call it and `sent_mail` before the message goes to `port`, where a trace may put its time ahead of it.
+  void sent_tag(peer_port& port, std::uint32_t context, std::uint64_t tag, std::size_t size) const {
     row_->sent.add(size);
-    if (trace_ != nullptr) trace_sent_tag(context, tag, size);
+    if (trace_ != nullptr) trace_sent_tag(port, context, tag, size);
   }
   /// Gives the message's sequence number, which the trace uses to link it to its send. 0 without a trace.
   [[nodiscard]] std::uint64_t arrived_tag(std::size_t size) const {
@@ -29,10 +31,10 @@ public:
     if (number != 0) trace_matched_tag(number, context, tag, size);
   }
   /// `size` is that of all `count` messages. The trace ties their ends together by counting.
-  void sent_mail(std::uint64_t actor, std::size_t size, std::size_t count = 1) const {
+  void sent_mail(peer_port& port, std::uint64_t actor, std::size_t size, std::size_t count = 1) const {
     for (std::size_t left = count; left != 0 && trace_ != nullptr; --left) {
       row_->sent.add(size / count + (left == 1 ? size % count : 0));
-      trace_sent_mail(actor, size / count);
+      trace_sent_mail(port, actor, size / count);
     }
     if (trace_ == nullptr) row_->sent.add(size, count);
   }
@@ -43,13 +45,14 @@ public:
     }
     if (trace_ == nullptr) row_->received.add(size, count);
   }
+  [[gnu::cold]] void on_send_time(std::uint64_t time) const;
 
 private:
-  [[gnu::cold]] void trace_sent_tag(std::uint32_t context, std::uint64_t tag, std::size_t size) const;
+  [[gnu::cold]] void trace_sent_tag(peer_port& port, std::uint32_t context, std::uint64_t tag, std::size_t size) const;
   [[nodiscard, gnu::cold]] std::uint64_t trace_arrived_tag() const;
   [[gnu::cold]] void trace_matched_tag(std::uint64_t number, std::uint32_t context, std::uint64_t tag,
                                        std::size_t size) const;
-  [[gnu::cold]] void trace_sent_mail(std::uint64_t actor, std::size_t size) const;
+  [[gnu::cold]] void trace_sent_mail(peer_port& port, std::uint64_t actor, std::size_t size) const;
   [[gnu::cold]] void trace_delivered_mail(std::uint64_t actor, std::size_t size) const;
 
   peer_row* row_;

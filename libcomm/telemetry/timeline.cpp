@@ -64,8 +64,18 @@ void timeline::mark_message(direction way, int peer, std::uint64_t number, const
   add(outgoing ? 's' : 'f', "message", when, trace_event::flow{id});
 }
 
-void timeline::sent(int peer, const message_facts& message) {
+std::optional<std::uint64_t> timeline::sent(int peer, const message_facts& message) {
   mark_message(direction::out, peer, ++counts_[{peer, message.kind}].sent, message);
+  if (shares_one_clock_ || peer >= size_ || !file_) return std::nullopt;
+  return (now() - file_->origin()).count();
+}
+
+void timeline::catch_up(std::uint64_t send_time) noexcept {
+  // A later time is damaged, and could overflow.
+  constexpr std::uint64_t latest = std::uint64_t{1} << 60;
+  if (!file_ || send_time > latest) return;
+  const time_point earliest = file_->origin() + duration{send_time} + trace_event::message::width;
+  clock_advance_ += std::max(earliest - now(), duration{});
 }
 
 void timeline::received(int peer, std::uint64_t number, const message_facts& message) {

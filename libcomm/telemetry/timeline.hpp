@@ -24,10 +24,17 @@ struct message_facts {
 
 /// One rank's part of a trace. It buffers events, and writes them when the buffer is full or on `flush`. After a failed
 /// write it warns once and stops recording.
+///
+/// The clocks of hosts differ by more than a message takes, and Perfetto drops an arrow that ends before it starts. So
+/// in a job on several hosts each send's time goes ahead of it, and a receiver that is behind sets its clock forward.
 class timeline {
 public:
   timeline(const time_source& time, const placement& where, const logger& log)
-      : time_{time}, rank_{where.rank}, size_{where.size}, log_{log} {}
+      : time_{time},
+        rank_{where.rank},
+        size_{where.size},
+        shares_one_clock_{where.local_size == where.size || where.launcher == "simulation"},
+        log_{log} {}
 
   /// Starts recording. Throws `comm::error`.
   void open(const std::string& path, std::uint64_t job, std::uint64_t root);
@@ -37,8 +44,10 @@ public:
   /// Requests a `flush`. It is not called again until that flush has run.
   std::function<void()> on_unwritten;
 
-  [[nodiscard]] time_point now() const noexcept { return time_.now(); }
-  void sent(int peer, const message_facts& message);
+  [[nodiscard]] time_point now() const noexcept { return time_.now() + clock_advance_; }
+  /// Gives the time that the peer must pass to `catch_up` before the message arrives, if it needs one.
+  std::optional<std::uint64_t> sent(int peer, const message_facts& message);
+  void catch_up(std::uint64_t send_time) noexcept;
   /// Gives the number by which `received` ties the message to its send.
   std::uint64_t arrived(int peer, message_kind kind) { return ++counts_[{peer, kind}].arrived; }
   void received(int peer, std::uint64_t number, const message_facts& message);
@@ -63,6 +72,8 @@ private:
   const time_source& time_;
   int rank_;
   int size_;
+  bool shares_one_clock_;
+  duration clock_advance_{};
   std::uint64_t root_ = 0;
   logger log_;
   std::optional<trace_file> file_;

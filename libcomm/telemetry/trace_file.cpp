@@ -1,11 +1,11 @@
 #include "libcomm/telemetry/trace_file.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <mutex>
 
 #include "libcomm/os/host.hpp"
 
@@ -13,26 +13,6 @@ namespace comm::detail {
 namespace {
 
 constexpr std::size_t longest_event = 2048;
-
-class file_lock {
-public:
-  file_lock(const descriptor& file, const std::string& path, if_locked policy) : fd_{file.get()} {
-    while (!held_) {
-      held_ = ::flock(fd_, policy == if_locked::wait ? LOCK_EX : LOCK_EX | LOCK_NB) == 0;
-      if (held_ || errno == EWOULDBLOCK) return;
-      if (errno != EINTR) system_failure("lock the trace " + path).check();
-    }
-  }
-  file_lock(const file_lock&) = delete;
-  file_lock& operator=(const file_lock&) = delete;
-  ~file_lock() { ::flock(fd_, LOCK_UN); }
-
-  explicit operator bool() const noexcept { return held_; }
-
-private:
-  int fd_;
-  bool held_ = false;
-};
 
 bool may_replace(const std::string& path, std::string_view start) {
   std::error_code unresolved;
@@ -47,14 +27,16 @@ trace_file::trace_file(std::string path, std::uint64_t job, time_point now)
       job_{job},
       file_{checked_descriptor(::open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666),
                                "open the trace " + path_ + " (COMM_TRACE)")},
+      lock_{file_.get(), path_},
       origin_{now} {
   if (struct stat facts{}; ::fstat(file_.get(), &facts) != 0 || !S_ISREG(facts.st_mode))
     throw error{errc::invalid_argument, "the trace " + path_ + " is no regular file (COMM_TRACE)"};
-  const file_lock turn{file_, path_, if_locked::wait};
+  const std::lock_guard turn{lock_};
   const duration wall = std::chrono::system_clock::now().time_since_epoch();
   if (const auto header = read_header()) {
     // Ranks on one host share the steady clock. Across hosts only the wall clock is comparable.
-    origin_ = header->host == host_id() ? time_point{header->steady_time} : now - (wall - header->unix_time);
+    origin_ = header->host == host_id() ? time_point{header->steady_time}
+                                        : now - std::max<duration>(wall - header->unix_time, {});
     return;
   }
   if (!may_replace(path_, read_at(0, longest_event)))
@@ -101,7 +83,7 @@ status trace_file::write_at(std::size_t offset, std::string_view text) const {
 }
 
 bool trace_file::append(std::string_view events, if_locked policy) {
-  const file_lock turn{file_, path_, policy};
+  const auto turn = policy == if_locked::wait ? std::unique_lock{lock_} : std::unique_lock{lock_, std::try_to_lock};
   if (!turn) return false;
   if (!read_header())
     throw error{errc::mismatch, "another job has taken over the trace " + path_ + " (give each its own COMM_TRACE)"};

@@ -6,6 +6,7 @@
 #include "libcomm/os/descriptor.hpp"
 #include "libcomm/reactor/timers.hpp"
 #include "libcomm/telemetry/trace_format.hpp"
+#include "libcomm/telemetry/trace_lock.hpp"
 
 namespace comm::detail {
 
@@ -34,6 +35,7 @@ private:
   std::string path_;
   std::uint64_t job_;
   descriptor file_;
+  trace_lock lock_;
   time_point origin_;
 };
 

@@ -4,6 +4,9 @@ comm_test(field-programs SOURCES limits.cpp names.cpp LIBRARIES test_support)
 target_compile_definitions(test-field-programs PRIVATE RANK_PROGRAM="$<TARGET_FILE:launch-rank>")
 add_dependencies(test-field-programs comm-run comm-gzip comm-heat comm-hello comm-kv comm-mandelbrot comm-wordcount)
 
+comm_test(field-rings SOURCES rings.cpp ../net/any_driver.cpp LIBRARIES net_rig comm_drivers)
+comm_test(field-kernels SOURCES kernels.cpp LIBRARIES test_support)
+
 # Replicas also vanish behind the other links.
 set(links tcp)
 if(TARGET comm-ofi)

@@ -144,7 +144,7 @@ std::vector<bytes> seeds() {
   for (const act start : {act::call, act::be_dialled}) {
     script talk{start};
     talk.then(act::greet, enclosure::ring, enclosure::process, bytes(sizeof(shm::hello))).then(act::write, size{8});
-    all.push_back(script{talk}.then(act::scribble, size{4096 + 64}, 3U, 2U, "abc").then(act::hang_up));
+    all.push_back(script{talk}.then(act::scribble, size{4096 + 64}, 3U, 1U, "abc").then(act::hang_up));
     talk.then(act::say, enclosure::bell, enclosure::none, std::uint64_t{1}).then(act::write, size{31}).then(act::sleep);
     for (int i = 0; i < 6; ++i) talk.then(act::write, size{4000}).then(act::be_sent, size{4000});
     talk.then(act::sleep).then(act::meddle, size{0}, std::uint64_t{2}, std::uint64_t{8064});

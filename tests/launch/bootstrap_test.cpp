@@ -21,7 +21,9 @@ void check_launcher(const command& launcher, const std::string& name) {
   CHECK(parent.status == 0);
   CHECK(contains(parent.out, "rank 0 of 1 local 0 of 1 by none"));
 
-  CHECK(run_under(launcher, 3, {rank_program, "join", "exchange", "1/abort=7", "pause"}).status == 7);
+  CHECK(run_under(launcher, 3, {rank_program, "join", "exchange", "1/abort", "pause"},
+                  {{"COMM_SHUTDOWN_TIMEOUT", "100ms"}})
+            .status == 1);
   CHECK(run_under(launcher, 3, {rank_program, "join", "exchange", "1/raise=9", "pause"}).status != 0);
 }
 
@@ -37,6 +39,34 @@ TEST_CASE("several tasks with no way to meet are an error") {
   check_failure(with({{"COMM_RANK", "4"}, {"COMM_SIZE", "4"}}), 9, R"(COMM_RANK="4" is not valid)");
   check_failure(with({{"COMM_RANK", "1"}}), 9, "COMM_SIZE is not set");
   check_failure(with({{"PMI_FD", "77"}, {"PMI_RANK", "0"}, {"PMI_SIZE", "2"}}), 9, "PMI_FD is not an open");
+}
+
+TEST_CASE("the tasks of torchrun and of an indexed Kubernetes job run alone only if COMM_SIZE says so") {
+  const std::map<std::string, variables> tasks{
+      {"WORLD_SIZE says that this is one of 4 tasks", {{"RANK", "0"}, {"WORLD_SIZE", "4"}}},
+      {"JOB_COMPLETION_INDEX says that this is one of several tasks", {{"JOB_COMPLETION_INDEX", "0"}}},
+      {"SLURM_STEP_NUM_TASKS says that this is one of 4 tasks",
+       {{"SLURM_PROCID", "3"}, {"SLURM_STEP_NUM_TASKS", "4"}}}};
+  for (auto [error, environment] : tasks) {
+    check_failure(run(whole_job, {.environment = environment}), 9, error);
+    check_one_job(run(ranks(2, whole_job), {.environment = environment}), 2, "comm-run");
+    environment["COMM_SIZE"] = "1";
+    check_one_job(run(whole_job, {.environment = environment}), 1, "none");
+  }
+  check_one_job(run(whole_job, {.environment = {{"RANK", "0"}, {"WORLD_SIZE", "1"}}}), 1, "none");
+  check_one_job(run(whole_job, {.environment = {{"WORLD_SIZE", "4096"}}}), 1, "none");
+}
+
+TEST_CASE("a rendezvous takes the numbers of torchrun, Kubernetes or Slurm, the innermost first") {
+  if (!can_isolate()) return;
+  for (const std::string numbers : {"RANK=$r WORLD_SIZE=3 JOB_COMPLETION_INDEX=0 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1",
+                                    "JOB_COMPLETION_INDEX=$r COMM_SIZE=3", "SLURM_PROCID=$r SLURM_STEP_NUM_TASKS=3",
+                                    "COMM_RANK=$r COMM_SIZE=3 RANK=7 WORLD_SIZE=8"}) {
+    const auto script = "for r in 0 1 2; do " + numbers + R"( "$@" & all+=($!); done
+      for each in "${all[@]}"; do wait $each || exit; done)";
+    const variables meeting{{"COMM_RENDEZVOUS", "127.0.0.1:7000"}, {"COMM_KEY", "k"}};
+    check_one_job(run(isolated(shell(script, whole_job)), {.environment = meeting}), 3, "rendezvous");
+  }
 }
 
 TEST_CASE("a job runs under Open MPI's mpirun") {

@@ -91,8 +91,8 @@ TEST_CASE("ranks that fail alike share a line, but a job's first cause has its o
   const scratch_directory scratch;
   const std::string lock = "lock=" + scratch / "lock";
   const auto result =
-      run(ranks(5, {rank_program, "0/" + lock, "join", "exchange", "0/abort=3", "0/exit=3", lock, "exit=3"}));
-  CHECK(result.err == "comm-run: rank 0 aborted the job with status 3\ncomm-run: ranks 1-4 exited with status 3\n");
+      run(ranks(5, {rank_program, "0/" + lock, "join", "exchange", "0/abort", "0/exit=3", lock, "exit=3"}));
+  CHECK(result.err == "comm-run: rank 0 aborted the job with status 1\ncomm-run: ranks 1-4 exited with status 3\n");
 }
 
 TEST_CASE("a program that cannot be started ends the job with one line") {
@@ -272,8 +272,22 @@ TEST_CASE("with --keep-going the survivors finish, and the lost are reported") {
 }
 
 TEST_CASE("abort ends even a job that is to keep going") {
-  check_failure(run(ranks(3, {"--keep-going", rank_program, "join", "exchange", "1/abort=7", "pause"})), 7,
-                "comm-run: rank 1 aborted the job with status 7");
+  const command job = ranks(3, {"--keep-going", rank_program, "join", "exchange", "1/abort", "2/hear-abort", "pause"});
+  const auto result = run(job, {.environment = {{"COMM_SHUTDOWN_TIMEOUT", "1s"}}});
+  CHECK(result.status == 1);
+  CHECK(result.err == "comm-run: rank 1 aborted the job with status 1\n");
+}
+
+TEST_CASE("ranks that know of an abort outlive those that comm-run ends, but not its own timeout") {
+  const scratch_directory scratch;
+  const std::string lock = "lock=" + scratch / "lock";
+  const command steps{rank_program, "0/block=15", "0/" + lock,    "join", "exchange",
+                      "0/pause",    "1/abort",    "2/hear-abort", lock,   "pid"};
+  const auto result = run(ranks(3, steps));
+  check_failure(result, 1, "rank 1 aborted");
+  CHECK(lines_of(result.out).size() == 2);
+  const command endless{"--timeout", "1s", rank_program, "join", "exchange", "abort", "pause"};
+  CHECK(run(ranks(1, endless), {.environment = {{"COMM_SHUTDOWN_TIMEOUT", "1h"}}}).status != 0);
 }
 
 TEST_CASE("--timeout ends the job and names the ranks still running") {

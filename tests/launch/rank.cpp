@@ -16,7 +16,6 @@
 #include "libcomm/bootstrap/bootstrap.hpp"
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/os/descriptor.hpp"
-#include "libcomm/os/host.hpp"
 #include "libcomm/os/ptracer.hpp"
 #include "tests/launch/mock_yama.hpp"
 
@@ -67,11 +66,11 @@ public:
         {"admit-any", [&] { test::mock_yama::admit_any(); }},
         {"name-ptracer", [&] { name_ptracer(); }},
         {"ptracer", [&] { say("names " + test::mock_yama::ptracer()); }},
-        {"quota", [&] { say("has a quota of " + std::to_string(cpu_quota())); }},
         {"announce-exit", [&] { job_->announce_exit(); }},
         {"goodbye", [&] { job_->goodbye(); }},
         {"drop", [&] { job_.reset(); }},
-        {"abort", [&] { job_->abort(number); }},
+        {"abort", [&] { job_->abort(abort_role::origin); }},
+        {"hear-abort", [&] { job_->abort(abort_role::follower); }},
         {"exit", [&] { ::_exit(number); }},
         {"raise", [&] { ::raise(number); }},
         {"pid", [&] { say("pid " + std::to_string(::getpid())); }},

@@ -1,4 +1,5 @@
-// One shm ring with two slots and a data area for one large frame. No place is read while it is written.
+// One shm ring with two slots and a data area for two large frames. Its narrow window has one of each. No place is read
+// while it is written or its page is freed.
 
 #define FILLED_STORE order[0] // transports/shm/ring.hpp: next.word.store(
 #define FILLED_LOAD  order[1] // transports/shm/ring.hpp: next_word().load(
@@ -7,52 +8,92 @@
 #define DATA_STORE   order[4] // transports/shm/ring.hpp: data_consumed.store(
 #define DATA_LOAD    order[5] // transports/shm/ring.hpp: data_consumed.load(
 
-#define FRAMES 5
+#define FRAMES 4
 #define SLOTS 2
 
 #define WORD(n) ((n) % SLOTS)
 #define IN_SLOT(n) (SLOTS + (n) % SLOTS)
-#define DATA 4
-#define SLOTS_CONSUMED 5
-#define DATA_CONSUMED 6
+#define DATA(n) (2 * SLOTS + (n) % SLOTS)
+#define SLOTS_CONSUMED 6
+#define DATA_CONSUMED 7
+
+#define STAMP(n) ((n) | 1)
+// ring::pass_slot and ring::place
+#define NEXT_SLOT(n, is_narrow) (is_narrow -> ((n) | 1) + 1 : (n) + 1)
+#define PLACE(n, is_narrow) (is_narrow -> (n) + (n) % SLOTS : (n))
 
 #define THREADS 2
-#define PLACES 7
+#define PLACES 8
 #define HISTORY 6
 #include "memory.pml"
 
+inline load_consumed() {
+  load(SLOTS_CONSUMED, SLOTS_LOAD, slots_consumed);
+  load(DATA_CONSUMED, DATA_LOAD, data_consumed)
+}
+
 proctype writer(byte me) {
-  byte written, data_written, slots_consumed, data_consumed;
-  bool is_large;
-  for (written : 0 .. FRAMES - 1) {
+  byte frames, written, data_written, slots_consumed, data_consumed, target;
+  bool is_large, is_narrow = true, may_shrink = true;
+  for (frames : 1 .. FRAMES) {
+    if
+    :: is_narrow -> is_narrow = false
+    :: !is_narrow && may_shrink ->
+      load_consumed();
+      if
+      :: slots_consumed == written && data_consumed == data_written ->
+        touch(IN_SLOT(1));
+        touch(DATA(1));
+        store(WORD(1), 0, RELAXED);
+        atomic { is_narrow = true; may_shrink = false }
+      :: else
+      fi
+    :: skip
+    fi;
     if :: is_large = true :: is_large = false fi;
     do
-    :: written - slots_consumed < SLOTS && (!is_large || data_written == data_consumed) -> break
-    :: else -> load(SLOTS_CONSUMED, SLOTS_LOAD, slots_consumed); load(DATA_CONSUMED, DATA_LOAD, data_consumed)
+    :: written - slots_consumed < SLOTS &&
+       (!is_large || PLACE(data_written, is_narrow) + 1 - data_consumed <= SLOTS || data_written == data_consumed) -> break
+    :: else -> load_consumed()
     od;
-    touch((is_large -> DATA : IN_SLOT(written)));
-    store(WORD(written), 2 * (written + 1) + is_large, FILLED_STORE);
-    data_written = data_written + is_large
+    target = (is_large -> DATA(PLACE(data_written, is_narrow)) : IN_SLOT(written));
+    touch(target);
+    store(WORD(written), 4 * STAMP(written) + 2 * is_narrow + is_large, FILLED_STORE);
+    atomic {
+      written = NEXT_SLOT(written, is_narrow);
+      data_written = (is_large -> PLACE(data_written, is_narrow) + 1 : data_written);
+      is_large = false;
+      target = 0
+    }
   }
 }
 
+#define IS_LARGE (word % 2)
+#define IS_NARROW (word / 2 % 2)
+
 proctype reader(byte me) {
-  byte taken, data_taken, word;
+  byte frames, taken, data_taken, word, target;
   do
-  :: taken == FRAMES -> break
+  :: frames == FRAMES -> break
   :: else ->
     load(WORD(taken), FILLED_LOAD, word);
     if
-    :: word / 2 == taken + 1 ->
-      touch((word % 2 -> DATA : IN_SLOT(taken)));
-      atomic { taken++; data_taken = data_taken + word % 2 }
+    :: word / 4 == STAMP(taken) ->
+      target = (IS_LARGE -> DATA(PLACE(data_taken, IS_NARROW)) : IN_SLOT(taken));
+      touch(target);
+      atomic {
+        frames++;
+        taken = NEXT_SLOT(taken, IS_NARROW);
+        data_taken = (IS_LARGE -> PLACE(data_taken, IS_NARROW) + 1 : data_taken);
+        word = 0;
+        target = 0
+      }
       if
       :: store(SLOTS_CONSUMED, taken, SLOTS_STORE); store(DATA_CONSUMED, data_taken, DATA_STORE)
       :: skip  // not yet worth the cache line
       fi
-    :: else
-    fi;
-    word = 0
+    :: else -> word = 0
+    fi
   od
 }
 

@@ -14,11 +14,14 @@ struct connection {
   worker_id id = 0;
   key_kind kind = key_kind::job;
   secret_key key{};
+  /// The peer has dialled first, so our hello is a reply.
+  bool was_called = false;
 
+  /// Empty until our hello has gone.
   ring_writer out;
   /// Empty until the peer's hello has come.
   ring_reader in;
-  /// Empty while the peer's listener has no room for us.
+  /// Empty until either side has dialled.
   descriptor socket;
   /// When both sides dial at once, the socket of the higher id is spare until that side closes it.
   descriptor spare;

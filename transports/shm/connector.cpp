@@ -79,41 +79,39 @@ void connector::fail(connection& link, status reason) {
 }
 
 connection& connector::add(int peer, worker_id id, key_kind kind, const secret_key& key) {
-  auto& link = connections_.try_emplace(peer, connection{.peer = peer, .id = id, .kind = kind, .key = key});
-  try {
-    link.out = ring_writer{ring_capacity_};
-  } catch (const error& problem) {
-    fail(link, problem.status());
-  }
-  return link;
+  return connections_.try_emplace(peer, connection{.peer = peer, .id = id, .kind = kind, .key = key});
 }
 
 void connector::remove(connection& link) {
   for (auto* fd : {&link.socket, &link.spare, &link.process}) close_watched(*fd);
-  to_redial_.erase(link.peer);
+  to_greet_.erase(link.peer);
   connections_.erase(link.peer);
   if (!reserve_) reserve_ = reserve_descriptor();
 }
 
 void connector::connect(int peer, const worker_address& address) {
   if (find(peer) == nullptr)
-    try_dial(add(peer, address.id, identity::kind_to_reach(address), context_.self.key_to_reach(address)));
+    greet(add(peer, address.id, identity::kind_to_reach(address), context_.self.key_to_reach(address)));
 }
 
-void connector::try_dial(connection& link) {
-  if (!link.failure.ok()) return;
+void connector::greet(connection& link) {
+  to_greet_.insert(link.peer);
+  if (!is_congested_) try_greet(link);
+}
+
+void connector::try_greet(connection& link) {
   try {
-    watch_descriptor(link, link.socket, dial(link.id));
-    if (!link.socket) {
-      to_redial_.insert(link.peer);
-      return retry_after(5ms);
+    if (link.failure.ok() && !link.socket) {
+      watch_descriptor(link, link.socket, dial(link.id));
+      if (!link.socket) return retry_after(5ms);
+      if (const int pid = own_user_pid(link.socket.get()).value_or(0); pid != 0)
+        watch_descriptor(link, link.process, open_pidfd(pid));
     }
-    if (const int pid = own_user_pid(link.socket.get()).value_or(0); pid != 0)
-      watch_descriptor(link, link.process, open_pidfd(pid));
-    send_hello(link, hello_role::call);
+    if (link.failure.ok()) send_hello(link);
   } catch (const error& problem) {
     fail(link, problem.status());
   }
+  if (link.out || !link.failure.ok()) to_greet_.erase(link.peer);
 }
 
 void connector::retry_after(duration delay) {
@@ -125,15 +123,34 @@ void connector::retry() {
   if (context_.host.now() < retry_at_) return context_.host.poll_at(retry_at_);
   retry_at_ = time_point::max();
   context_.host.watch(listener_.get(), EPOLLIN);
-  for (const int peer : std::exchange(to_redial_, {}))
-    if (connection& link = *find(peer); !link.socket) try_dial(link);
+  is_congested_ = false;
+  for (auto next = to_greet_.begin(); next != to_greet_.end() && !is_congested_;) try_greet(*find(*next++));
+  if (!to_greet_.empty()) return;
+  next_ring_ = {};
+  end_congestion();
 }
 
-void connector::send_hello(connection& link, hello_role role) {
-  if (!link.out) return;
-  hello greeting{.from = context_.self.id, .to = link.id, .kind = link.kind, .is_reply = role == hello_role::reply};
+void connector::note_congestion() {
+  const time_point now = context_.host.now();
+  if (!congested_since_) congested_since_ = now;
+  if (now - *congested_since_ < context_.config.stall_timeout || std::exchange(logged_congestion_, true)) return;
+  context_.log.warning(system_failure("pass memory to a peer", ETOOMANYREFS).message() +
+                       "; waiting until other processes of this user read the descriptors that were sent to them");
+}
+
+void connector::send_hello(connection& link) {
+  if (!next_ring_) next_ring_ = ring_writer{ring_capacity_};
+  hello greeting{.from = context_.self.id, .to = link.id, .kind = link.kind, .is_reply = link.was_called};
   greeting.signature = greeting.expected_signature(link.key);
-  const int problem = send_message(link.socket.get(), bytes_of(greeting), {link.out.fd(), own_process_.get()});
+  const int problem = send_message(link.socket.get(), bytes_of(greeting), {next_ring_.fd(), own_process_.get()});
+  if (problem == ETOOMANYREFS) {
+    is_congested_ = true;
+    note_congestion();
+    // Ever more rarely, since no event tells when there is room.
+    return retry_after(std::clamp<duration>(context_.host.now() - congested_since_.value_or(time_point{}), 2ms, 100ms));
+  }
+  end_congestion();
+  link.out = std::exchange(next_ring_, {});
   link.out.close_descriptor();
   if (problem == EPIPE || problem == ECONNRESET)
     fail(link, process_ended());
@@ -147,6 +164,8 @@ void connector::take_hello(connection& link, socket_message& message) {
     throw error{errc::protocol_error, "it passed something else for its process"};
   link.in = ring_reader{std::move(message.descriptors[0])};
   if (message.descriptors[1]) watch_descriptor(link, link.process, std::move(message.descriptors[1]));
+  // Its descriptors have made room for ours.
+  if (is_congested_) retry_after(0ms);
   owner_.activate(link);
 }
 
@@ -257,12 +276,13 @@ void connector::admit_caller(descriptor socket, const hello& greeting, socket_me
   if (peer < 0) return;
   auto* known = find(peer);
   connection& link = known != nullptr ? *known : add(peer, greeting.from, greeting.kind, {});
-  const bool both_dialled = static_cast<bool>(link.socket);
+  const bool both_dialled = static_cast<bool>(link.out);
   watch_descriptor(link, both_dialled && context_.self.id < link.id ? link.spare : link.socket, std::move(socket));
   if (!both_dialled) {
     link.kind = greeting.kind;
     link.key = context_.self.key_to_accept(greeting.kind);
-    send_hello(link, hello_role::reply);
+    link.was_called = true;
+    greet(link);
   }
   try {
     take_hello(link, message);

@@ -1,8 +1,11 @@
 // One direction between two processes: slots of one cache line each, and a data area for what does not fit a slot.
 //
-// One writer process, one reader process. Invariant, for slots and for data: 0 <= written - consumed <= capacity.
+// Only a window at the start of both is in use, and the kernel gives the rest no memory. The writer chooses the window
+// and names it in each frame. At its end, both sides skip to the next lap, and what they skip counts as written.
+//
+// One writer process, one reader process. Invariant, for slots and for data: what is unread spans at most the capacity.
 // [filled] the writer releases, the reader acquires: a frame is whole before it is read.
-// [freed]  the reader releases, the writer acquires: a place is read before it is reused.
+// [freed]  the reader releases, the writer acquires: a place is read before it is reused, or its page is freed.
 // [wake]   one side publishes, fences and reads the other's flag; the other sets its flag, fences and looks again.
 //          So either the sleeper sees the news or the publisher sees the sleeper.
 // [burst]  the fence stalls on the frame's cache line, so a writer skips it after the first frame of a burst, which it
@@ -25,8 +28,13 @@ inline constexpr std::size_t cache_line = 64;
 /// The word that says "ready" shares its line with the frame, so that a small message moves one line.
 struct alignas(cache_line) slot {
   static constexpr std::uint64_t has_descriptor = std::uint64_t{1} << 31;
+  /// Four bits from here say how often the capacity is halved to give the window. The frame's length is below them.
+  static constexpr unsigned halvings_bit = 27;
 
-  /// The frame's number in the high half, from 1; its length and `has_descriptor` in the low half.
+  /// Never 0, as in a page that is new or was freed.
+  static constexpr std::uint64_t stamp(std::uint64_t position) noexcept { return (position | 1) & 0xffffffff; }
+
+  /// The `stamp` in the high half; the length, the window and `has_descriptor` in the low half.
   std::atomic<std::uint64_t> word;
   std::array<std::byte, cache_line - sizeof(std::uint64_t)> frame;
 };
@@ -58,6 +66,9 @@ public:
   }
 
   explicit operator bool() const noexcept { return header_ != nullptr; }
+  [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
+  [[nodiscard]] std::size_t window() const noexcept { return window_; }
+  [[nodiscard]] bool is_narrow() const noexcept { return halvings_ != 0; }
   /// The flag that `sleep_until_frame` has set is still there. It is read without a fence.
   [[nodiscard]] bool reader_seems_asleep() const noexcept {
     return header_->reader_sleeps.load(std::memory_order_relaxed) != 0;
@@ -82,6 +93,18 @@ protected:
     slots_ = reinterpret_cast<slot*>(memory.data() + header_bytes);
     slot_count_ = (memory.size() - header_bytes - capacity_) / cache_line;
     data_ = memory.last(capacity_).data();
+    set_window(0);
+  }
+
+  void set_window(std::uint64_t halvings) noexcept {
+    halvings_ = halvings;
+    window_ = capacity_ >> halvings;
+    slot_window_ = std::max(slot_count_ >> halvings, header_bytes / cache_line);
+  }
+
+  void pass_slot() noexcept {
+    if ((++slot_position_ & (slot_count_ - 1)) >= slot_window_) [[unlikely]]
+      slot_position_ = (slot_position_ | (slot_count_ - 1)) + 1;
   }
 
   [[nodiscard]] slot& slot_at(std::uint64_t number) const noexcept { return slots_[number & (slot_count_ - 1)]; }
@@ -89,11 +112,12 @@ protected:
     return data_ + (position & (capacity_ - 1));
   }
 
-  /// Where a frame of `size` bytes starts and ends. It never wraps round.
+  /// Where a frame of `size` bytes starts and ends. It never wraps round. One larger than the window has a lap to
+  /// itself.
   [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> place(std::size_t size) const noexcept {
     const std::size_t lines = (size + cache_line - 1) & ~(cache_line - 1);
-    const std::size_t left = capacity_ - (data_position_ & (capacity_ - 1));
-    const std::uint64_t start = data_position_ + (lines > left ? left : 0);
+    const bool fits_in_lap = (data_position_ & (capacity_ - 1)) + lines <= window_;
+    const std::uint64_t start = fits_in_lap ? data_position_ : (data_position_ + capacity_ - 1) & ~(capacity_ - 1);
     return {start, start + lines};
   }
 
@@ -108,6 +132,9 @@ protected:
   std::byte* data_ = nullptr;
   std::size_t slot_count_ = 0;
   std::size_t capacity_ = 0;
+  std::uint64_t halvings_ = 0;
+  std::size_t slot_window_ = 0;
+  std::size_t window_ = 0;
   /// This side's own position.
   std::uint64_t slot_position_ = 0;
   std::uint64_t data_position_ = 0;
@@ -119,17 +146,32 @@ protected:
 class ring_writer : public ring {
 public:
   ring_writer() = default;
-  explicit ring_writer(std::size_t capacity) : ring{shared_file::create("comm-ring", file_size(capacity))} {}
+  explicit ring_writer(std::size_t capacity) : ring{shared_file::create("comm-ring", file_size(capacity))} {
+    set_least_window();
+  }
 
   [[nodiscard]] int fd() const noexcept { return file_.fd(); }
   void close_descriptor() noexcept { file_.close_descriptor(); }
 
   bool has_room(std::size_t size) noexcept {
     if (fits(size)) return true;
-    slots_consumed_ = header_->slots_consumed.load(std::memory_order_acquire);  // [freed]
-    data_consumed_ = header_->data_consumed.load(std::memory_order_acquire);    // [freed]
+    load_consumed();
     return fits(size);
   }
+
+  /// Whether the window makes a frame of `size` bytes the last of its lap, or the first of the next.
+  [[nodiscard]] bool reaches_end_of_window(std::size_t size) const noexcept {
+    return (slot_position_ & (slot_count_ - 1)) + 1 >= slot_window_ ||
+           (size > sizeof(slot::frame) && (data_position_ & (capacity_ - 1)) + size > window_);
+  }
+  /// Needs a narrow ring.
+  void double_window() noexcept { set_window(halvings_ - 1); }
+  /// Goes back to the least window and frees the rest, if the reader has published all. Gives the window's loss.
+  std::size_t shrink_if_empty() noexcept;
+
+  /// The bytes written since `reset_traffic`. A frame counts at least its slot's share of the capacity.
+  [[nodiscard]] std::uint64_t traffic() const noexcept { return traffic_; }
+  void reset_traffic() noexcept { traffic_ = 0; }
 
   /// Needs room.
   void write(bytes_view head, bytes_view body, std::uint64_t flags = 0) noexcept {
@@ -144,7 +186,10 @@ public:
     }
     copy_bytes(target, head.data(), head.size());
     copy_bytes(target + head.size(), body.data(), body.size());
-    next.word.store(++slot_position_ << 32 | flags | size, std::memory_order_release);  // [filled]
+    const std::uint64_t word = slot::stamp(slot_position_) << 32 | flags | halvings_ << slot::halvings_bit | size;
+    next.word.store(word, std::memory_order_release);  // [filled]
+    pass_slot();
+    traffic_ += std::max(size, data_per_slot);
   }
 
   /// In a burst, prefetches a slot just ahead. The reader's prefetcher would take back a more distant one before use.
@@ -183,11 +228,20 @@ public:
   }
 
 private:
-  [[nodiscard]] bool fits(std::size_t size) const noexcept {
-    return slot_position_ - slots_consumed_ < slot_count_ &&
-           (size <= sizeof(slot::frame) || place(size).second - data_consumed_ <= capacity_);
+  void set_least_window() noexcept { set_window(std::countr_zero(capacity_ / least_capacity)); }
+
+  void load_consumed() noexcept {
+    slots_consumed_ = header_->slots_consumed.load(std::memory_order_acquire);  // [freed]
+    data_consumed_ = header_->data_consumed.load(std::memory_order_acquire);    // [freed]
   }
 
+  [[nodiscard]] bool fits(std::size_t size) const noexcept {
+    return slot_position_ - slots_consumed_ < slot_count_ &&
+           (size <= sizeof(slot::frame) || place(size).second - data_consumed_ <= capacity_ ||
+            data_consumed_ == data_position_);
+  }
+
+  std::uint64_t traffic_ = 0;
   std::size_t last_size_ = 0;
   bool had_burst_ = false;
 };
@@ -205,14 +259,17 @@ public:
   [[nodiscard]] const std::atomic<std::uint64_t>& next_word() const noexcept { return slot_at(slot_position_).word; }
   [[nodiscard]] bool has_frame() const noexcept {
     const auto word = next_word().load(std::memory_order_acquire);  // [filled]
-    return word >> 32 == ((slot_position_ + 1) & 0xffffffff);
+    return word >> 32 == slot::stamp(slot_position_);
   }
 
   /// Needs a frame, which stays valid until `publish`. Throws `comm::error` on an impossible one.
   frame read() {
-    const slot& next = slot_at(slot_position_++);
+    const slot& next = slot_at(slot_position_);
     const auto word = next.word.load(std::memory_order_relaxed);
-    const std::size_t size = word & (slot::has_descriptor - 1);
+    const std::size_t size = word & ((1U << slot::halvings_bit) - 1);
+    if (const auto halvings = word >> slot::halvings_bit & 15; halvings != halvings_) [[unlikely]]
+      set_window(halvings);
+    pass_slot();
     const bool has_descriptor = (word & slot::has_descriptor) != 0;
     if (size == 0 || size > max_frame(capacity_)) damaged();
     if (size <= next.frame.size()) return {{next.frame.data(), size}, has_descriptor};
@@ -226,8 +283,15 @@ public:
 
   /// Frees what has been read, in batches that justify the cache miss. True if the writer needs waking.
   bool publish() noexcept {
-    if (slot_position_ - slots_consumed_ < slot_count_ / 4 && data_position_ - data_consumed_ < capacity_ / 8)
-      return false;
+    const bool is_batch =
+        slot_position_ - slots_consumed_ >= slot_window_ / 4 || data_position_ - data_consumed_ >= window_ / 8;
+    // A large frame may need all of a narrow window.
+    return (is_batch || (is_narrow() && !has_frame())) && publish_all();
+  }
+
+  /// Call when idle too, so that the writer can shrink the ring.
+  bool publish_all() noexcept {
+    if (slots_consumed_ == slot_position_) return false;
     header_->slots_consumed.store(slots_consumed_ = slot_position_, std::memory_order_release);  // [freed]
     header_->data_consumed.store(data_consumed_ = data_position_, std::memory_order_release);    // [freed]
     return take_flag(header_->writer_sleeps);

@@ -4,6 +4,7 @@
 
 #include "libcomm/units.hpp"
 #include "transports/shm/connector.hpp"
+#include "transports/shm/ring_budget.hpp"
 
 namespace comm::detail {
 namespace {
@@ -25,14 +26,17 @@ constexpr duration visibility_delay = 1ms;
 class shm_driver final : public driver, link, descriptor_link, connector::owner {
 public:
   explicit shm_driver(const driver_context& context)
-      : context_{context}, capacity_{std::bit_ceil(context.config.ring_size)}, connector_{context, *this, capacity_} {}
+      : context_{context},
+        capacity_{std::bit_ceil(context.config.ring_size)},
+        budget_{capacity_},
+        connector_{context, *this, capacity_} {}
 
   [[nodiscard]] driver_traits describe() const override {
     return {.name = "shm",
             .max_frame = ring::max_frame(capacity_),
             .latency = 200ns,
             .bytes_per_second = 8e9,
-            .details = "rings of " + format_size(capacity_)};
+            .details = "rings of up to " + format_size(capacity_)};
   }
   [[nodiscard]] bytes address() const override { return {}; }
   [[nodiscard]] status reach(const worker_address& peer) const override {
@@ -90,14 +94,18 @@ private:
   send_result try_pass(int peer, bytes_view frame, int fd) override {
     connection* to = with_room(peer, frame.size());
     if (to == nullptr) return send_result::full;
-    const int problem = to->socket ? send_message(to->socket.get(), bytes_of(to->descriptors_sent + 1), {fd}) : EAGAIN;
+    const int problem = send_message(to->socket.get(), bytes_of(to->descriptors_sent + 1), {fd});
     if (problem != 0) {
-      if (problem != EAGAIN && problem != EPIPE) to->failure = system_failure("pass a shared buffer", problem);
+      if (problem == ETOOMANYREFS)
+        connector_.note_congestion();
+      else if (problem != EAGAIN && problem != EPIPE)
+        to->failure = system_failure("pass a shared buffer", problem);
       to->wanted = frame.size();
       to->retry_at = context_.host.now() + 1ms;
       context_.host.poll_at(to->retry_at);
       return send_result::full;
     }
+    connector_.end_congestion();
     ++to->descriptors_sent;
     to->out.write(frame, {}, slot::has_descriptor);
     notify(*to);
@@ -142,6 +150,7 @@ private:
 
   void remove(connection& each) {
     if (each.active) stop_polling(each);
+    budget_.release(each.out);
     connector_.remove(each);
   }
 
@@ -149,7 +158,8 @@ private:
     connection* to = connector_.find(peer);
     if (to == nullptr || !to->failure.ok()) return nullptr;
     activate(*to);
-    if (to->out.has_room(size)) return to;
+    if (to->out.is_narrow() && to->out.reaches_end_of_window(size)) budget_.widen(to->out, connector_.connections());
+    if (to->out && to->out.has_room(size)) return to;
     to->wanted = size;
     return nullptr;
   }
@@ -178,7 +188,7 @@ private:
     if (!each.flowing) return drained;
     // Checking the slot after a single frame can cost a cache miss, which would delay that frame.
     const std::size_t frames = receive(each, was_flowing ? frames_per_poll : 1);
-    if (!was_flowing) each.out.expect_answer();
+    if (!was_flowing && each.out) each.out.expect_answer();
     return drained + frames;
   }
 
@@ -192,7 +202,7 @@ private:
   }
 
   [[gnu::noinline]] std::size_t release_writer(connection& to) {
-    if (!to.out.has_room(to.wanted)) return 0;
+    if (!to.out || !to.out.has_room(to.wanted)) return 0;
     if (to.retry_at != time_point{} && context_.host.now() < to.retry_at) {
       context_.host.poll_at(to.retry_at);
       return 0;
@@ -231,10 +241,15 @@ private:
     return std::move(entry.mapped());
   }
 
+  static void publish_all(connection& from) {
+    if (from.in && from.in.publish_all()) ring_doorbell(from);
+  }
+
   bool can_sleep(connection& each) {
     if (each.in_burst) end_burst(each);
+    publish_all(each);
     if (!each.failure.ok() || (each.in && !sleep_until_frame(each))) return false;
-    return each.wanted == 0 || each.retry_at != time_point{} || each.out.sleep_until_room(each.wanted);
+    return each.wanted == 0 || !each.out || each.retry_at != time_point{} || each.out.sleep_until_room(each.wanted);
   }
 
   bool sleep_until_frame(connection& from) {
@@ -259,6 +274,7 @@ private:
 
   [[gnu::cold]] void sweep() {
     polls_ = 0;
+    for (connection* each : active_) publish_all(*each);
     if (active_.size() <= always_polled) return;
     for (std::size_t i = active_.size(); i-- > 0;) {
       connection& each = *active_[i];
@@ -269,6 +285,7 @@ private:
 
   driver_context context_;
   std::size_t capacity_;
+  ring_budget budget_;
   std::vector<connection*> active_;
   std::size_t polls_ = 0;
   bool armed_ = false;
