@@ -28,7 +28,7 @@ backend outside_launcher() {
   if (variable("COMM_RENDEZVOUS")) return join_rendezvous;
   const auto is_set = [](const char* name) { return variable(name) && !comes_from_slurm_shell(name); };
   if (is_set("PMI_FD") && has_pmi_socket()) return join_pmi;
-  if (is_set("PMIX_NAMESPACE") && variable("PMIX_RANK")) return join_pmix;
+  if (is_set("PMIX_NAMESPACE") && variable("PMIX_RANK") && !has_pmix_of_other_slurm_step()) return join_pmix;
   if (is_set("PMI_FD") || is_set("PMI_PORT")) return join_pmi;
   return nullptr;
 }

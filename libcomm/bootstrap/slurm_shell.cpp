@@ -42,4 +42,11 @@ bool comes_from_slurm_shell(const char* name) {
   return !socket.string().starts_with("socket:") || socket == file_behind(*task, *value);
 }
 
+bool has_pmix_of_other_slurm_step() {
+  // It reads slurm.pmix.JOB.STEP.
+  const std::string name = variable("PMIX_NAMESPACE").value_or("");
+  const auto step = variable("SLURM_STEP_ID");
+  return step && name.starts_with("slurm.pmix.") && !name.ends_with('.' + *step);
+}
+
 }  // namespace comm::detail

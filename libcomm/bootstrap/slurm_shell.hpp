@@ -7,4 +7,7 @@ namespace comm::detail {
 /// Whether this process has the variable only because it runs in such a shell, and not from a launcher started there.
 bool comes_from_slurm_shell(const char* name);
 
+/// Whether `PMIX_NAMESPACE` is that of another step, such as the shell from which this one's srun was started.
+bool has_pmix_of_other_slurm_step();
+
 }  // namespace comm::detail

@@ -30,8 +30,10 @@ void with_each_protocol(const std::function<void(const starter&)>& check) {
 std::string typed_in_shell(const std::string& protocol, const std::string& line) {
   std::string words;
   for (const auto& word : srun(protocol)) words += word + ' ';
+  variables environment{{"PROMPT_COMMAND", "echo ready"}, {"HISTFILE", "/dev/null"}, {"SHELL", "/bin/sh"}};
+  environment.insert(foreign_code.begin(), foreign_code.end());
   process terminal{{"script", "--quiet", "--return", "--command", words + "--pty bash --norc", "/dev/null"},
-                   {{{"PROMPT_COMMAND", "echo ready"}, {"HISTFILE", "/dev/null"}, {"SHELL", "/bin/sh"}}}};
+                   {environment}};
   terminal.wait_for_line("ready");
   terminal.write(line + '\n');
   terminal.wait_for_line("ready");
@@ -90,7 +92,8 @@ TEST_CASE("a program that is typed into the shell of srun --pty is a job of one 
   const std::string program = rank_program + " join exchange show goodbye";
   const std::string line = program + "; " + program + "; " + comm_run + " -n 2 " + program +
                            "; mpiexec.hydra -launcher fork -hosts 127.0.0.1 -n 3 " + program +
-                           "; srun --overlap --mpi=none " + program;
+                           "; srun --overlap --mpi=none " + program +
+                           "; srun --overlap --mpi=" + (HAVE_PMIX ? "pmix " : "pmi2 ") + program;
   for (const char* protocol : {"none", "pmi2", "pmix"}) {
     const std::string shown = typed_in_shell(protocol, line);
     INFO(std::string{protocol}, ": ", shown);
@@ -101,6 +104,7 @@ TEST_CASE("a program that is typed into the shell of srun --pty is a job of one 
     CHECK(count("rank 0 of 1 local 0 of 1 by none") == 2);
     CHECK(count("of 2 by comm-run") == 2);
     CHECK(count("of 3 by pmi-1") == 3);
+    CHECK(count("of 2 by pmi") == 4);
     CHECK(count("start failed") == 4);
   }
 }

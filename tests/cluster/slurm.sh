@@ -48,10 +48,13 @@ StateSaveLocation=$work/state
 SlurmctldPidFile=$work/state/pid
 SlurmdSpoolDir=$work/%n
 SlurmdPidFile=$work/%n/pid
-TmpFS=$work
+TmpFS=$work/%n
 NodeName=near,far CPUs=64
 PartitionName=all Nodes=ALL Default=YES OverSubscribe=FORCE State=UP
 END
+# Left to itself, slurmd looks at the host's cgroups, and with version 2 it wants systemd. These it never uses.
+echo CgroupPlugin=cgroup/v1 >$work/cgroup.conf
+[[ ! -d /sys/fs/cgroup ]] || mount -t tmpfs tmpfs /sys/fs/cgroup
 
 slurmctld -D &>$work/slurmctld.log &
 slurmd -D &>$work/near.log &

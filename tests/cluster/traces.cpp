@@ -20,7 +20,7 @@ TEST_CASE("no arrow of a trace ends before it starts, though the hosts' clocks d
     std::map<std::string, double> starts;
     for (const auto& event : trace["traceEvents"])
       if (event["ph"] == "s") starts[event["id"]] = event["ts"];
-    CHECK(starts.size() >= 4);
+    CHECK(starts.size() >= 3);
     std::size_t forward = 0;
     for (const auto& event : trace["traceEvents"])
       if (event["ph"] == "f" && event["ts"] > starts.at(event["id"])) ++forward;

@@ -98,7 +98,8 @@ TEST_CASE("a buffer's huge pages do not depend on the host's default size") {
       return;
     }
     try {
-      CHECK(buffer{1, {memory_kind::huge_pages}}.kind() == memory_kind::huge_pages);
+      const buffer made{1, {memory_kind::huge_pages}};
+      CHECK(made.kind() == memory_kind::huge_pages);
     } catch (const error& none_reserved) {
       CHECK_MESSAGE(contains(none_reserved.what(), "out of memory"), std::string{none_reserved.what()});
     }

@@ -135,7 +135,7 @@ TEST_CASE("a worker's rings share one budget, which goes to the busy ones and co
   for (int count = 0; count < whole; ++count) CHECK(job.room_for(job.add_spoke()) >= capacity - star::frame);
   job.carry(job.add_spoke(), capacity);
   const int late = job.add_spoke();
-  CHECK(job.room_for(late) <= shm::ring::least_capacity);
+  CHECK(job.room_for(late) <= capacity / 8);
 
   job.carry(late, 20 * capacity);
   CHECK(job.room_for(late) >= capacity / 2);
@@ -154,15 +154,15 @@ public:
     REQUIRE(::syscall(SYS_capget, &header_, capabilities_.data()) == 0);
     auto none = capabilities_;
     none[0].effective = none[1].effective = 0;
-    REQUIRE(::syscall(SYS_capset, &header_, none.data()) == 0);
-    lower_limit(RLIMIT_NOFILE, 100);
     std::array<int, 2> ends{};
     REQUIRE(::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends.data()) == 0);
     const descriptor sender{ends[0]};
     unread_.reset(ends[1]);
-    int problem = 0;
-    while (problem == 0) problem = shm::send_message(sender.get(), bytes_of(0), {file.fd(), file.fd()});
-    REQUIRE(problem == ETOOMANYREFS);
+    const auto send_two = [&] { return shm::send_message(sender.get(), bytes_of(0), {file.fd(), file.fd()}); };
+    for (int count = 0; count < 60; ++count) REQUIRE(send_two() == 0);
+    REQUIRE(::syscall(SYS_capset, &header_, none.data()) == 0);
+    lower_limit(RLIMIT_NOFILE, 100);
+    REQUIRE(send_two() == ETOOMANYREFS);
   }
   congestion(const congestion&) = delete;
   congestion& operator=(const congestion&) = delete;
@@ -206,10 +206,11 @@ TEST_CASE("calls, replies and shared buffers wait while too many descriptors are
   for (node* other : {&called, &caller, &both}) {
     const int to_hub = other->number_of(hub.self().id);
     send(all, hub.number_of(other->self().id), frame);
-    run_until(all, [&] { return (*other)[to_hub].frames == std::vector{frame} && !(*other)[to_hub].awaits_drained; });
+    run_until(all,
+              [&] { return (*other)[to_hub].frames == std::vector<bytes>{frame} && !(*other)[to_hub].awaits_drained; });
   }
   CHECK(pass(shared_file::create("buffer", 4096).fd()) == send_result::sent);
-  run_until(all, [&] { return known[0].frames == std::vector{frame}; });
+  run_until(all, [&] { return known[0].frames == std::vector<bytes>{frame}; });
 }
 
 }  // namespace

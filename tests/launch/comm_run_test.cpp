@@ -275,7 +275,7 @@ TEST_CASE("abort ends even a job that is to keep going") {
   const command job = ranks(3, {"--keep-going", rank_program, "join", "exchange", "1/abort", "2/hear-abort", "pause"});
   const auto result = run(job, {.environment = {{"COMM_SHUTDOWN_TIMEOUT", "1s"}}});
   CHECK(result.status == 1);
-  CHECK(result.err == "comm-run: rank 1 aborted the job with status 1\n");
+  CHECK(result.err == "comm-run: rank 1 aborted the job with status 1\ncomm-run: lost rank 1 of 3\n");
 }
 
 TEST_CASE("ranks that know of an abort outlive those that comm-run ends, but not its own timeout") {

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "libcomm/telemetry/trace_file.hpp"
