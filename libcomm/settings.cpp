@@ -158,7 +158,7 @@ const std::vector<field>& fields() {
                  "data of this size or more may move by remote memory, and is not copied into mail"),
       choice_field("BULK", &s::bulk, {"auto", "read", "split", "copy"}, "how large data crosses within a host"),
       size_field("RING_SIZE", &s::ring_size, 16 * kib, 64 * kib * kib,
-                 "bytes of each shared-memory ring, rounded up to a power of two"),
+                 "the most bytes of one shared-memory ring, rounded up to a power of two"),
       size_field("TAG_BUDGET", &s::tag_budget, 4 * kib, tib, "unmatched tagged bytes that one peer may leave here"),
       size_field("MAIL_BUDGET", &s::mail_budget, 4 * kib, tib,
                  "unhandled mail that one peer may leave with one actor here"),

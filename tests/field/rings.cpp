@@ -7,6 +7,7 @@
 #include <deque>
 #include <random>
 
+#include "libcomm/os/descriptor_limit.hpp"
 #include "tests/field/usage.hpp"
 #include "tests/net/node.hpp"
 #include "transports/shm/ring_budget.hpp"
@@ -181,6 +182,8 @@ private:
 };
 
 TEST_CASE("calls, replies and shared buffers wait while too many descriptors are in flight") {
+  // Other tests have descriptors in flight too.
+  raise_descriptor_limit(1);
   const node_options options{.make = make_shm_driver};
   node hub{options};
   node known{options};

@@ -68,7 +68,7 @@ public:
   explicit operator bool() const noexcept { return header_ != nullptr; }
   [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
   [[nodiscard]] std::size_t window() const noexcept { return window_; }
-  [[nodiscard]] bool is_narrow() const noexcept { return halvings_ != 0; }
+  [[nodiscard]] bool is_narrow() const noexcept { return window_bits_ != 0; }
   /// The flag that `sleep_until_frame` has set is still there. It is read without a fence.
   [[nodiscard]] bool reader_seems_asleep() const noexcept {
     return header_->reader_sleeps.load(std::memory_order_relaxed) != 0;
@@ -97,14 +97,17 @@ protected:
   }
 
   void set_window(std::uint64_t halvings) noexcept {
-    halvings_ = halvings;
+    window_bits_ = halvings << slot::halvings_bit;
     window_ = capacity_ >> halvings;
     slot_window_ = std::max(slot_count_ >> halvings, header_bytes / cache_line);
   }
 
   void pass_slot() noexcept {
-    if ((++slot_position_ & (slot_count_ - 1)) >= slot_window_) [[unlikely]]
-      slot_position_ = (slot_position_ | (slot_count_ - 1)) + 1;
+    const std::size_t next = ++slot_position_ & (slot_count_ - 1);
+    if (next < slot_window_) [[likely]]
+      return;
+    slot_position_ += slot_count_ - next;
+    slots_skipped_ += slot_count_ - next;
   }
 
   [[nodiscard]] slot& slot_at(std::uint64_t number) const noexcept { return slots_[number & (slot_count_ - 1)]; }
@@ -132,12 +135,14 @@ protected:
   std::byte* data_ = nullptr;
   std::size_t slot_count_ = 0;
   std::size_t capacity_ = 0;
-  std::uint64_t halvings_ = 0;
+  /// The window as a slot's word names it.
+  std::uint64_t window_bits_ = 0;
   std::size_t slot_window_ = 0;
   std::size_t window_ = 0;
   /// This side's own position.
   std::uint64_t slot_position_ = 0;
   std::uint64_t data_position_ = 0;
+  std::uint64_t slots_skipped_ = 0;
   /// The reader's position as last published.
   std::uint64_t slots_consumed_ = 0;
   std::uint64_t data_consumed_ = 0;
@@ -153,8 +158,10 @@ public:
   [[nodiscard]] int fd() const noexcept { return file_.fd(); }
   void close_descriptor() noexcept { file_.close_descriptor(); }
 
+  /// False without a ring.
   bool has_room(std::size_t size) noexcept {
     if (fits(size)) return true;
+    if (header_ == nullptr) return false;
     load_consumed();
     return fits(size);
   }
@@ -165,13 +172,15 @@ public:
            (size > sizeof(slot::frame) && (data_position_ & (capacity_ - 1)) + size > window_);
   }
   /// Needs a narrow ring.
-  void double_window() noexcept { set_window(halvings_ - 1); }
+  void double_window() noexcept { set_window(std::countr_zero(capacity_ / window_) - 1); }
   /// Goes back to the least window and frees the rest, if the reader has published all. Gives the window's loss.
   std::size_t shrink_if_empty() noexcept;
 
-  /// The bytes written since `reset_traffic`. A frame counts at least its slot's share of the capacity.
-  [[nodiscard]] std::uint64_t traffic() const noexcept { return traffic_; }
-  void reset_traffic() noexcept { traffic_ = 0; }
+  /// The bytes written since `reset_traffic`, with each slot as its share of the capacity.
+  [[nodiscard]] std::uint64_t traffic() const noexcept {
+    return (slot_position_ - slots_skipped_) * data_per_slot + data_written_ - earlier_traffic_;
+  }
+  void reset_traffic() noexcept { earlier_traffic_ += traffic(); }
 
   /// Needs room.
   void write(bytes_view head, bytes_view body, std::uint64_t flags = 0) noexcept {
@@ -183,13 +192,13 @@ public:
       target = data_at(start);
       data_position_ = end;
       last_size_ = size;
+      data_written_ += size;
     }
     copy_bytes(target, head.data(), head.size());
     copy_bytes(target + head.size(), body.data(), body.size());
-    const std::uint64_t word = slot::stamp(slot_position_) << 32 | flags | halvings_ << slot::halvings_bit | size;
+    const std::uint64_t word = slot::stamp(slot_position_) << 32 | flags | window_bits_ | size;
     next.word.store(word, std::memory_order_release);  // [filled]
     pass_slot();
-    traffic_ += std::max(size, data_per_slot);
   }
 
   /// In a burst, prefetches a slot just ahead. The reader's prefetcher would take back a more distant one before use.
@@ -241,7 +250,8 @@ private:
             data_consumed_ == data_position_);
   }
 
-  std::uint64_t traffic_ = 0;
+  std::uint64_t data_written_ = 0;
+  std::uint64_t earlier_traffic_ = 0;
   std::size_t last_size_ = 0;
   bool had_burst_ = false;
 };
@@ -267,8 +277,8 @@ public:
     const slot& next = slot_at(slot_position_);
     const auto word = next.word.load(std::memory_order_relaxed);
     const std::size_t size = word & ((1U << slot::halvings_bit) - 1);
-    if (const auto halvings = word >> slot::halvings_bit & 15; halvings != halvings_) [[unlikely]]
-      set_window(halvings);
+    if (const auto named = word & 15U << slot::halvings_bit; named != window_bits_) [[unlikely]]
+      set_window(named >> slot::halvings_bit);
     pass_slot();
     const bool has_descriptor = (word & slot::has_descriptor) != 0;
     if (size == 0 || size > max_frame(capacity_)) damaged();

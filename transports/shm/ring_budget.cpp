@@ -10,7 +10,8 @@ constexpr std::size_t busier_by = 8;
 
 }  // namespace
 
-void ring_budget::widen(ring_writer& needy, peer_map<connection>& all) noexcept {
+void ring_budget::widen_for(std::size_t size, ring_writer& needy, peer_map<connection>& all) noexcept {
+  if (!needy.reaches_end_of_window(size)) return;
   if (double_window(needy) || needy.traffic() < laps_to_earn_memory * needy.capacity()) return;
   take_from_quiet_rings(needy, all);
   while (needy.is_narrow() && double_window(needy)) continue;

@@ -13,8 +13,8 @@ public:
 
   explicit ring_budget(std::size_t ring_capacity) noexcept : left_{whole_rings * ring_capacity} {}
 
-  /// For a narrow ring that has reached the end of its window.
-  void widen(ring_writer& needy, peer_map<connection>& all) noexcept;
+  /// Call before a narrow ring gets a frame of `size` bytes. At the end of its window it grows, if it may.
+  void widen_for(std::size_t size, ring_writer& needy, peer_map<connection>& all) noexcept;
   /// For a ring that goes away.
   void release(const ring_writer& gone) noexcept;
 

@@ -158,8 +158,9 @@ private:
     connection* to = connector_.find(peer);
     if (to == nullptr || !to->failure.ok()) return nullptr;
     activate(*to);
-    if (to->out.is_narrow() && to->out.reaches_end_of_window(size)) budget_.widen(to->out, connector_.connections());
-    if (to->out && to->out.has_room(size)) return to;
+    if (to->out.is_narrow()) [[unlikely]]
+      budget_.widen_for(size, to->out, connector_.connections());
+    if (to->out.has_room(size)) return to;
     to->wanted = size;
     return nullptr;
   }
@@ -202,7 +203,7 @@ private:
   }
 
   [[gnu::noinline]] std::size_t release_writer(connection& to) {
-    if (!to.out || !to.out.has_room(to.wanted)) return 0;
+    if (!to.out.has_room(to.wanted)) return 0;
     if (to.retry_at != time_point{} && context_.host.now() < to.retry_at) {
       context_.host.poll_at(to.retry_at);
       return 0;
