@@ -22,6 +22,7 @@ enum class direction { decrypt, encrypt };
 /// Transforms `text` in place. The tag is the caller's to set or get.
 cipher_state run_cipher(direction way, const secret_key& key, bytes_view nonce, std::span<std::byte> text) {
   const secret_key derived = prove(key, "seal", {});
+  start_openssl();
   cipher_state state{EVP_CIPHER_CTX_new()};
   int size = 0;
   require(

@@ -89,7 +89,7 @@ private:
     std::vector<channel> turned_away;
     status first_problem;
     for (auto& [socket, exchange, objection] : callers) {
-      if (exchange.message().size() != sizeof(rendezvous_claim) || !exchange.reply({})) continue;
+      if (!exchange.reply({})) continue;
       const auto claim = byte_reader{exchange.message()}.get<rendezvous_claim>();
       const status problem = check_claim(claim, objection);
       channel link{std::move(socket), max_record_size, exchange.tls()};

@@ -168,6 +168,12 @@ TEST_CASE("each pair's key is derived as in RFC 9258") {
   CHECK(to_hex(tls::import_key(key, identity)) == "de5eb284a4d9900a79ca805235d1e69deedabe8aa2eca01ee84e6a3fb23a3f61");
 }
 
+TEST_CASE("a proof is the HMAC-SHA256 of its parts and their lengths") {
+  // Computed with Python's hmac module.
+  CHECK(to_hex(prove(key, "a", {bytes_of_text("bc")})) ==
+        "6ffb11e868ae3a5d140a393575d18cf2dc3d88d16150b1ab13f2f7a6e0794f6c");
+}
+
 TEST_CASE("a sealed secret opens only unchanged and under its key") {
   for (const std::string secret : {"", "a guest's key"}) {
     bytes sealed = seal(key, bytes_of_text(secret));

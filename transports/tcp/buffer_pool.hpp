@@ -18,7 +18,9 @@ class buffer_pool {
 public:
   /// Frames start only within this part of a buffer, so that each can be completed where it is.
   static constexpr std::size_t window = std::size_t{128} << 10;
-  using storage = std::array<std::byte, window + cache_line + max_frame + 2 * sizeof(frame_length)>;
+  /// The kernel copies from the start of a page. Some AMD CPUs copy twenty times slower if the target lies 1 to 31
+  /// bytes further into its page, which is where malloc would put it.
+  struct alignas(4096) storage : std::array<std::byte, window + cache_line + max_frame + 2 * sizeof(frame_length)> {};
 
   struct buffer {
     std::unique_ptr<storage> memory;

@@ -7,8 +7,9 @@
 namespace comm::detail::tcp {
 namespace {
 
-/// This much is encrypted between two writes. It is then still in the cache, and the peer decrypts it meanwhile.
-constexpr std::size_t batch_size = 16 * tls::session::record_size;
+/// This much is encrypted between two writes. The peer decrypts it while the next is made; less costs more system
+/// calls.
+constexpr std::size_t batch_size = 32 * tls::session::record_size;
 
 }  // namespace
 
@@ -21,7 +22,7 @@ void record_writer::write(std::initializer_list<bytes_view> pieces) {
       if (has_room && sealed_.size() >= batch_size) has_room = send();
       const bytes_view batch = rest.first(std::min(rest.size(), batch_size));
       rest = rest.subspan(batch.size());
-      const std::size_t size = tls_.seal({}, batch, std::span{*sealed_.memory}.subspan(sealed_.end));
+      const std::size_t size = tls_.seal({}, batch, std::span<std::byte>{*sealed_.memory}.subspan(sealed_.end));
       if (size == 0) failure_ = EIO;
       sealed_.end += size;
     }
