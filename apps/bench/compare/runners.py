@@ -49,7 +49,9 @@ class Runners:
                 "--api", api, "--bytes", str(work.size), "--json"]
 
     def libcomm(self, work: Work, api: str) -> float:
-        return figure_from(work, self.bench_command(work, api), {"COMM_TRANSPORTS": "tcp"} if work.tcp else {})
+        # The peers do not encrypt.
+        variables = {"COMM_TRANSPORTS": "tcp", "COMM_ENCRYPTION": "off"} if work.tcp else {}
+        return figure_from(work, self.bench_command(work, api), variables)
 
     def survey(self, work: Work) -> dict[str, float]:
         figures: dict[str, float] = json.loads(output_of(self.bench_command(work, "worker")))
