@@ -11,6 +11,8 @@
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/bootstrap/launcher_uri.hpp"
 #include "libcomm/bootstrap/rendezvous.hpp"
+#include "libcomm/os/cgroup.hpp"
+#include "libcomm/os/ptracer.hpp"
 #include "libcomm/tls/handshake.hpp"
 #include "tests/fuzz/target.hpp"
 #include "transports/tcp/socket.hpp"
@@ -187,7 +189,8 @@ void visit(speaker& voice, const rendezvous_address& place, const std::atomic<bo
   tls::handshake exchange{socket.get(), tls::caller_terms{.kind = tls::service::rendezvous,
                                                           .request = voice.twist(bytes_of(rendezvous_claim{1, 2}))}};
   if (!voice.shake_hands(exchange, std::move(socket))) return;
-  voice.say(channel_topic::record, packed(wire_version, 1, std::uint64_t{}, secret_key{}, cpu_set_t{}));
+  voice.say(channel_topic::record,
+            packed(wire_version, 1, std::uint64_t{}, secret_key{}, cpu_set_t{}, cpu_quota{}, process_lineage{}));
   voice.hear();
   voice.say(channel_topic::record, packed("an address"));
   voice.hear();
@@ -231,7 +234,7 @@ std::vector<bytes> seeds() {
     for (const std::size_t length : lengths) talk.then(act::garble, bytes(length));
     return talk;
   };
-  return {unchanged(way::comm_run, {48, 27}), unchanged(way::pmi, {20, 20, 20, 16, 16, 16, 40, 40, 16, 16, 40}),
+  return {unchanged(way::comm_run, {48, 27}), unchanged(way::pmi, {20, 20, 20, 16, 16, 16, 16, 40, 40, 40, 16, 16, 40}),
           unchanged(way::rendezvous_host, {64, 32}), unchanged(way::rendezvous_guest, {8, 64, 16})};
 }
 
