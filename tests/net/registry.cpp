@@ -2,7 +2,7 @@
 #include <doctest/doctest.h>
 
 #include "libcomm/driver_registry.hpp"
-#include "tests/net/node.hpp"
+#include "tests/net/memory_rig.hpp"
 #include "transports/ofi/ofi.hpp"
 
 using namespace comm;
@@ -40,7 +40,7 @@ TEST_CASE("each entry describes the driver that it makes") {
   for (const driver_entry& each : registered_drivers()) {
     if (each.name == "ofi" && !HAS_OFI_PLUGIN) continue;
     CAPTURE(each.name);
-    node own{{.make = each.make}};
+    node own{unencrypted({.make = each.make})};
     CHECK(own.tested().describe().name == each.name);
     CHECK((own.tested().as_link() != nullptr) == each.is_link);
     CHECK((own.tested().as_remote_memory() != nullptr) == each.has_memory);
