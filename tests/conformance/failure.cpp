@@ -1,6 +1,8 @@
 // Peers that are dead, and peers that only seem so.
 #include <csignal>
 
+#include <comm/info.hpp>
+
 #include "tests/conformance/pair.hpp"
 
 namespace comm::test {
@@ -102,11 +104,17 @@ TEST_CASE("messages sent just before death arrive at a rank that has not yet loo
   });
 }
 
+/// Whether a device serves RMA, which it does for a stopped process too once it is connected.
+bool has_rdma_device(const side& s) {
+  const auto is_verbs = [](const transport_info& each) { return contains(each.details, "provider verbs"); };
+  return route_to(s.peers, s.other).memory == "ofi" && std::ranges::any_of(transports_of(s.peers), is_verbs);
+}
+
 /// With cma the request ends though the peer is stopped. Otherwise it waits, and does not take the peer for dead.
 void check_against_stopped_peer(const side& s, request& pending) {
   if (uses("cma")) return static_cast<void>(pending.wait());
   check_failure(outcome_of(s.peers.recv(s.other, tag_unanswered).timeout(50ms)), errc::timed_out);
-  CHECK_FALSE(pending.ready());
+  if (!has_rdma_device(s)) CHECK_FALSE(pending.ready());
 }
 
 TEST_CASE("a stopped peer stays alive, and with cma its data moves without it") {
@@ -172,7 +180,7 @@ TEST_CASE("a stopped peer stays alive, and with cma its data moves without it") 
         });
     if (uses("cma")) return;
     s.step(
-        "a timeout ends a transfer that needs the stopped peer",
+        "a timeout ends a transfer that needs the stopped peer, and a device needs none",
         [&] {
           const region own = s.peers.expose(message);
           s.tell(own);
@@ -183,6 +191,11 @@ TEST_CASE("a stopped peer stays alive, and with cma its data moves without it") 
           const auto theirs = s.hear<region>();
           CHECK(s.hear<int>() == 0);
           s.while_other_is_stopped([&] {
+            if (has_rdma_device(s)) {
+              CHECK(same(s.peers.recv(s.other, 1).wait().data.view(), message));
+              CHECK(same(s.peers.get(theirs, 0, buffer{message.size()}).wait().data.view(), message));
+              return;
+            }
             check_failure(outcome_of(s.peers.recv(s.other, 1).timeout(20ms)), errc::timed_out, {"rank 0"});
             check_failure(outcome_of(s.peers.get(theirs, 0, buffer{mib}).timeout(20ms)), errc::timed_out, {"rank 0"});
           });
