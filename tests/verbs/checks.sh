@@ -15,6 +15,8 @@ for i in 0 1 2; do
   rdma link add rxe$i type rxe netdev nic$i
 done
 ulimit -l unlimited
+# libfabric searches this for GPU drivers in every process, which takes seconds under emulation.
+mount --bind /dev/null /proc/kallsyms
 export TMPDIR=/run FI_UNIVERSE_SIZE=16
 
 # Yama does not bind a process that may trace all others.
