@@ -37,7 +37,7 @@ class Row:
 
 
 ROWS = [
-    *(Row(Work("latency"), api) for api in ("worker", "tag", "actor")),
+    *(Row(Work("latency"), api) for api in ("worker", "tag", "task", "actor")),
     Row(Work("latency", 4 * KIB), "worker"),
     *(Row(Work("rate"), api) for api in ("worker", "tag", "actor")),
     *(Row(Work("bandwidth", size), "tag") for size in (64 * KIB, MIB, 16 * MIB)),
