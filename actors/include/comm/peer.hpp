@@ -43,15 +43,15 @@ std::ostream& operator<<(std::ostream& out, const peer& other);
 
 /// Admits those who connect to `address` ("HOST:PORT" or "[IPV6]:PORT") with the same key, until `stop_listening` or
 /// the end of the job. Gives the port, which the kernel picks if it is 0. A host's name is resolved before it returns.
-/// Throws `errc::invalid_argument` for a bad address or an empty key, `errc::unreachable` for a name that does
-/// not resolve, and `errc::already_exists` for a port in use.
+/// Throws `errc::invalid_argument` for a bad address or a key that is empty or too short for it (see docs/security.md),
+/// `errc::unreachable` for a name that does not resolve, and `errc::already_exists` for a port in use.
 std::uint16_t listen(const team& members, const std::string& address, std::string_view key);
 /// Those who have connected stay.
 void stop_listening(const team& members, std::uint16_t port);
 
 /// Meets the process that listens at `address`, in `COMM_START_TIMEOUT` unless given another. Fails with
-/// `errc::unreachable` if none does, and with `errc::refused` if it has another key. While a connection to that
-/// process stands, it gives the same peer.
+/// `errc::unreachable` if none does, with `errc::refused` if it has another key, and with `errc::mismatch` if its
+/// `COMM_ENCRYPTION` differs. While a connection to that process stands, it gives the same peer.
 pending<peer> connect(const team& members, const std::string& address, std::string_view key);
 
 /// Sends what is still waiting, then closes the connection: to each side, the other's actors end with `errc::closed`.
