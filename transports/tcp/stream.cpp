@@ -13,7 +13,7 @@ constexpr std::size_t gather_limit = std::size_t{60} << 10;
 /// Up to this, copying a frame together costs less than the kernel's handling of a list.
 constexpr std::size_t largest_joined = 1024;
 /// Records that are read at once are still in the cache when they are decrypted.
-constexpr std::size_t records_per_read = std::size_t{256} << 10;
+constexpr std::size_t records_per_read = std::size_t{512} << 10;
 constexpr unsigned length_bits = 26;
 constexpr std::array<std::byte, cache_line> zeros{};
 
