@@ -44,7 +44,7 @@ int milliseconds_until(deadline end) {
   return static_cast<int>(std::clamp<std::int64_t>(left, 0, INT_MAX));
 }
 
-bool wait_for(int fd, short events, deadline end) {
+bool wait_until_ready(int fd, short events, deadline end) {
   pollfd watched{fd, events, 0};
   while (::poll(&watched, 1, milliseconds_until(end)) <= 0)
     if (steady_clock::now() >= end) return false;
@@ -111,7 +111,8 @@ std::optional<start_message> channel::await(deadline end) {
   do {
     flush();
     if (auto message = receive()) return message;
-  } while (!closed_ && steady_clock::now() < end && wait_for(fd(), has_unsent() ? POLLIN | POLLOUT : POLLIN, end));
+  } while (!closed_ && steady_clock::now() < end &&
+           wait_until_ready(fd(), has_unsent() ? POLLIN | POLLOUT : POLLIN, end));
   return std::nullopt;
 }
 

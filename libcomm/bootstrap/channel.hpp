@@ -23,7 +23,7 @@ deadline deadline_in(std::chrono::nanoseconds time);
 /// The time left, as a `poll` timeout. 0 once `end` has passed.
 int milliseconds_until(deadline end);
 /// Waits for `poll` events. False if the deadline came first.
-bool wait_for(int fd, short events, deadline end);
+bool wait_until_ready(int fd, short events, deadline end);
 
 inline constexpr std::size_t max_record_size = std::size_t{1} << 20;
 inline constexpr std::size_t max_table_size = std::size_t{1} << 30;

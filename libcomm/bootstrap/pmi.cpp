@@ -42,7 +42,7 @@ public:
     if (!send_last("finalize")) return;
     // Read the reply, because the launcher prints an error if it cannot deliver it.
     std::array<char, 256> answer{};
-    if (wait_for(socket_, POLLIN, deadline_in(explanation_time)))
+    if (wait_until_ready(socket_, POLLIN, deadline_in(explanation_time)))
       ::recv(socket_, answer.data(), answer.size(), MSG_DONTWAIT);
   }
 
@@ -131,7 +131,7 @@ private:
   std::string read_line(const std::string& request) {
     while (received_.find('\n') == std::string::npos) {
       if (received_.size() > max_reply) malformed(request);
-      if (!wait_for(socket_, POLLIN, end_))
+      if (!wait_until_ready(socket_, POLLIN, end_))
         throw error{errc::timed_out,
                     (request == "barrier_in" ? "some ranks, which PMI-1 cannot name, did not join the job"
                                              : "the PMI-1 launcher did not answer " + request) +

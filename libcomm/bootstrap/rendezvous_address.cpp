@@ -53,7 +53,7 @@ bool connected_to_itself(int socket) {
 /// Gives 0 or an errno.
 int connect_to(int socket, const addrinfo& address, deadline end) {
   if (::connect(socket, address.ai_addr, address.ai_addrlen) != 0 && errno != EINPROGRESS) return errno;
-  if (!wait_for(socket, POLLOUT, std::min(end, deadline_in(connect_patience)))) return ETIMEDOUT;
+  if (!wait_until_ready(socket, POLLOUT, std::min(end, deadline_in(connect_patience)))) return ETIMEDOUT;
   int failure = 0;
   socklen_t size = sizeof failure;
   ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &failure, &size);

@@ -52,7 +52,7 @@ private:
                                                       .encryption = config_.encryption,
                                                       .request = {bytes_of(claim).begin(), bytes_of(claim).end()}}};
     while (exchange.advance() < tls::handshake::stage::complete)
-      if (!wait_for(socket, POLLIN, end)) return nullptr;
+      if (!wait_until_ready(socket, POLLIN, end)) return nullptr;
     const status& failure = exchange.failure();
     if (failure.ok()) return exchange.tls();
     if (exchange.hang_up() || failure.code() == errc::not_found || failure.code() == errc::protocol_error)

@@ -147,7 +147,8 @@ private:
     for (auto& slot : slots_)
       if (slot.link) slot.link->send(kind, body);
     for (auto& slot : slots_)
-      while (slot.link && slot.link->has_unsent() && wait_for(slot.link->fd(), POLLOUT, end)) slot.link->flush();
+      while (slot.link && slot.link->has_unsent() && wait_until_ready(slot.link->fd(), POLLOUT, end))
+        slot.link->flush();
   }
 
   rendezvous_config config_;

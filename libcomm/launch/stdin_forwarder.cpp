@@ -50,7 +50,7 @@ void stdin_forwarder::listen() {
 
 void stdin_forwarder::on_input() {
   // Another reader of the terminal, such as a pager, may have taken the input.
-  if (!wait_for(STDIN_FILENO, POLLIN, deadline_in({}))) return;
+  if (!wait_until_ready(STDIN_FILENO, POLLIN, deadline_in({}))) return;
   loop_.descriptors.unwatch(STDIN_FILENO);
   // Once rank 0 has ended, what is typed is for the shell.
   if (has_hung_up(to_rank_.get())) return to_rank_.reset();

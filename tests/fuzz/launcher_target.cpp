@@ -53,7 +53,7 @@ public:
   /// Runs a sound handshake, and uses the socket if it completes.
   bool shake_hands(tls::handshake& exchange, descriptor socket) {
     while (exchange.advance() < tls::handshake::stage::complete)
-      if (!wait_for(socket.get(), POLLIN, answer_due())) return false;
+      if (!wait_until_ready(socket.get(), POLLIN, answer_due())) return false;
     if (exchange.failure().ok()) use(std::move(socket), exchange.tls());
     return exchange.failure().ok();
   }
@@ -79,7 +79,7 @@ public:
   std::string hear_line() {
     std::array<char, 1024> line{};
     const auto size =
-        wait_for(line_->fd(), POLLIN, answer_due()) ? ::recv(line_->fd(), line.data(), line.size(), 0) : 0;
+        wait_until_ready(line_->fd(), POLLIN, answer_due()) ? ::recv(line_->fd(), line.data(), line.size(), 0) : 0;
     if (size <= 0) hang_up();
     return {line.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
   }
@@ -119,7 +119,7 @@ bool under_comm_run(speaker& voice) {
   const launcher_uri uri{.listener_id = random_value<std::uint64_t>()};
   const descriptor listener = listen_for_ranks(uri.listener_id);
   const auto launcher = [&] {
-    COMM_ASSERT(wait_for(listener.get(), POLLIN, deadline_in(ample)));
+    COMM_ASSERT(wait_until_ready(listener.get(), POLLIN, deadline_in(ample)));
     voice.use(std::move(accept_rank(listener.get(), uri.token).value().socket));
     voice.say(channel_topic::welcome, bytes_of(launcher_welcome{2, 1, {}}));
     voice.say(channel_topic::table, encode_table({packed("first"), packed("second")}));
@@ -170,7 +170,7 @@ rendezvous_config terms_at(const descriptor& socket, int rank, duration limit) {
 }
 
 void host(speaker& voice, const descriptor& listener) {
-  COMM_ASSERT(wait_for(listener.get(), POLLIN, deadline_in(ample)));
+  COMM_ASSERT(wait_until_ready(listener.get(), POLLIN, deadline_in(ample)));
   descriptor socket{::accept(listener.get(), nullptr, nullptr)};
   tls::handshake exchange{socket.get(), tls::listener_terms{.kind = tls::service::rendezvous, .keys = {secret_key{}}}};
   if (!voice.shake_hands(exchange, std::move(socket))) return;

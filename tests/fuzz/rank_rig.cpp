@@ -48,7 +48,7 @@ void do_chore(self_ptr self, const team& members, chore what, std::size_t size) 
     case chore::request:
       return comm::mail(self, std::int32_t{7}).request(other, std::chrono::seconds{1}).then([](double) {}, on_error);
     case chore::link: return size % 2 == 0 ? self->link_to(other) : self->unlink_from(other);
-    case chore::monitor: return comm::monitor(self, other, [](const caf::error& reason) { to_status(reason); });
+    case chore::monitor: comm::monitor(self, other, [](const caf::error& reason) { to_status(reason); }); return;
     case chore::look_up: wait_for_name(members, "name").then(self, greet, on_error); return;
     case chore::publish:
       publish(members, "name", self->spawn(mayfly, 1))

@@ -23,7 +23,7 @@ constexpr const char* long_key = "0123456789abcdef0123456789abcdef";
 /// Gives what has come, or nothing at the end of the connection.
 bytes read_some(const descriptor& socket) {
   bytes data(4096);
-  REQUIRE(wait_for(socket.get(), POLLIN, deadline_in(30s)));
+  REQUIRE(wait_until_ready(socket.get(), POLLIN, deadline_in(30s)));
   data.resize(std::max<ssize_t>(::recv(socket.get(), data.data(), data.size(), 0), 0));
   return data;
 }
@@ -67,7 +67,7 @@ public:
   /// Takes rank 0's place for one connection.
   [[nodiscard]] descriptor accept() const {
     ::listen(reservation_.get(), 8);
-    REQUIRE(wait_for(reservation_.get(), POLLIN, deadline_in(30s)));
+    REQUIRE(wait_until_ready(reservation_.get(), POLLIN, deadline_in(30s)));
     return descriptor{::accept4(reservation_.get(), nullptr, nullptr, SOCK_CLOEXEC)};
   }
 
@@ -80,7 +80,7 @@ public:
                                                             .key = key_from_text("open sesame"),
                                                             .request = claim.take()}};
     while (exchange.advance() < tls::handshake::stage::complete)
-      REQUIRE(wait_for(socket.get(), POLLIN, deadline_in(30s)));
+      REQUIRE(wait_until_ready(socket.get(), POLLIN, deadline_in(30s)));
     exchange.failure().check();
     return {std::move(socket), max_table_size, exchange.tls()};
   }

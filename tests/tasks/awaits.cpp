@@ -77,9 +77,8 @@ TEST_CASE("a task of an actor system that is not the job's cannot lend its varia
       received_as = co_await outcome_of(world.recv(0, 1, numbers));
       CHECK_THROWS_AS(std::ignore = world.expose(numbers), error);
     };
-    caf::scoped_actor {
-      system
-      } -> wait_for(system.spawn(body, running.team()));
+    const caf::scoped_actor waiter{system};
+    waiter->wait_for(system.spawn(body, running.team()));
     CHECK(contains(received_as.message(), "job_options::system"));
   });
 }
