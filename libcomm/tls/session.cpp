@@ -81,7 +81,8 @@ SSL_CTX* shared_configuration() {
     // The host's openssl.cnf may have set these.
     SSL_CTX_clear_options(made.get(), SSL_OP_ALLOW_NO_DHE_KEX | SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
     SSL_CTX_set_session_cache_mode(made.get(), SSL_SESS_CACHE_OFF);
-    SSL_CTX_set_mode(made.get(), SSL_MODE_RELEASE_BUFFERS);
+    // A session keeps its buffers, so that a worker that is short of memory can still read and write.
+    SSL_CTX_clear_mode(made.get(), SSL_MODE_RELEASE_BUFFERS);
     return made.release();
   }();
   return configuration;
@@ -154,7 +155,9 @@ struct session::state {
     if (port.starved) return;
     const int reason = ERR_GET_REASON(ERR_peek_last_error());
     const std::string detail = " (TLS: " + take_openssl_error() + ")";
-    if (!established && (lacks_key || means_another_key(reason)))
+    if (reason == ERR_R_MALLOC_FAILURE)
+      failure = {errc::exhausted, "out of memory" + detail};
+    else if (!established && (lacks_key || means_another_key(reason)))
       failure = {errc::refused, "it has another key"};
     else if (!established)
       failure = {errc::protocol_error, "its handshake is malformed, or was changed on the way" + detail};
