@@ -29,7 +29,10 @@ public:
   std::pair<reply_address, entry&> add(std::unique_ptr<continuation> next);
   void remove(reply_address which);
   /// For an actor that has quit: destroys `remains` once nothing can touch its memory.
-  void keep(std::unique_ptr<continuation> remains) { entries_[++last_number_] = {std::move(remains)}; }
+  void keep(std::unique_ptr<continuation> remains) {
+    entries_[++last_number_] = {std::move(remains)};
+    has_remains_ = true;
+  }
   /// See `guard_exit`. A resumption without a continuation releases one guard.
   reply_address guard(guard_term term, quit_handler on_quit);
   /// A continuation has yet to run, or a guard to be released.
@@ -48,6 +51,7 @@ private:
   caf::scheduled_actor& self_;
   caf::message_id response_;
   bool is_armed_ = false;
+  bool has_remains_ = false;
   entry_map entries_;
   std::uint64_t last_number_ = 0;
   std::size_t guards_ = 0;

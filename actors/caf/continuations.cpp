@@ -38,11 +38,18 @@ continuation_table::~continuation_table() {
     const std::lock_guard lock{all.mutex};
     all.tables.erase(&self_);
   }
-  if (!on_quit_ || !is_needed()) return;
-  self_.unsetf(is_guarded_flag);
   // CAF ends an actor without a `quit` only if it is unreachable or its loop has closed. Then nothing is borrowed.
-  if (compat::has_quit(self_) && !compat::has_ended(self_))
-    on_quit_([this] { return postpone_exit(self_, std::move(entries_)); });
+  const bool is_quitting = compat::has_quit(self_) && !compat::has_ended(self_);
+  const auto postpone = [this] {
+    has_remains_ = false;
+    return postpone_exit(self_, std::move(entries_));
+  };
+  if (on_quit_ && is_needed()) {
+    self_.unsetf(is_guarded_flag);
+    if (is_quitting) on_quit_(postpone);
+  }
+  // CAF is clearing its handlers, to which the destructor of a task's variable might add one.
+  if (has_remains_ && is_quitting && running_job == &self_) postpone();
 }
 
 std::pair<reply_address, continuation_table::entry&> continuation_table::add(std::unique_ptr<continuation> next) {

@@ -34,7 +34,7 @@ std::set<std::uint64_t> handled_requests(caf::scheduled_actor& self, std::uint64
 /// Drops the handler, whether it is awaited or not, if there is one.
 void forget_response(caf::scheduled_actor& self, caf::message_id response);
 
-/// Sends the actor a response at a time of its clock. It keeps the actor alive until then.
+/// Sends the actor an error as a response, at a time of its clock. It keeps the actor alive until then.
 class response_timer {
 public:
   response_timer(caf::scheduled_actor& self, caf::message_id response) noexcept : self_{self}, response_{response} {}
@@ -57,8 +57,11 @@ private:
 caf::message take_current_content(caf::scheduled_actor& self);
 /// Null unless the mail that the actor is handling is one.
 resumption* current_resumption(caf::scheduled_actor& self);
-/// Has mail wait while the actor has no behavior, where CAF would drop it. A `stop_requested` needs no handler.
-void keep_mail_until_behavior(caf::scheduled_actor& self);
+/// Has mail wait while the actor has no behavior, where CAF would drop it. A `stop_requested` needs no handler,
+/// and calls `on_early_stop` instead of waiting, which would hold up `quiesce`. `quit` drops that function.
+void keep_mail_until_behavior(caf::scheduled_actor& self, std::function<void()> on_early_stop);
+/// CAF 0.17 tries skipped mail again only after other mail of the same priority.
+void retry_skipped_mail(caf::scheduled_actor& self);
 /// Nobody has called `set_exception_handler`.
 bool has_stock_exception_handler(caf::scheduled_actor& self);
 /// Null unless the visitor is that of an event-based actor's behavior.

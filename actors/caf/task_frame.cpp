@@ -6,26 +6,38 @@
 namespace comm::detail {
 namespace {
 
-/// Before each frame lies its size.
-constexpr std::size_t head_size = alignof(std::max_align_t);
+/// Lies before each frame.
+struct alignas(std::max_align_t) frame_head {
+  std::size_t size;
+  std::atomic<std::size_t> holders{1};
+
+  static frame_head& of(const void* frame) noexcept {
+    return const_cast<frame_head*>(static_cast<const frame_head*>(frame))[-1];
+  }
+  void release() noexcept {
+    if (holders.load(std::memory_order_acquire) == 1 || holders.fetch_sub(1, std::memory_order_acq_rel) == 1)
+      free_block(this, sizeof(frame_head) + size);
+  }
+};
 
 }  // namespace
 
 void* task_frame::operator new(std::size_t size) {
-  auto* const head = static_cast<std::byte*>(allocate_block(head_size + size));
-  std::memcpy(head, &size, sizeof size);
-  return head + head_size;
+  return new (allocate_block(sizeof(frame_head) + size)) frame_head{size} + 1;
 }
 
-void task_frame::operator delete(void* memory, std::size_t size) noexcept {
-  free_block(static_cast<std::byte*>(memory) - head_size, head_size + size);
+void task_frame::operator delete(void* memory, std::size_t /*size*/) noexcept {
+  frame_head::of(memory).release();
 }
 
 std::span<const std::byte> task_frame::memory() const noexcept {
-  const auto* const start = static_cast<const std::byte*>(handle_.address());
-  std::size_t size = 0;
-  std::memcpy(&size, start - head_size, sizeof size);
-  return {start, size};
+  return {static_cast<const std::byte*>(handle_.address()), frame_head::of(handle_.address()).size};
+}
+
+std::shared_ptr<void> hold_memory(const task_frame& frame) {
+  frame_head& head = frame_head::of(frame.memory().data());
+  head.holders.fetch_add(1, std::memory_order_relaxed);
+  return {&head, [](frame_head* held) { held->release(); }};
 }
 
 void task_frame::at_end(std::weak_ptr<const void> reason, std::function<void()> action) {

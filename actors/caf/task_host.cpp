@@ -1,5 +1,7 @@
 #include "actors/caf/task_host.hpp"
 
+#include <comm/control.hpp>
+
 #include "libcomm/log.hpp"
 #include "libcomm/recycled.hpp"
 
@@ -107,7 +109,7 @@ void task_host::start(caf::scheduled_actor& self, frame_wait&& started, task_rol
   top_task& task = host.tasks_.emplace_back(std::move(started), role);
   task.place = std::prev(host.tasks_.end());
   task.before_start = compat::last_request(self);
-  if (role == task_role::body) compat::keep_mail_until_behavior(self);
+  if (role == task_role::body) compat::keep_mail_until_behavior(self, [&host] { host.has_missed_stop_ = true; });
   const caf::strong_actor_ptr sender = role == task_role::handler ? self.current_sender() : nullptr;
   if (role == task_role::handler) {
     ++table->handler_tasks;
@@ -125,6 +127,11 @@ void task_host::run(top_task& task, Step step) {
   task.awaited = 0;
   task.withdrawn.clear();
   step();
+  compat::retry_skipped_mail(self_);
+  if (has_missed_stop_ && self_.has_behavior()) {
+    has_missed_stop_ = false;
+    compat::deliver(self_, compat::make_element(nullptr, caf::make_message_id(), stop_requested{}));
+  }
   if (task.has_ended) return finish(task);
   if (compat::last_request(self_) != task.before_run + task.awaited && !has_quit()) keep_early_answers(task);
 }
@@ -175,7 +182,9 @@ void task_host::on_response() {
   else
     self_.add_multiplexed_response_handler(response, handler_->share());
   if (resumption* message = compat::current_resumption(self_)) return wake(*message);
-  wake_sleeper(is_held ? held_sleepers_ : sleepers_);
+  sleepers& queue = is_held ? held_sleepers_ : sleepers_;
+  if (compat::content_of(*self_.current_mailbox_element()).empty()) queue.is_posted = false;
+  wake_sleeper(queue);
 }
 
 void task_host::wake(resumption& message) {
@@ -242,9 +251,10 @@ void task_host::remove_sleeper(const sleep_wait& wait, sleep_wait::key key) {
 }
 
 void task_host::set_timer(sleepers& queue) {
-  if (queue.waits.empty() || queue.due <= queue.waits.begin()->first.first) return;
+  if (queue.waits.empty() || queue.is_posted || queue.due <= queue.waits.begin()->first.first) return;
   queue.due = queue.waits.begin()->first.first;
   if (queue.due > self_.clock().now()) return queue.timer.set(queue.due);
+  queue.is_posted = true;
   compat::deliver(self_, compat::element_with(caf::message{}, queue.response));
 }
 
@@ -262,6 +272,7 @@ void task_host::begin_hold() {
   if (holds_++ != 0) return;
   // Its timer may have gone off while nothing listened.
   held_sleepers_.due = caf::actor_clock::time_point::max();
+  held_sleepers_.is_posted = false;
   self_.add_awaited_response_handler(caf::message_id{compat::held_wakeup_id}, handler_->share());
 }
 

@@ -37,6 +37,9 @@ struct top_task final : wait_parent {
   std::map<std::uint64_t, early_answer> early;
 };
 
+/// Keeps the frame's memory from being used again, even when the task has been destroyed.
+std::shared_ptr<void> hold_memory(const task_frame& frame);
+
 /// It exists while the actor has a task, and lives in the handler for `wakeup_id`. So CAF destroys it when the actor
 /// quits. The tasks then go to the table of continuations, which keeps them until nothing can touch their frames.
 class task_host {
@@ -72,6 +75,8 @@ private:
     compat::response_timer timer;
     /// When the next response comes at the latest.
     caf::actor_clock::time_point due = caf::actor_clock::time_point::max();
+    /// A response that did not come from the timer is in the mailbox.
+    bool is_posted = false;
     std::map<sleep_wait::key, sleep_wait*> waits;
   };
 
@@ -98,6 +103,8 @@ private:
   wakeup_handler* handler_ = nullptr;
   std::list<top_task> tasks_;
   int holds_ = 0;
+  /// A `stop_requested` came while the actor had no behavior.
+  bool has_missed_stop_ = false;
   sleepers sleepers_{self_, compat::wakeup_id};
   sleepers held_sleepers_{self_, compat::held_wakeup_id};
   std::uint64_t last_sleeper_ = 0;

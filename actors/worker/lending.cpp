@@ -146,9 +146,11 @@ std::shared_ptr<const void> worker_frontend::secure_region(const loan& memory) {
 void worker_frontend::withdraw_with_task(const loan& memory, const region& exposed, std::weak_ptr<const void> lender) {
   task_frame* const task = find_task([&](const stack_range& frame) { return frame.has(memory); });
   if (task == nullptr) return;
-  task->at_end(std::move(lender), [this, exposed] {
+  task->at_end(std::move(lender), [this, exposed, task] {
     request_state* const request = make_request(all_peers_, op::withdraw, any_source);
     request->more().remote = exposed;
+    // A put that has begun may still land.
+    request->extra->recall = hold_memory(*task);
     operation<done>{request}.start();
   });
 }

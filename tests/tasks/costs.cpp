@@ -84,5 +84,21 @@ TEST_CASE("a task whose operations all end at once lets other actors run") {
   });
 }
 
+TEST_CASE("a timer beside a loop of yields does not push other mail back") {
+  in_roots({.ranks = 1}, [](actor_self self, team world) -> task<> {
+    int ticks = 0;
+    start(self, [&]() -> task<> {
+      for (; ticks < 100; ++ticks) co_await sleep(200us);
+    });
+    while (ticks < 100) co_await sleep(0s);
+    bool has_come = false;
+    self->become([&](int) { has_come = true; });
+    mail(self, 1).send(world[0]);
+    int steps = 0;
+    for (; !has_come; ++steps) co_await sleep(0s);
+    CHECK(steps <= 3);
+  });
+}
+
 }  // namespace
 }  // namespace comm::test

@@ -174,6 +174,40 @@ TEST_CASE("mail for a task without a behavior waits until it has one") {
       2);
 }
 
+TEST_CASE("so do urgent mail and the news of a stop") {
+  simulated([](actor_self self, team world) -> task<> {
+    stop(world);
+    co_await wait_for_stop(world);
+    co_await world.quiesce();
+    mail(self, 1).urgent().send(world[0]);
+    co_await sleep(1s);
+    int heard = 0;
+    self->become([&](int) { ++heard; }, [&](stop_requested) { ++heard; });
+    co_await sleep(1s);
+    CHECK(heard == 2);
+  });
+}
+
+TEST_CASE("a variable of a killed task may make requests as it is destroyed") {
+  simulated([](actor_self self, team /*world*/) -> task<> {
+    int heard = 0;
+    self->become([&](int) { ++heard; });
+    const caf::actor root = caf::actor_cast<caf::actor>(self);
+    const auto body = [root](actor_self own) -> task<> {
+      const auto take_leave = [&](void*) {
+        for (int count = 0; count < 100; ++count) mail(own, count).request(root, caf::infinite).then([] {});
+      };
+      const std::shared_ptr<void> guard{nullptr, take_leave};
+      co_await sleep(1h);
+    };
+    const caf::actor doomed = self->spawn(body);
+    co_await sleep(1s);
+    self->send_exit(doomed, caf::exit_reason::kill);
+    co_await end_of(self, doomed);
+    CHECK(heard == 100);
+  });
+}
+
 TEST_CASE("the end of a job waits for handlers that are tasks, and counts those that never end") {
   const auto root = [](actor_self self, team world, int last_delay, int* handled) {
     const caf::actor slow = self->spawn([=]() -> caf::behavior {
