@@ -1,5 +1,7 @@
 // How the tcp driver tells a failed path from a short cut, and from a peer that does not read.
 #include <doctest/doctest.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
 
 #include <fstream>
 #include <sstream>
@@ -50,6 +52,21 @@ std::size_t probes_sent() {
   for (std::string name, value; name_list >> name && value_list >> value;)
     if (name == "TCPKeepAlive") return std::stoul(value);
   throw std::runtime_error{"the kernel does not count keep-alive probes"};
+}
+
+/// Resets this process's connection that has sent the least.
+void reset_quietest_connection() {
+  constexpr std::uint8_t established = 1;
+  std::map<std::uint64_t, int> by_bytes_sent;
+  for (int fd = 0; fd < 256; ++fd) {
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    if (::getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 && info.tcpi_state == established)
+      by_bytes_sent[info.tcpi_bytes_sent] = fd;
+  }
+  REQUIRE(by_bytes_sent.size() == 2);
+  const sockaddr nowhere{.sa_family = AF_UNSPEC};
+  REQUIRE(::connect(by_bytes_sent.begin()->second, &nowhere, sizeof nowhere) == 0);
 }
 
 }  // namespace
@@ -172,6 +189,27 @@ TEST_CASE("one connection probes for all the peers on a host, and another takes 
     other.await();
     all.front()->close(peers.front());
     other.await({all.front().get()});
+  };
+  on_two_hosts({near_address, near}, {far_address, far});
+}
+
+TEST_CASE("a reset of the silent connection alone ends the link on both sides") {
+  const auto near = [](remote& far) {
+    node mine{networked()};
+    const int peer = greet(mine, *far);
+    send_numbered({&mine}, peer, 1, 4000);
+    far->await({&mine});
+    reset_quietest_connection();
+    require_end({&mine}, peer, errc::peer_lost);
+    far->await({&mine});
+  };
+  const auto far = [](const wire& other) {
+    node mine{networked()};
+    const int peer = greet(mine, other);
+    run_until({&mine}, [&] { return !mine[peer].frames.empty(); });
+    other.nudge();
+    require_end({&mine}, peer, errc::peer_lost);
+    other.nudge();
   };
   on_two_hosts({near_address, near}, {far_address, far});
 }

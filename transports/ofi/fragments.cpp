@@ -2,8 +2,8 @@
 
 namespace comm::detail::ofi {
 
-fragment* fragment_pool::take(std::size_t held) {
-  if (held >= shape_.per_peer || (held != 0 && all_.size() - free_.size() >= shape_.limit)) return nullptr;
+fragment* fragment_pool::take(std::size_t held, std::size_t held_by_all) {
+  if (held >= shape_.per_peer || (held != 0 && held_by_all >= shape_.limit)) return nullptr;
   if (free_.empty()) {
     try {
       grow();

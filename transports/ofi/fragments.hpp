@@ -39,7 +39,9 @@ public:
 
   /// For a peer that holds `held` already; null if it must wait for one of those. Throws if it holds none and no
   /// more memory can be registered.
-  fragment* take(std::size_t held);
+  fragment* take(std::size_t held) { return take(held, all_.size() - free_.size()); }
+  /// The same, for a caller that has written off the fragments of dead peers.
+  fragment* take(std::size_t held, std::size_t held_by_all);
   void give_back(fragment& used);
   /// Those in use have a destination.
   [[nodiscard]] const std::deque<fragment>& all() const noexcept { return all_; }

@@ -83,7 +83,7 @@ send_result frame_exchange::try_send(stream& out, bytes_view head, bytes_view bo
 bool frame_exchange::enqueue(stream& out, bytes_view head, bytes_view body) {
   fragment* next = nullptr;
   try {
-    next = sends_.take(out.tokens);
+    next = sends_.take(out.tokens, tokens_);
     if (next == nullptr) return false;
     fill(*next, out, head, body);
   } catch (const error& failure) {

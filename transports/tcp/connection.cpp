@@ -79,6 +79,8 @@ void connection::on_monitor_ready() {
     // Its remaining frames and its FIN will still arrive, unless its host fails too.
     drain_deadline_ = time_point::max();
     end_on_silence(parts_.socket.get(), context_.config.silence_timeout);
+    // If a firewall has reset only the monitor, the peer lives, and needs our FIN to send its own.
+    ::shutdown(parts_.socket.get(), SHUT_WR);
   }
 }
 

@@ -137,7 +137,8 @@ bool liveness_check::is_stalled(connection& which, time_point now) {
   const bool waits_for_reader = info.tcpi_snd_wnd < (info.tcpi_unacked == 0 ? info.tcpi_snd_mss : 1);
   const bool is_cut = now - path_of_.at(&which)->second.heard > probe_interval(limit_) * 5 / 2;
   // The kernel doubles its pause between retransmissions, so after a cut the next may come as late again.
-  if (has_advanced || waits_for_reader || is_cut)
+  // The reader may have only just made room, however long ago the last check was.
+  if (std::exchange(seen.waited_for_reader, waits_for_reader) || has_advanced || waits_for_reader || is_cut)
     seen.deadline = now + limit_ + std::max<duration>(limit_, info.tcpi_rto * 1us);
   return now >= seen.deadline;
 }

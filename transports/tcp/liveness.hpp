@@ -51,6 +51,7 @@ private:
   struct progress {
     std::uint64_t acknowledged = 0;
     time_point deadline;
+    bool waited_for_reader = false;
   };
 
   void choose_prober(path& way);

@@ -162,8 +162,8 @@ using body_decorator =
 namespace caf::detail {
 
 template <>
-inline void invoke_result_visitor::operator()(comm::detail::handler_task& handler) {
-  comm::detail::start_handler(*this, handler);
+inline void invoke_result_visitor::operator()(comm::detail::handler_task& xs) {
+  comm::detail::start_handler(*this, xs);
 }
 
 template <class T, class... Parameters>
