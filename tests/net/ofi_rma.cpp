@@ -121,7 +121,8 @@ TEST_CASE("buffers and their parts are registered once, and again when their pag
     CHECK(registrations_by([&] { fetch_offer(both, peers, from.subspan(5001, 40'000), into.last(40'000)); }) == 0);
     for (const auto& [name, replace] : page_replacements())
       for (const std::span<std::byte> side : {std::span<std::byte>{from}, std::span<std::byte>{into}}) {
-        INFO(name);
+        const std::string which{name};
+        INFO(which);
         CHECK(registrations_by(move_all) == 0);
         replace(side);
         CHECK(registrations_by(move_all) == 1);

@@ -172,7 +172,8 @@ TEST_CASE("a peer that is merely not turned stays alive") {
 TEST_CASE("a fabric that was not asked for and does not work falls back to tcp, and each worker says why once") {
   for (const auto& [name, rules] : broken_fabrics())
     for (const node_options& options : {impatient(unasked()), unencrypted(impatient(unasked()))}) {
-      INFO(name);
+      const std::string which{name};
+      INFO(which);
       const std::string errors = errors_of([&, &rules = rules] {
         under(rules, options, [](node& a, node& b) {
           for (int round = 0; round < 2; ++round) {
@@ -203,7 +204,8 @@ TEST_CASE("a fabric that was not asked for and does not work falls back to tcp, 
 
 TEST_CASE("a fabric that was asked for and does not work is an error") {
   for (const auto& [name, rules] : broken_fabrics()) {
-    INFO(name);
+    const std::string which{name};
+    INFO(which);
     under(rules, impatient({.config = {.ofi_provider = "verbs"}}), [](node& a, node& b) {
       const int peer = a.connect(b.address());
       run_until({&a, &b}, [&] { return a[peer].closed.has_value(); });
