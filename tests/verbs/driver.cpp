@@ -83,7 +83,8 @@ TEST_CASE_FIXTURE(rma_pair, "buffers stay pinned between messages, and not once 
 
 TEST_CASE_FIXTURE(rma_pair, "the device uses the present pages of a buffer, however they were replaced") {
   for (const auto& [name, replace] : page_replacements()) {
-    INFO(name);
+    const std::string which{name};
+    INFO(which);
     fetch_offer(both, peers, from, into);
     replace(from);
     fetch_offer(both, peers, from, into);
