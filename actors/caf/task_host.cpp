@@ -136,7 +136,7 @@ void task_host::run(top_task& task, Step step) {
   if (compat::last_request(self_) != task.before_run + task.awaited && !has_quit()) keep_early_answers(task);
 }
 
-void task_host::finish(top_task& task) {
+[[gnu::noinline]] void task_host::finish(top_task& task) {
   for (const auto& [number, answer] : task.early)
     if (!answer) forget_request(number);
   try {
@@ -187,7 +187,7 @@ void task_host::on_response() {
   wake_sleeper(queue);
 }
 
-void task_host::wake(resumption& message) {
+[[gnu::flatten]] void task_host::wake(resumption& message) {
   auto& wait = *reinterpret_cast<operation_wait*>(message.continuation);
   wait.context().host->run(*wait.context().top,
                            [&] { wait.complete(std::get<completion>(std::move(message.outcome))); });
@@ -219,7 +219,7 @@ void task_host::withdraw(const response_wait& wait, caf::message_id response) {
 }
 
 // A task may make a request, await something else, and then await the answer, which CAF would have dropped.
-void task_host::keep_early_answers(top_task& task) {
+[[gnu::noinline]] void task_host::keep_early_answers(top_task& task) {
   std::set<std::uint64_t> handled = compat::handled_requests(self_, task.before_run);
   handled.insert(task.withdrawn.begin(), task.withdrawn.end());
   const caf::behavior keeper = make_handler<early_answer_handler>(*this, task);

@@ -54,9 +54,11 @@ class token_ring final : public transfer {
   using transfer::transfer;
 
   comm::task<> take_steps() override {
-    if (!first_) co_await receive();
-    for (std::uint64_t left = steps_left_ - (first_ ? 0 : 1); left != 0; --left) co_await comm::all(send(), receive());
-    if (!first_) co_await send();
+    for (; steps_left_ != 0; --steps_left_) {
+      if (first_) co_await send();
+      co_await receive();
+      if (!first_) co_await send();
+    }
   }
 };
 
