@@ -76,6 +76,21 @@ enum class send_result {
   full,  ///< not taken: there is no room, or no connection yet
 };
 
+/// Asks a worker's kernel whether that worker is still there. A closed connection does not tell: the worker may have
+/// closed it, and live on. It stays safe to use after its driver is destroyed.
+class death_probe {
+public:
+  enum class finding { unknown, alive, dead };
+
+  death_probe() = default;
+  death_probe(const death_probe&) = delete;
+  death_probe& operator=(const death_probe&) = delete;
+  virtual ~death_probe() = default;
+
+  /// Never blocks. Gives `unknown` until the kernel has answered, and after `alive` asks anew.
+  virtual finding poll() = 0;
+};
+
 /// Carries frames to a peer whole, reliably and in order, and notices the peer's death.
 class link {
 public:
@@ -192,6 +207,9 @@ public:
   /// Whether this driver can lead to a worker that has a part for it, or why not. It changes nothing, and any
   /// thread may call it.
   [[nodiscard]] virtual status reach(const worker_address& peer) const = 0;
+
+  /// For a worker that it can `reach`. Null if it has no means to ask.
+  [[nodiscard]] virtual std::unique_ptr<death_probe> make_probe(const worker_address& /*peer*/) { return nullptr; }
 
   virtual link* as_link() noexcept { return nullptr; }
   virtual descriptor_link* as_descriptor_link() noexcept { return nullptr; }

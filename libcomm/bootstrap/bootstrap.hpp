@@ -8,6 +8,7 @@
 #include <comm/settings.hpp>
 #include <comm/startup.hpp>
 
+#include "libcomm/bootstrap/join_gate.hpp"
 #include "libcomm/key.hpp"
 
 namespace comm::detail {
@@ -24,6 +25,12 @@ struct placement {
   secret_key job_key{};
   /// "none", "comm-run", "pmix", "pmi-1", "rendezvous", "caller" or "simulation". Other code tests for these values.
   std::string launcher = "none";
+  /// The job is running already, and its members must let this process in.
+  bool joins_late = false;
+  /// How often the launcher has started this rank before.
+  int restarts = 0;
+  /// Ranks on other hosts may join later.
+  bool admits_other_hosts = false;
 };
 
 enum class abort_role : std::uint32_t { origin, follower };
@@ -37,8 +44,11 @@ public:
   virtual ~bootstrap() = default;
 
   [[nodiscard]] virtual const placement& where() const noexcept = 0;
-  /// Gives every rank's record, by rank. Called once.
+  /// Gives every rank's record, by rank. Called once. A rank that `joins_late` gets the latest that are known, some of
+  /// which may be empty or of ranks that have died.
   virtual std::vector<bytes> exchange(bytes_view record) = 0;
+  /// Called once, after `exchange`. Null if no rank can join later. The bootstrap outlives it.
+  virtual std::unique_ptr<join_gate> open_gate() { return nullptr; }
   /// Tells comm-run that the program has chosen its exit status, and now only waits for the other ranks. If that status
   /// is not 0, comm-run reports it ahead of later failures. Do not call it once a peer is known to have failed, because
   /// the status may then be a consequence of that failure.
