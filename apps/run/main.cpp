@@ -39,6 +39,12 @@ std::string check_ranks(const std::string& text) {
   return plain && text[0] != '0' ? "" : "expected a number of ranks from 1 up, not \"" + text + '"';
 }
 
+int restarts_from(const std::string& text) {
+  if (!text.empty() && text.size() < 10 && text.find_first_not_of("0123456789") == std::string::npos)
+    return std::stoi(text);
+  throw CLI::ValidationError{"--restart", "expected a number of restarts from 0 to 999999999, not \"" + text + '"'};
+}
+
 void declare_options(CLI::App& app, comm::launch_plan& plan) {
   app.formatter(std::make_shared<usage_formatter>());
   app.prefix_command();
@@ -53,6 +59,10 @@ void declare_options(CLI::App& app, comm::launch_plan& plan) {
       ->transform(CLI::IsMember({"auto", "none"}, CLI::ignore_case));
   app.add_flag_callback(
       "--keep-going", [&] { plan.keep_going = true; }, "Let the other ranks carry on when one fails");
+  app.add_option_function<std::string>(
+         "--restart", [&](const std::string& text) { plan.restarts = restarts_from(text); },
+         "Start a failed rank again, up to N times in all")
+      ->type_name("N");
   app.add_option_function<std::string>(
          "--timeout", [&](const std::string& text) { plan.timeout = timeout_from(text); },
          "End the job after this long, such as 30s or 10min")

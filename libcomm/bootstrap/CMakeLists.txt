@@ -3,6 +3,7 @@ target_sources(comm_core PRIVATE
   bootstrap.cpp
   channel.cpp
   comm_run.cpp
+  comm_run_gate.cpp
   environment.cpp
   launcher_uri.cpp
   orderly_abort.cpp

@@ -43,6 +43,10 @@ enum class channel_topic : std::uint32_t {
   abort,         ///< up: an `abort_notice`
   exiting = 11,  ///< up: comm-run only, see `bootstrap::announce_exit`
   duplicate,     ///< down: comm-run only; another rank has made the same report
+  member,        ///< up: comm-run only; the sender has its first view
+  gate_closed,   ///< up: comm-run only; the sender lets nobody in any more
+  put_out,       ///< up: comm-run only; a `put_out_request`
+  rank_gone,     ///< down: comm-run only; this rank has ended, and is not started again
 };
 
 struct start_message {

@@ -1,5 +1,6 @@
 // A rank's side of comm-run.
 #include "libcomm/bootstrap/backends.hpp"
+#include "libcomm/bootstrap/comm_run_gate.hpp"
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/bootstrap/launcher_uri.hpp"
 #include "libcomm/os/host.hpp"
@@ -10,33 +11,30 @@ namespace {
 
 class comm_run_bootstrap final : public bootstrap {
 public:
-  comm_run_bootstrap(channel link, placement where, const settings& config)
+  comm_run_bootstrap(channel link, placement where, const launcher_welcome& welcome, const settings& config)
       : link_{std::move(link)},
         where_{std::move(where)},
+        restartable_ranks_{welcome.restarts_ranks != 0 ? welcome.size : 0},
         limit_{config.start_timeout},
         abort_limit_{config.shutdown_timeout} {}
 
   [[nodiscard]] const placement& where() const noexcept override { return where_; }
   std::vector<bytes> exchange(bytes_view record) override {
-    return exchange_through(link_, "comm-run", record, where_.size, limit_);
+    return link_.use([&](channel& link) { return exchange_through(link, "comm-run", record, where_.size, limit_); });
   }
-  void announce_exit() noexcept override { tell(channel_topic::exiting, {}); }
-  void goodbye() noexcept override { tell(channel_topic::goodbye, {}); }
+  std::unique_ptr<join_gate> open_gate() override { return make_comm_run_gate(link_, restartable_ranks_); }
+  void announce_exit() noexcept override { link_.tell(channel_topic::exiting); }
+  void goodbye() noexcept override { link_.tell(channel_topic::goodbye); }
   void abort(abort_role role) noexcept override {
-    tell(channel_topic::abort, bytes_of(abort_notice{role == abort_role::origin ? 1 : 0, abort_limit_}));
+    link_.tell(channel_topic::abort, bytes_of(abort_notice{role == abort_role::origin ? 1 : 0, abort_limit_}));
   }
 
 private:
-  void tell(channel_topic kind, bytes_view body) {
-    // A forked child has a copy of this object, but must not send on the rank's behalf.
-    if (::getpid() == owner_) link_.send(kind, body);
-  }
-
-  channel link_;
+  launcher_link link_;
   placement where_;
+  int restartable_ranks_;
   duration limit_;
   duration abort_limit_;
-  int owner_ = ::getpid();
 };
 
 }  // namespace
@@ -65,8 +63,10 @@ std::unique_ptr<bootstrap> join_comm_run(const settings& config, std::string_vie
                   .local_size = welcome.size,
                   .local_cpus = welcome.cpus,
                   .job_key = welcome.job_key,
-                  .launcher = "comm-run"};
-  return std::make_unique<comm_run_bootstrap>(std::move(link), std::move(where), config);
+                  .launcher = "comm-run",
+                  .joins_late = welcome.joins_late != 0,
+                  .restarts = uri.restarts};
+  return std::make_unique<comm_run_bootstrap>(std::move(link), std::move(where), welcome, config);
 }
 
 }  // namespace comm::detail

@@ -41,6 +41,7 @@ struct datagram {
     std::int32_t rank;
     secret_key token;
     std::uint64_t report;
+    std::int64_t restarts;
   } body{};
   iovec part{&body, sizeof body};
   alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(int))> control{};
@@ -54,14 +55,15 @@ descriptor datagram_socket(int flags) {
 }  // namespace
 
 std::string launcher_uri::encode() const {
-  return joined({std::to_string(launcher_version), std::to_string(rank), std::to_string(socket),
-                 std::to_string(socket_inode), std::to_string(listener_id), to_hex(bytes_of(token))},
-                ",");
+  return joined(
+      {std::to_string(launcher_version), std::to_string(rank), std::to_string(socket), std::to_string(socket_inode),
+       std::to_string(listener_id), std::to_string(restarts), to_hex(bytes_of(token))},
+      ",");
 }
 
 launcher_uri launcher_uri::decode(std::string_view text) {
   auto fields = split_list(text);
-  fields.resize(6);
+  fields.resize(7);
   const auto version = parse_number<std::uint32_t>(fields[0]);
   if (version && *version != launcher_version)
     throw error{errc::version_mismatch, "comm-run speaks version " + fields[0] +
@@ -71,10 +73,12 @@ launcher_uri launcher_uri::decode(std::string_view text) {
   const auto socket = parse_number<int>(fields[2]);
   const auto inode = parse_number<std::uint64_t>(fields[3]);
   const auto listener_id = parse_number<std::uint64_t>(fields[4]);
-  const auto token = from_hex(fields[5]);
-  if (!version || !rank || !socket || !inode || !listener_id || !token || token->size() != sizeof(secret_key))
+  const auto restarts = parse_number<int>(fields[5]);
+  const auto token = from_hex(fields[6]);
+  if (!version || !rank || !socket || !inode || !listener_id || !restarts || *restarts < 0 || !token ||
+      token->size() != sizeof(secret_key))
     throw error{errc::invalid_argument, "COMM_LAUNCHER is not valid: only comm-run should set it"};
-  return {*rank, *socket, *inode, *listener_id, byte_reader{*token}.get<secret_key>()};
+  return {*rank, *socket, *inode, *listener_id, byte_reader{*token}.get<secret_key>(), *restarts};
 }
 
 std::uint64_t inode_of_descriptor(int fd) noexcept {
@@ -90,7 +94,7 @@ descriptor connect_to_launcher(const launcher_uri& uri, deadline end, std::uint6
 
   listener_address target{uri.listener_id};
   datagram message;
-  message.body = {launcher_version, uri.rank, uri.token, report};
+  message.body = {launcher_version, uri.rank, uri.token, report, uri.restarts};
   message.header.msg_name = &target.address;
   message.header.msg_namelen = target.size;
   cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
@@ -137,7 +141,7 @@ std::optional<rank_connection> accept_rank(int listener, const secret_key& token
   if (!socket && (message.header.msg_flags & MSG_CTRUNC) != 0)
     system_failure("admit rank " + std::to_string(message.body.rank), EMFILE).check();
   if (inode_of_descriptor(socket.get()) == 0) return std::nullopt;
-  return rank_connection{message.body.rank, std::move(socket), message.body.report};
+  return rank_connection{message.body.rank, std::move(socket), message.body.report, message.body.restarts};
 }
 
 }  // namespace comm::detail

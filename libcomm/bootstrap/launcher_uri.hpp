@@ -14,7 +14,7 @@
 namespace comm::detail {
 
 /// Raise it with every change to the URI, the connect request or the messages that follow.
-inline constexpr std::uint32_t launcher_version = 4;
+inline constexpr std::uint32_t launcher_version = 5;
 
 /// The value of `COMM_LAUNCHER`.
 struct launcher_uri {
@@ -24,6 +24,8 @@ struct launcher_uri {
   std::uint64_t socket_inode = 0;
   std::uint64_t listener_id = 0;
   secret_key token{};
+  /// Tells this run of the rank from earlier ones, whose requests may still be on their way.
+  int restarts = 0;
 
   [[nodiscard]] std::string encode() const;
   /// Throws `comm::error` if the text is malformed or of another version.
@@ -37,6 +39,15 @@ struct launcher_welcome {
   secret_key job_key;
   std::uint64_t pid_namespace;
   std::int64_t pid;
+  /// Each is 0 or 1.
+  std::int32_t restarts_ranks;
+  std::int32_t joins_late;
+};
+
+/// The body of `channel_topic::put_out`.
+struct put_out_request {
+  std::int64_t rank;
+  std::uint64_t record_fingerprint;
 };
 
 /// The body of `channel_topic::abort`.
@@ -51,6 +62,7 @@ struct rank_connection {
   int rank;
   descriptor socket;
   std::uint64_t report;
+  std::int64_t restarts;
 };
 
 std::uint64_t inode_of_descriptor(int fd) noexcept;

@@ -7,13 +7,16 @@ comm_public_library(comm_launch launch
   binding.cpp
   child_environment.cpp
   failure_log.cpp
+  job_streams.cpp
   launch.cpp
   launch_server.cpp
   output_mux.cpp
   rank_process.cpp
+  rank_starter.cpp
   signals.cpp
   spawn.cpp
   stdin_forwarder.cpp
+  supervisor.cpp
   terminal.cpp)
 target_link_libraries(comm_launch PUBLIC comm_core PRIVATE PkgConfig::hwloc)
 comm_install_library(comm_launch launch)

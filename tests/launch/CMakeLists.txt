@@ -9,12 +9,16 @@ launch_rank(launch-rank)
 add_library(comm-probe MODULE probe_plugin.cpp)
 set_target_properties(comm-probe PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
-comm_test(launch SOURCES comm_run_test.cpp exit_order_test.cpp output_test.cpp terminal_test.cpp
+comm_test(launch SOURCES comm_run_test.cpp exit_order_test.cpp output_test.cpp restart_test.cpp terminal_test.cpp
   LIBRARIES test_support comm_launch)
 comm_test(bootstrap SOURCES bootstrap_test.cpp ptracer_test.cpp rendezvous_test.cpp LIBRARIES test_support)
+add_executable(launch-member member.cpp)
+target_include_directories(launch-member PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(launch-member PRIVATE comm_core)
 foreach(test test-launch test-bootstrap)
-  target_compile_definitions(${test} PRIVATE RANK_PROGRAM="$<TARGET_FILE:launch-rank>")
-  add_dependencies(${test} launch-rank comm-run)
+  target_compile_definitions(${test} PRIVATE RANK_PROGRAM="$<TARGET_FILE:launch-rank>"
+                                             MEMBER_PROGRAM="$<TARGET_FILE:launch-member>")
+  add_dependencies(${test} launch-member launch-rank comm-run)
 endforeach()
 target_compile_definitions(test-bootstrap PRIVATE PROBE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}"
                                                   HAVE_PMIX=$<TARGET_EXISTS:comm-pmix>)

@@ -26,6 +26,8 @@ struct launch_plan {
   bool keep_going = false;
   /// Ends the job after this long.
   std::optional<any_duration> timeout{};
+  /// Starts a failed rank again, up to this many times in all. A failure that leads to a restart is not the job's.
+  int restarts = 0;
 };
 
 /// Reads a time as the settings write it, such as "500ms", "1.5s", "2min" or "1h". Gives nothing for other text.
