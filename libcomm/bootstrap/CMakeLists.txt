@@ -1,4 +1,5 @@
 target_sources(comm_core PRIVATE
+  address_takeover.cpp
   allgather_bootstrap.cpp
   bootstrap.cpp
   channel.cpp
@@ -9,10 +10,14 @@ target_sources(comm_core PRIVATE
   orderly_abort.cpp
   pmi.cpp
   pmix.cpp
+  rank_info.cpp
   rank_marker.cpp
   rendezvous.cpp
   rendezvous_address.cpp
   rendezvous_client.cpp
+  rendezvous_gate.cpp
+  rendezvous_late.cpp
+  rendezvous_protocol.cpp
   rendezvous_server.cpp
   report.cpp
   slurm_shell.cpp

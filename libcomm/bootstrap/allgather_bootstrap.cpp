@@ -1,43 +1,10 @@
 #include "libcomm/bootstrap/allgather_bootstrap.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
-#include <set>
 
-#include "libcomm/address.hpp"
 #include "libcomm/bootstrap/channel.hpp"
-#include "libcomm/bootstrap/environment.hpp"
-#include "libcomm/os/cgroup.hpp"
-#include "libcomm/os/descriptor_limit.hpp"
-#include "libcomm/os/host.hpp"
-#include "libcomm/os/ptracer.hpp"
 
 namespace comm::detail {
-namespace {
-
-struct rank_info {
-  std::uint32_t version;
-  std::int32_t rank;
-  std::uint64_t host;
-  secret_key share;
-  cpu_set_t cpus;
-  cpu_quota quota;
-  process_lineage lineage;
-};
-
-rank_info read_rank_info(bytes_view record, int rank) {
-  if (const auto version = byte_reader{record}.get<std::uint32_t>(); version != wire_version) {
-    const auto mismatch = wire_mismatch(version);
-    throw error{mismatch.code(), "rank " + std::to_string(rank) + ": " + mismatch.message()};
-  }
-  const auto theirs = byte_reader{record}.get<rank_info>();
-  if (record.size() != sizeof theirs || theirs.rank != rank)
-    throw error{errc::protocol_error, "what came from rank " + std::to_string(rank) + " is not its introduction"};
-  return theirs;
-}
-
-}  // namespace
 
 std::vector<bytes> allgather_bootstrap::exchange(bytes_view record) {
   check_record_size(record);
@@ -47,33 +14,24 @@ std::vector<bytes> allgather_bootstrap::exchange(bytes_view record) {
 }
 
 void allgather_bootstrap::exchange_rank_info(std::string launcher, int rank, int size, const secret_key& secret) {
-  where_ = {.rank = rank, .size = size, .local_size = 0, .job_key = secret, .launcher = std::move(launcher)};
-  rank_info mine{
-      wire_version, rank, host_id(), random_value<secret_key>(), {}, cpu_quota::of_self(), process_lineage::of_self()};
-  if (::sched_getaffinity(0, sizeof mine.cpus, &mine.cpus) != 0) std::memset(&mine.cpus, 0xff, sizeof mine.cpus);
+  const auto mine = rank_info::of_self(rank);
+  // Some backends' allgather reads the rank and the size from here.
+  where_ = {.rank = rank, .size = size, .job_key = secret, .launcher = std::move(launcher)};
+  place(where_, mine, allgather(bytes_of(mine)));
+}
 
-  const auto records = allgather(bytes_of(mine));
-  cpu_set_t local_cpus{};
-  std::set<std::uint64_t> cgroups;
-  std::int64_t local_quota = 0;
-  std::vector<process_lineage> neighbours;
-  for (int other = 0; other < size; ++other) {
-    const auto theirs = read_rank_info(records.at(other), other);
+std::vector<rank_info> allgather_bootstrap::place(placement known, const rank_info& mine,
+                                                  const std::vector<bytes>& records) {
+  where_ = std::move(known);
+  std::vector<rank_info> ranks;
+  for (int rank = 0; rank < where_.size; ++rank) {
+    auto& theirs = ranks.emplace_back(rank_info::read(records.at(rank), rank));
     where_.job_key = prove(where_.job_key, "job key", {bytes_of(theirs.share)});
-    if (theirs.host != mine.host) continue;
-    if (other < rank) ++where_.local_rank;
-    if (other != rank) neighbours.push_back(theirs.lineage);
-    ++where_.local_size;
-    CPU_OR(&local_cpus, &local_cpus, &theirs.cpus);
-    if (cgroups.insert(theirs.quota.cgroup).second)
-      local_quota += std::clamp<std::int64_t>(theirs.quota.cpus, 1, CPU_SETSIZE);
   }
-  if (!std::ranges::equal(records.at(rank), bytes_of(mine)))
-    throw error{errc::mismatch, "another process has joined as rank " + std::to_string(rank)};
-  if (may_lack_descriptors(size, where_.local_size)) raise_descriptor_limit(size);
-  where_.local_cpus = static_cast<int>(std::clamp<std::int64_t>(CPU_COUNT(&local_cpus), 1, local_quota));
-  choose_ptracer(neighbours,
-                 variable("PMIX_RANK") || variable("PMI_RANK") ? started_by::launcher : started_by::anything);
+  if (!std::ranges::equal(records.at(where_.rank), bytes_of(mine)))
+    throw error{errc::mismatch, "another process has joined as rank " + std::to_string(where_.rank)};
+  place_on_host(where_, mine, ranks);
+  return ranks;
 }
 
 }  // namespace comm::detail

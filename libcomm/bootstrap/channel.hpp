@@ -47,6 +47,7 @@ enum class channel_topic : std::uint32_t {
   gate_closed,   ///< up: comm-run only; the sender lets nobody in any more
   put_out,       ///< up: comm-run only; a `put_out_request`
   rank_gone,     ///< down: comm-run only; this rank has ended, and is not started again
+  running_job,   ///< from a member, rendezvous only: a `running_job`
 };
 
 struct start_message {

@@ -43,16 +43,17 @@ secret_key configured_key(const rendezvous_address& address) {
 }  // namespace
 
 std::unique_ptr<bootstrap> join_rendezvous(const settings& config) {
-  const auto [rank, size] = task_number::from_environment();
+  const auto task = task_number::from_environment();
   const rendezvous_address address{variable("COMM_RENDEZVOUS").value_or("")};
-  const auto start = rank == 0 ? start_rendezvous_server : start_rendezvous_client;
-  return start({.address = address,
-                .key = configured_key(address),
-                .rank = rank,
-                .size = size,
-                .limit = config.start_timeout,
-                .encryption = config.encryption,
-                .handshake_timeout = config.silence_timeout});
+  rendezvous_config terms{.address = address,
+                          .key = configured_key(address),
+                          .rank = task.rank,
+                          .size = task.size,
+                          .limit = config.start_timeout,
+                          .encryption = config.encryption,
+                          .handshake_timeout = config.silence_timeout};
+  if (task.size == 0) return join_without_size(terms, task.size_problem);
+  return task.rank == 0 ? start_rendezvous_server(std::move(terms)) : start_rendezvous_client(std::move(terms));
 }
 
 }  // namespace comm::detail

@@ -30,8 +30,8 @@ struct addresses {
 };
 
 /// Empty, with errno set, on failure.
-descriptor socket_for(const addrinfo& address) {
-  descriptor socket{::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+descriptor socket_for(int family) {
+  descriptor socket{::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
   if (!socket) return socket;
   const int on = 1;
   // Set it on connecting sockets too. Their ephemeral port may be the one that rank 0 is about to listen on.
@@ -61,6 +61,21 @@ int connect_to(int socket, const addrinfo& address, deadline end) {
 }
 
 }  // namespace
+
+bool resolved_address::is_local() const {
+  auto any_port = storage;
+  // The port has the same place in both families.
+  reinterpret_cast<sockaddr_in*>(&any_port)->sin_port = 0;
+  const auto socket = socket_for(storage.ss_family);
+  return socket && ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&any_port), size) == 0;
+}
+
+descriptor resolved_address::start_connecting() const {
+  auto socket = socket_for(storage.ss_family);
+  if (socket && ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&storage), size) != 0 && errno != EINPROGRESS)
+    socket.reset();
+  return socket;
+}
 
 rendezvous_address::rendezvous_address(std::string text) : text_{std::move(text)} {
   if (const auto colon = text_.rfind(':'); colon != std::string::npos) {
@@ -93,7 +108,7 @@ std::vector<descriptor> rendezvous_address::listen() const {
   std::vector<descriptor> listeners;
   int failure = EADDRNOTAVAIL;
   for (const addrinfo* address = local.first.get(); address != nullptr; address = address->ai_next) {
-    auto socket = socket_for(*address);
+    auto socket = socket_for(address->ai_family);
     const int own_family_only = numeric ? 0 : 1;
     if (socket && address->ai_family == AF_INET6)
       ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &own_family_only, sizeof own_family_only);
@@ -116,13 +131,22 @@ descriptor rendezvous_address::connect(deadline end, std::string& why_not) const
   const addresses remote{host_.c_str(), port_, 0};
   if (remote.outcome != 0) why_not = ::gai_strerror(remote.outcome);
   for (const addrinfo* address = remote.first.get(); address != nullptr; address = address->ai_next) {
-    auto socket = socket_for(*address);
+    auto socket = socket_for(address->ai_family);
     if (!socket && errno != EAFNOSUPPORT) system_failure("make a socket").check();
     const int failure = socket ? connect_to(socket.get(), *address, end) : EAFNOSUPPORT;
     if (failure == 0) return socket;
     why_not = std::generic_category().message(failure);
   }
   return {};
+}
+
+std::vector<resolved_address> rendezvous_address::resolve() const {
+  const addresses remote{host_.c_str(), port_, 0};
+  std::vector<resolved_address> found;
+  for (const addrinfo* address = remote.first.get(); address != nullptr; address = address->ai_next)
+    std::memcpy(&found.emplace_back(resolved_address{{}, address->ai_addrlen}).storage, address->ai_addr,
+                address->ai_addrlen);
+  return found;
 }
 
 }  // namespace comm::detail

@@ -1,5 +1,7 @@
-// The TCP address in `COMM_RENDEZVOUS`, on which rank 0 listens.
+// The TCP address in `COMM_RENDEZVOUS`, on which rank 0 listens, or a member in its place.
 #pragma once
+
+#include <sys/socket.h>
 
 #include <string>
 #include <vector>
@@ -7,6 +9,17 @@
 #include "libcomm/bootstrap/channel.hpp"
 
 namespace comm::detail {
+
+/// One of the addresses that a name stands for.
+struct resolved_address {
+  sockaddr_storage storage;
+  socklen_t size;
+
+  /// Whether it is an address of this host.
+  [[nodiscard]] bool is_local() const;
+  /// Gives a non-blocking socket that may still be connecting, or an empty descriptor.
+  [[nodiscard]] descriptor start_connecting() const;
+};
 
 class rendezvous_address {
 public:
@@ -18,11 +31,15 @@ public:
   [[nodiscard]] bool is_loopback() const;
 
   /// Binds a numeric address or localhost as given. For any other name it binds all addresses, because other hosts may
-  /// resolve the name differently. The sockets are non-blocking. Throws `comm::error`.
+  /// resolve the name differently. The sockets are non-blocking, and no name server is asked. Throws
+  /// `comm::error`, with `errc::already_exists` if the port is taken.
   [[nodiscard]] std::vector<descriptor> listen() const;
 
   /// Tries each address of the name once. Gives an empty descriptor, and the reason in `why_not`, if none answers.
   [[nodiscard]] descriptor connect(deadline end, std::string& why_not) const;
+
+  /// May block on a name server. Empty if the name is unknown.
+  [[nodiscard]] std::vector<resolved_address> resolve() const;
 
 private:
   std::string text_;

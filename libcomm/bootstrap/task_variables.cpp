@@ -43,8 +43,15 @@ task_number task_number::from_environment() {
     if (!variable(rank_name)) rank_name = found->rank;
     if (!variable(size_name) && found->size != nullptr) size_name = found->size;
   }
-  const int size = number_variable(size_name, 1, max_job_size);
-  return {number_variable(rank_name, 0, size - 1), size};
+  try {
+    const int size = number_variable(size_name, 1, max_job_size);
+    return {number_variable(rank_name, 0, size - 1), size};
+  } catch (const error& problem) {
+    const auto rank = parse_number<int>(variable(rank_name).value_or("")).value_or(-1);
+    if (rank < 0 || rank >= max_job_size) throw;
+    if (variable(size_name)) number_variable(size_name, 1, max_job_size);
+    return {rank, 0, {problem.code(), problem.what()}};
+  }
 }
 
 void refuse_stranded_task() {

@@ -10,7 +10,7 @@
 #include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/bootstrap/launcher_uri.hpp"
-#include "libcomm/bootstrap/rendezvous.hpp"
+#include "libcomm/bootstrap/rendezvous_protocol.hpp"
 #include "libcomm/os/cgroup.hpp"
 #include "libcomm/os/ptracer.hpp"
 #include "libcomm/tls/handshake.hpp"
@@ -22,7 +22,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-enum class way : std::uint8_t { comm_run, pmi, rendezvous_host, rendezvous_guest, count };
+enum class way : std::uint8_t { comm_run, pmi, rendezvous_host, rendezvous_guest, running_gate, count };
 enum class act : std::uint8_t { garble, replace, hang_up, count };
 
 /// Only reached if the input leaves both sides waiting for each other.
@@ -169,11 +169,19 @@ rendezvous_config terms_at(const descriptor& socket, int rank, duration limit) {
   return {rendezvous_address{tcp::local_end(socket.get()).text()}, {}, rank, 2, limit};
 }
 
-void host(speaker& voice, const descriptor& listener) {
+void describe_job(speaker& voice, tls::handshake& exchange) {
+  const running_job job{.records = {packed("first"), {}, packed("third")}, .hosts = {{2, rank_info{.rank = 2}}}};
+  exchange.reply(bytes_of(job.reply_of(0)));
+  voice.say(channel_topic::running_job, job.encode());
+  voice.hang_up();
+}
+
+void host(speaker& voice, const descriptor& listener, way part) {
   COMM_ASSERT(wait_until_ready(listener.get(), POLLIN, deadline_in(ample)));
   descriptor socket{::accept(listener.get(), nullptr, nullptr)};
   tls::handshake exchange{socket.get(), tls::listener_terms{.kind = tls::service::rendezvous, .keys = {secret_key{}}}};
   if (!voice.shake_hands(exchange, std::move(socket))) return;
+  if (part == way::running_gate) return describe_job(voice, exchange);
   exchange.reply({});
   for (int round = 0; round < 2; ++round) {
     const bytes record = voice.hear();
@@ -219,9 +227,10 @@ bool run(bytes_view input) {
       std::ranges::any_of(messages, [](bytes_view step) { return !std::ranges::equal(step, bytes(step.size())); });
   const duration limit = is_garbled ? 5ms : ample;
   const descriptor port = reserve_port();
-  if (chosen == way::rendezvous_host) {
+  if (chosen != way::rendezvous_guest) {
     COMM_ASSERT(::listen(port.get(), 16) == 0);
-    return starts([&] { host(voice, port); }, [&] { return start_rendezvous_client(terms_at(port, 1, limit)); });
+    return starts([&] { host(voice, port, chosen); },
+                  [&] { return start_rendezvous_client(terms_at(port, 1, limit)); });
   }
   std::atomic<bool> has_ended{false};
   return starts([&] { visit(voice, terms_at(port, 1, limit).address, has_ended); },
@@ -235,7 +244,8 @@ std::vector<bytes> seeds() {
     return talk;
   };
   return {unchanged(way::comm_run, {48, 27}), unchanged(way::pmi, {20, 20, 20, 16, 16, 16, 16, 40, 40, 40, 16, 16, 40}),
-          unchanged(way::rendezvous_host, {64, 32}), unchanged(way::rendezvous_guest, {8, 64, 16})};
+          unchanged(way::rendezvous_host, {64, 32}), unchanged(way::rendezvous_guest, {8, 64, 16}),
+          unchanged(way::running_gate, {64})};
 }
 
 }  // namespace

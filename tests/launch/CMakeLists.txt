@@ -11,7 +11,8 @@ set_target_properties(comm-probe PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CU
 
 comm_test(launch SOURCES comm_run_test.cpp exit_order_test.cpp output_test.cpp restart_test.cpp terminal_test.cpp
   LIBRARIES test_support comm_launch)
-comm_test(bootstrap SOURCES bootstrap_test.cpp ptracer_test.cpp rendezvous_test.cpp LIBRARIES test_support)
+comm_test(bootstrap SOURCES bootstrap_test.cpp late_join_test.cpp ptracer_test.cpp rendezvous_test.cpp
+  LIBRARIES test_support)
 add_executable(launch-member member.cpp)
 target_include_directories(launch-member PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(launch-member PRIVATE comm_core)
