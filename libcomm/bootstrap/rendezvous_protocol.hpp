@@ -1,9 +1,10 @@
 // The messages at a rendezvous address.
 //
 //   caller     listener           then
-//   starting   founding rank 0    the two exchanges; or a failure with `errc::cancelled`, on which the caller dials
-//   again starting   a member's gate    the gate sends `running_job` member     founding rank 0    the member sends
-//   `running_job` member     a member's gate    nothing
+//   starting   founding rank 0    the two exchanges, or `errc::cancelled`, on which the caller dials again
+//   starting   a member's gate    the gate sends `running_job`
+//   member     founding rank 0    the member sends `running_job`
+//   member     a member's gate    nothing
 #pragma once
 
 #include <map>

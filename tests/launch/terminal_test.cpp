@@ -65,6 +65,15 @@ TEST_CASE("on a terminal, lines that were printed before a crash show") {
   CHECK(result.out == "last words\ncomm-run: rank 1 was killed by signal 6 (Aborted)\n");
 }
 
+TEST_CASE("a restarted rank 0 still reads the terminal") {
+  terminal_session terminal{ranks(1, command{"--restart", "1"} + shell("read status || exit 9; exit $status"))};
+  terminal.type("3\n");
+  terminal.wait_for("rank 0 exited with status 3; starting it again");
+  terminal.type("0\n");
+  const auto result = terminal.wait();
+  CHECK_MESSAGE(result.status == 0, result);
+}
+
 TEST_CASE("a prompt shows before it is answered, though the program does not flush it") {
   terminal_session terminal{ranks(2, {rank_program, "join", "0/ask=size? ", "exchange", "1/puts=done", "goodbye"})};
   terminal.wait_for("size? ");
