@@ -1,17 +1,23 @@
 target_sources(comm_core PRIVATE
+  address_takeover.cpp
   allgather_bootstrap.cpp
   bootstrap.cpp
   channel.cpp
   comm_run.cpp
+  comm_run_gate.cpp
   environment.cpp
   launcher_uri.cpp
   orderly_abort.cpp
   pmi.cpp
   pmix.cpp
+  rank_info.cpp
   rank_marker.cpp
   rendezvous.cpp
   rendezvous_address.cpp
   rendezvous_client.cpp
+  rendezvous_gate.cpp
+  rendezvous_late.cpp
+  rendezvous_protocol.cpp
   rendezvous_server.cpp
   report.cpp
   slurm_shell.cpp
