@@ -18,6 +18,9 @@ comm_test(net-drivers SOURCES any_driver.cpp departures.cpp registrars.cpp regis
                       LIBRARIES net_memory_rig comm_drivers)
 target_compile_definitions(test-net-drivers PRIVATE HAS_OFI_PLUGIN=$<TARGET_EXISTS:comm-ofi>)
 
+comm_test(net-probes SOURCES any_driver.cpp probes.cpp LIBRARIES net_rig comm_drivers)
+target_compile_definitions(test-net-probes PRIVATE HAS_OFI_PLUGIN=$<TARGET_EXISTS:comm-ofi>)
+
 if(NOT TARGET comm_ofi_driver)
   return()
 endif()

@@ -10,6 +10,7 @@ class wire {
 public:
   explicit wire(descriptor socket) : socket_{std::move(socket)} {}
 
+  [[nodiscard]] int fd() const { return socket_.get(); }
   void tell(bytes_view message) const;
   [[nodiscard]] bytes hear() const;
   void nudge() const { tell(bytes_of('!')); }

@@ -55,6 +55,9 @@ public:
   }
   [[nodiscard]] bytes address() const override { return sessions_.address(); }
   [[nodiscard]] status reach(const worker_address& peer) const override { return sessions_.reach(peer); }
+  [[nodiscard]] std::unique_ptr<death_probe> make_probe(const worker_address& peer) override {
+    return sessions_.make_probe(peer);
+  }
   link* as_link() noexcept override { return this; }
   remote_memory* as_remote_memory() noexcept override { return exposures_ ? this : nullptr; }
 

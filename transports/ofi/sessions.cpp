@@ -53,6 +53,10 @@ status sessions::reach(const worker_address& peer) const {
   return same;
 }
 
+std::unique_ptr<death_probe> sessions::make_probe(const worker_address& peer) {
+  return control_->make_probe(unwrap(peer).first);
+}
+
 sessions::session& sessions::mark_pending(int peer) {
   needs_poll_ = true;
   pending_.insert(peer);

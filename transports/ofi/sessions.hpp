@@ -28,6 +28,7 @@ public:
 
   [[nodiscard]] bytes address() const;
   [[nodiscard]] status reach(const worker_address& peer) const;
+  [[nodiscard]] std::unique_ptr<death_probe> make_probe(const worker_address& peer);
   void connect(int peer, const worker_address& address);
   send_result try_send(int peer, bytes_view head, bytes_view body);
   void start(const remote_memory::transfer& work, transfer_engine::direction way);

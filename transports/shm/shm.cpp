@@ -4,6 +4,7 @@
 
 #include "libcomm/units.hpp"
 #include "transports/shm/connector.hpp"
+#include "transports/shm/probe.hpp"
 #include "transports/shm/ring_budget.hpp"
 
 namespace comm::detail {
@@ -42,6 +43,9 @@ public:
   [[nodiscard]] status reach(const worker_address& peer) const override {
     if (peer.host == context_.self.host) return {};
     return {errc::unreachable, "it is on another host or in another network namespace"};
+  }
+  [[nodiscard]] std::unique_ptr<death_probe> make_probe(const worker_address& peer) override {
+    return reach(peer).ok() ? shm::make_probe(peer.id) : nullptr;
   }
   link* as_link() noexcept override { return this; }
   descriptor_link* as_descriptor_link() noexcept override { return this; }

@@ -7,6 +7,7 @@ comm_library(comm_tcp STATIC
   interfaces.cpp
   listener.cpp
   liveness.cpp
+  probe.cpp
   records.cpp
   socket.cpp
   stream.cpp

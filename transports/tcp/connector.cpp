@@ -6,6 +6,7 @@
 
 #include "libcomm/os/exhaustion.hpp"
 #include "libcomm/os/host.hpp"
+#include "transports/tcp/probe.hpp"
 #include "transports/tcp/tcp.hpp"
 
 namespace comm::detail::tcp {
@@ -48,6 +49,11 @@ status connector::reach(const worker_address& address) const {
   for (const auto& place : theirs->places) list += (list.empty() ? "" : ", ") + place.address.text();
   return {errc::unreachable, "each of its addresses (" + list + ") is this host's too" +
                                  (interfaces_.restricted() ? ", or lies beyond COMM_INTERFACES" : "")};
+}
+
+std::unique_ptr<death_probe> connector::make_probe(const worker_address& address) const {
+  const auto theirs = addresses_in(address);
+  return theirs ? tcp::make_probe(where().process, interfaces_, *theirs) : nullptr;
 }
 
 void connector::connect(int peer, const worker_address& address) {

@@ -39,6 +39,7 @@ public:
 
   [[nodiscard]] const listen_addresses& where() const noexcept { return listener_.where(); }
   [[nodiscard]] status reach(const worker_address& address) const;
+  [[nodiscard]] std::unique_ptr<death_probe> make_probe(const worker_address& address) const;
 
   /// Does nothing if a channel with `peer` is being made already.
   void connect(int peer, const worker_address& address);

@@ -83,6 +83,10 @@ subnet interfaces::subnet_of(const ip_address& own) const {
   return found != entries_.end() ? found->net : subnet{own};
 }
 
+bool interfaces::is_in_own_subnet(const ip_address& address) const {
+  return std::ranges::any_of(entries_, [&](const entry& e) { return e.net.contains(address); });
+}
+
 std::vector<ip_port> interfaces::candidates(std::vector<ip_port> theirs) const {
   std::erase_if(theirs, [&](const ip_port& target) {
     // An address that both hosts have, such as a container bridge's, leads back here.
@@ -92,9 +96,8 @@ std::vector<ip_port> interfaces::candidates(std::vector<ip_port> theirs) const {
     if (!source) return errno != EMFILE && errno != ENFILE;  // dialling will name the limit
     return std::ranges::none_of(entries_, [&](const entry& e) { return e.allowed && e.net.base == *source; });
   });
-  std::stable_partition(theirs.begin(), theirs.end(), [&](const ip_port& target) {
-    return std::ranges::any_of(entries_, [&](const entry& e) { return e.net.contains(target.address); });
-  });
+  std::stable_partition(theirs.begin(), theirs.end(),
+                        [&](const ip_port& target) { return is_in_own_subnet(target.address); });
   return theirs;
 }
 

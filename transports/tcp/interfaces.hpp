@@ -30,6 +30,7 @@ public:
   [[nodiscard]] std::vector<ip_address> offered() const;
   /// The subnet in which this host has the address; else the address alone.
   [[nodiscard]] subnet subnet_of(const ip_address& own) const;
+  [[nodiscard]] bool is_in_own_subnet(const ip_address& address) const;
   /// Those of another host's addresses that are worth trying, the likeliest first.
   [[nodiscard]] std::vector<ip_port> candidates(std::vector<ip_port> theirs) const;
 

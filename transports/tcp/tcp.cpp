@@ -36,6 +36,9 @@ public:
   }
   [[nodiscard]] bytes address() const override { return connector_.where().encode(); }
   [[nodiscard]] status reach(const worker_address& peer) const override { return connector_.reach(peer); }
+  [[nodiscard]] std::unique_ptr<death_probe> make_probe(const worker_address& peer) override {
+    return connector_.make_probe(peer);
+  }
   link* as_link() noexcept override { return this; }
 
   void connect(int peer, const worker_address& address) override {
