@@ -21,6 +21,8 @@ target_compile_definitions(test-net-drivers PRIVATE HAS_OFI_PLUGIN=$<TARGET_EXIS
 comm_test(net-probes SOURCES any_driver.cpp probes.cpp LIBRARIES net_rig comm_drivers)
 target_compile_definitions(test-net-probes PRIVATE HAS_OFI_PLUGIN=$<TARGET_EXISTS:comm-ofi>)
 
+comm_test(net-sim SOURCES any_driver.cpp sim_cuts.cpp LIBRARIES net_rig comm_self comm_sim)
+
 if(NOT TARGET comm_ofi_driver)
   return()
 endif()

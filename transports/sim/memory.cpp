@@ -95,6 +95,8 @@ private:
 
   struct target {
     int station;
+    /// As at `attach`. A timeout since then has ended the access for good.
+    unsigned losses;
     bool detached = false;
   };
 
@@ -102,9 +104,12 @@ private:
     return network_.random_.one_in(network_.shape_.refusal_odds) ? status{errc::refused, "access is denied"} : status{};
   }
 
+  [[nodiscard]] bool is_unstoppable(const job& next) const { return !by_cpu_ && next.writes && next.started; }
+
   /// A NIC needs the connection first.
   [[nodiscard]] bool can_move(const job& next) const {
     const target& other = targets_.at(next.work.peer);
+    if (network_.is_cut(at_, other.station)) return other.detached || (next.given_up && !is_unstoppable(next));
     return by_cpu_ || other.detached || next.given_up || network_.stations_[other.station].last_arrival.contains(at_);
   }
 
@@ -112,15 +117,17 @@ private:
     if (!network_.step(at_)) return {errc::closed, "this station is cut off"};
     const target& other = targets_.at(next.work.peer);
     station& owner = network_.stations_[other.station];
-    const bool is_unstoppable = !by_cpu_ && next.writes && next.started;
     auto& local = next.work.local;
     if (next.writes && local.empty()) return {};
-    if (other.detached || owner.gone) return {errc::peer_lost, "it is gone"};
-    if (next.given_up && !is_unstoppable) return {errc::cancelled, "it was given up"};
+    const bool is_seen_gone = owner.gone && !network_.is_cut(at_, other.station);
+    if (other.detached || is_seen_gone) return {errc::peer_lost, "it is gone"};
+    if (next.given_up && !is_unstoppable(next)) return {errc::cancelled, "it was given up"};
+    if (network_.losses_between(at_, other.station) != other.losses)
+      return {errc::peer_lost, "its host stopped answering"};
     if (status refusal = draw_refusal(); !refusal.ok()) return refusal;
     const auto piece = local.first(std::min(local.size(), network_.shape_.piece));
     const auto found = owner.exposures.find(next.work.key[0]);
-    if (found == owner.exposures.end() || (!found->second.open && !is_unstoppable)) {
+    if (found == owner.exposures.end() || (!found->second.open && !is_unstoppable(next))) {
       // A reader notices the withdrawal only after copying, so its buffer holds garbage.
       if (!next.writes) std::ranges::fill(piece, std::byte{0xdd});
       return {errc::withdrawn, "the memory has been withdrawn"};
@@ -142,7 +149,8 @@ private:
   }
 
   status attach(int peer, const worker_address& address) override {
-    targets_[peer] = {network_.station_of_.at(address.id)};
+    const int owner = network_.station_of_.at(address.id);
+    targets_[peer] = {owner, network_.losses_between(at_, owner)};
     return draw_refusal();
   }
 

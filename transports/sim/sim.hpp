@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <set>
 
@@ -42,7 +43,10 @@ public:
   /// When the next frame or death reaches the station.
   [[nodiscard]] time_point next_arrival(int at) const;
 
-  /// The network must outlive its drivers and their registrars. A station's link comes first.
+  /// For a restarted or new rank. Gives its number.
+  int add_station();
+
+  /// The network must outlive its drivers, their registrars and their probes. A station's link comes first.
   std::unique_ptr<driver> make_link(int at, const driver_context& context);
   std::unique_ptr<driver> make_memory(int at, const driver_context& context);
 
@@ -55,7 +59,14 @@ public:
   void kill_after(int at, std::uint64_t steps) { stations_[at].last_step = steps; }
   [[nodiscard]] bool was_killed(int at) const { return stations_[at].killed; }
 
-  /// Called whenever something sets out for a station.
+  /// Withholds all packets between two stations, deaths too, and stalls their remote memory. Each side gives up its
+  /// connection after 0.9 to 1.0 of its `silence_timeout`, and the other side hears of that after the heal.
+  void cut(int a, int b);
+  /// Delivers what was withheld, in order. Two stations that have been cut may connect again, which others cannot.
+  void heal(int a, int b);
+  [[nodiscard]] bool is_cut(int a, int b) const;
+
+  /// Called whenever something sets out for a station, or it has other work at that time.
   std::function<void(int to, time_point arrival)> on_posted;
   /// Called as a frame arrives, if set.
   std::function<void(int from, int to, bytes_view frame)> on_delivery;
@@ -63,13 +74,44 @@ public:
 private:
   class link_driver;
   class memory_driver;
+  class probe;
   class registrar;
 
   struct packet {
-    enum { opened, frame, room, closed } kind;
+    /// `timed_out` is a station's note to itself that `from` has been silent; `given_up` tells that to the other side.
+    enum { opened, frame, room, closed, timed_out, given_up } kind;
     bytes data;
     std::size_t freed = 0;
     int from = 0;
+    /// Which of the two stations' successive connections it belongs to.
+    unsigned generation = 0;
+  };
+
+  /// The `closed` of a death ends a connection of any generation.
+  static constexpr unsigned any_generation = ~0U;
+
+  struct connection {
+    int peer;
+    unsigned generation;
+    bool is_open = true;
+  };
+
+  struct timeout {
+    int station;
+    unsigned generation;
+    time_point when;
+  };
+
+  /// What lies between two stations that have been cut at some time.
+  struct cable {
+    bool is_cut = false;
+    /// Of both directions, in the order sent.
+    std::vector<packet> withheld;
+    std::vector<timeout> timeouts;
+    /// For the next connection.
+    unsigned generation = 0;
+    /// How many timeouts have expired.
+    unsigned losses = 0;
   };
 
   struct exposure {
@@ -89,6 +131,7 @@ private:
 
   struct station {
     worker_id id = 0;
+    duration silence_timeout{};
     bool gone = false;
     bool killed = false;
     std::uint64_t steps = 0;
@@ -99,6 +142,8 @@ private:
     std::map<int, time_point> last_arrival;
     /// Stations with which either side has opened a connection.
     std::set<int> contacts;
+    /// The latest with each station that has ever been connected.
+    std::map<int, connection> connections;
     std::map<std::uint64_t, exposure> exposures;
     std::uint64_t last_exposure = 0;
     std::optional<late_write> writing;
@@ -109,10 +154,22 @@ private:
   /// Completes the station's `late_write`. Its thread is inside that copy, so this precedes its next action.
   void finish_write(int at);
 
+  cable* cable_between(int a, int b);
+  /// For the open connection of `at` across a cut.
+  void start_timeout(int at, int other);
+  /// Drops what each side that has given up had sent, and withholds the news of that instead.
+  void expire_timeouts(cable& line);
+  /// Nothing if `at` cannot start a connection with `other`.
+  std::optional<unsigned> generation_to_dial(int at, int other);
+  unsigned losses_between(int a, int b);
+  std::unique_ptr<death_probe> make_probe(int at, worker_id peer);
+
   sim_options shape_;
   rng random_;
   time_point now_ = time_point{} + std::chrono::hours{1};
-  std::vector<station> stations_;
+  /// Drivers hold references into it.
+  std::deque<station> stations_;
+  std::map<std::pair<int, int>, cable> cables_;
   std::map<worker_id, int> station_of_;
 };
 
