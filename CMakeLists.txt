@@ -22,6 +22,7 @@ find_package(Boost 1.74 REQUIRED)
 find_package(CAF REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(OpenSSL 3.0 REQUIRED)
+find_package(SQLite3 3.24 REQUIRED)
 
 add_subdirectory(libcomm)
 add_subdirectory(transports)

@@ -35,6 +35,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-# The headers include CAF's.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcaf-dev (>= ${CAF_VERSION})")
+# The headers include CAF's. SQLite is loaded on first use, so no scan of the libraries finds it.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcaf-dev (>= ${CAF_VERSION}), libsqlite3-0 (>= 3.24)")
 include(CPack)

@@ -40,7 +40,7 @@ public:
   explicit store_queue(store_options options);
   store_queue(const store_queue&) = delete;
   store_queue& operator=(const store_queue&) = delete;
-  /// Finishes the work that is queued, unless that has to wait for another process.
+  /// Finishes the work that is queued, unless that has to wait for another process. No callback may destroy the queue.
   ~store_queue();
 
   struct kind_info {

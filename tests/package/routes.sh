@@ -57,7 +57,7 @@ route_deb() {
   quietly cpack --config "$build/CPackConfig.cmake" -B packed
   local depends wanted
   depends=$(dpkg-deb --field packed/libcomm_*.deb Depends)
-  for wanted in libcaf-dev libcaf-core libssl libhwloc libfabric libpmix libpng zlib1g libstdc++; do
+  for wanted in libcaf-dev libcaf-core libssl libsqlite3 libhwloc libfabric libpmix libpng zlib1g libstdc++; do
     [[ $depends == *"$wanted"* ]] || fail "the .deb does not depend on $wanted, only on $depends"
   done
   quietly apt-get --simulate install "$scratch"/packed/libcomm_*.deb
