@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """check.py MODEL.pml: has spin search the model with the orderings that the code has, where it must find no fault, and
-then with each of them taken out, where it must find one. memory.pml says how a model names its orderings."""
+then with each of them taken out, where it must find one. memory.pml says how a model names its orderings. A model of a
+protocol names rules instead, which are taken out in the same way."""
 
 import os
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 ORDERING = re.compile(r"^#define (\w+) +order\[(\d+)\] // (\S+): (after )?(.+)$", re.MULTILINE)
+RULE = re.compile(r"^#define (\w+) +rule\[(\d+)\]", re.MULTILINE)
 COMPILER_FLAGS = ["-w", "-DSAFETY", "-DVECTORSZ=2048"]
 BITS = {"relaxed": 0, "acquire": 1, "release": 2, "acq_rel": 3, "seq_cst": 7}
 
@@ -49,9 +51,12 @@ def search(folder: str, orders: list[int]) -> tuple[str | None, int]:
 def main(model: str) -> int:
     if not shutil.which("spin"):
         sys.exit("spin is not installed")
-    named = ORDERING.findall(Path(model).read_text())
+    source = Path(model).read_text()
+    orderings, rules = ORDERING.findall(source), RULE.findall(source)
+    named = orderings + rules
     assert named and [int(each[1]) for each in named] == list(range(len(named)))
-    orders = [ordering_in_code(file, bool(after), text) for _, _, file, after, text in named]
+    orders = [ordering_in_code(file, bool(after), text) for _, _, file, after, text in orderings]
+    orders += [1] * len(rules)
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["spin", "-o2", "-a", Path(model).resolve()], cwd=folder, check=True)
         subprocess.run(["cc", *COMPILER_FLAGS, "-o", "pan", "pan.c"], cwd=folder, check=True)
