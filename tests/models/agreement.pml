@@ -11,6 +11,7 @@
 #define KEEPING_THE_ACCEPTED_VALUE  rule[2] // without it, the owner always picks its own
 #define SILENCE_AFTER_DECIDING      rule[3] // one that has only heard the decision has no accepted value to report
 
+// With spin -DBALLOTS_OF_FOUR=3 the search has 15 million states, and takes a minute and 2 GB.
 #ifndef BALLOTS_OF_FOUR
 #define BALLOTS_OF_FOUR 2
 #endif
