@@ -127,7 +127,8 @@ TEST_CASE("a path that drops large packets ends in an error on both sides") {
     const int peer = greet(mine, *far);
     far->await({&mine});
     send_numbered({&mine}, peer, 1, 1300);
-    require_end({&mine}, peer, errc::peer_lost, "the path may drop large packets");
+    // Both sides' data is stuck, and either may give up first. Both reasons name the packets.
+    require_end({&mine}, peer, errc::peer_lost, " packets");
     far.join();
   };
   const auto far = [](const wire& other) {
@@ -135,7 +136,7 @@ TEST_CASE("a path that drops large packets ends in an error on both sides") {
     const int peer = greet(mine, other);
     ip("link set one mtu 1280");
     other.nudge();
-    require_end({&mine}, peer, errc::peer_lost, "the network lost its packets");
+    require_end({&mine}, peer, errc::peer_lost, " packets");
   };
   on_two_hosts({near_address, near}, {far_address, far});
 }
