@@ -10,6 +10,11 @@ class dispatcher;
 
 /// The contexts below it are the worker's and the world's, which last as long as the worker.
 inline constexpr std::uint32_t first_team_context = 4;
+// Who gives out the others: the founders from `first_team_context`, then ranks that joined later, then the job's log.
+inline constexpr std::uint32_t first_late_context = 2U << 30;
+inline constexpr std::uint32_t first_regroup_context = 3U << 30;
+/// The world of a rank that has joined later. No other rank has that team.
+inline constexpr std::uint32_t late_world_context = ~1U;
 
 /// A set of peers with tags of its own: a team, or all the peers of a worker. It never changes.
 struct communicator {
@@ -22,6 +27,8 @@ struct communicator {
   /// The worker's peer number for each rank, and back. Both are empty if the two are the same.
   std::vector<int> peers;
   std::unordered_map<int, int> ranks;
+  /// It stands for the whole job, so `regroup` takes in the ranks that have joined.
+  bool is_open = false;
 
   [[nodiscard]] int peer_of(int member) const { return peers.empty() ? member : peers[member]; }
   /// -1 for a peer that is no member.

@@ -28,6 +28,8 @@ public:
   [[nodiscard]] virtual int find_peer(worker_id id) const = 0;
   /// No peer has had this number or a higher one.
   [[nodiscard]] virtual int peer_count() const = 0;
+  /// The peer's rank in the job, or -1.
+  [[nodiscard]] virtual int job_rank_of(int peer) const = 0;
   [[nodiscard]] virtual const settings& config() const noexcept = 0;
 
   // For the actors, on the loop
@@ -87,6 +89,8 @@ inline void fail_all(request_list& requests, const status& reason) {
 
 [[nodiscard]] status no_such_rank(int rank, int size);
 [[gnu::cold]] void refuse_rank(request_state& state, int rank);
+/// Why the world of a rank that has joined later carries no tags and no collectives.
+[[gnu::cold]] status not_in_first_team();
 
 /// Starts building an operation. `rank` is checked against the communicator, which must outlast the operation.
 inline request_state* make_request(const communicator& members, op kind, int rank) {
@@ -104,7 +108,9 @@ inline request_state* make_request(const communicator& members, op kind, int ran
 /// As above, and the operation keeps its team.
 inline request_state* make_request(const messenger& peers, op kind, int rank) {
   auto* state = make_request(messenger_access::communicator_of(peers), kind, rank);
-  if (state->context >= first_team_context) state->team = messenger_access::share(peers);
+  if (state->context < first_team_context) return state;
+  state->team = messenger_access::share(peers);
+  if (state->context == late_world_context && kind != op::task) state->result.outcome = not_in_first_team();
   return state;
 }
 

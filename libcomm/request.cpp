@@ -99,6 +99,12 @@ void refuse_rank(request_state& state, int rank) {
           : status{errc::invalid_argument, "there is no peer " + std::to_string(rank) + " on this worker"};
 }
 
+status not_in_first_team() {
+  return {
+      errc::mismatch,
+      "this rank has joined a running job, and is not in the team that the others started with (see comm::regroup)"};
+}
+
 request_state* make_task(const messenger& peers, std::unique_ptr<compound_work> work) {
   auto* state = make_request(peers, op::task, any_source);
   state->more().work = std::move(work);
@@ -107,7 +113,8 @@ request_state* make_task(const messenger& peers, std::unique_ptr<compound_work> 
 
 status about_peer(const request_state& request, const status& failure) {
   const bool is_with_rank = request.members->size != 0 && request.peer >= 0;
-  return is_with_rank && failure.rank() < 0 ? status{failure.code(), failure.message(), request.peer} : failure;
+  if (!is_with_rank || failure.rank() >= 0) return failure;
+  return {failure.code(), failure.message(), request.members->home->job_rank_of(request.peer)};
 }
 
 status interruption(const request_state& request, errc why, std::string_view doing) {

@@ -27,8 +27,9 @@ std::string_view name_of(errc code) noexcept {
                                     "not_found",
                                     "already_exists",
                                     "aborted",
-                                    "system"};
-  static_assert(names.size() == static_cast<std::size_t>(errc::system) + 1);
+                                    "system",
+                                    "outcome_unknown"};
+  static_assert(names.size() == static_cast<std::size_t>(detail::last_errc) + 1);
   const auto index = static_cast<std::size_t>(code);
   return index < names.size() ? names[index] : "unknown";
 }

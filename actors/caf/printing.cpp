@@ -43,6 +43,10 @@ std::string to_string(const stop_requested& /*message*/) {
   return "comm::stop_requested";
 }
 
+std::string to_string(const rank_joined& message) {
+  return "comm::rank_joined(" + std::to_string(message.rank) + ')';
+}
+
 std::string to_string(const rank_down& message) {
   return "comm::rank_down(" + to_status(message.reason).message() + ')';
 }

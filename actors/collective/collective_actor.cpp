@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/collective/arguments.hpp"
 
 namespace comm::detail {
@@ -24,10 +25,14 @@ collective_actor::collective_actor(caf::actor_config& config, runtime_ptr shared
     : polling_actor{config, std::move(shared)}, worker_{std::move(worker)} {}
 
 void collective_actor::handle(msg::start_collectives order) {
-  crowded_ = std::move(order.crowded);
-  mail_counter_ = std::move(order.mail_counter);
-  adopt(*order.world);
   tell(*worker_.actor, msg::subscribe{topic::collectives, recipient<peer_events>{*this}});
+  mail_counter_ = std::move(order.mail_counter);
+  own_id_ = order.own_id;
+  if (order.world->context != late_world_context) return adopt(*order.world);
+  team_state& world = teams_[late_world_context];
+  world.members = order.world;
+  world.revoked_from = world.announced_from = 0;
+  world.reason = not_in_first_team();
 }
 
 void collective_actor::handle(msg::shut_down /*order*/) {
@@ -93,7 +98,7 @@ void collective_actor::end(team_state& state, collective_task& call) {
   if (call.order && outcome.ok() && !call.orphaned())
     outcome = fulfil_order(state, call);
   else if (call.order)
-    end_order(call, 0);
+    end_order(call.order->number, 0);
   finish(*call.request, std::move(outcome));
 }
 
@@ -193,7 +198,8 @@ void collective_actor::handle(const msg::notice_arrived& notice) {
         state.shown.emplace(sequence, std::move(theirs));
       else if (theirs.wants_answer)
         notify(peer, news::present, context, {.offset = sequence});
-      if (state.shown.size() > most_shown + widest_window * env().where.size) state.shown.erase(--state.shown.end());
+      if (state.shown.size() > most_shown + widest_window * worker_.peers->member_count())
+        state.shown.erase(--state.shown.end());
       break;
     }
     case news::present:
@@ -212,8 +218,8 @@ void collective_actor::handle(const msg::notice_arrived& notice) {
       if (call != nullptr) on_dropped(peer, context, sequence);
       break;
     case news::revoked: {
-      const bool is_failure = head.code != errc::ok && head.code <= errc::system;
-      const int lost = head.size < static_cast<std::uint64_t>(env().where.size) ? static_cast<int>(head.size) : -1;
+      const bool is_failure = head.code != errc::ok && head.code <= last_errc;
+      const int lost = head.size < std::uint64_t{max_job_size} ? static_cast<int>(head.size) : -1;
       revoke(state, sequence, {is_failure ? head.code : errc::protocol_error, std::move(text), lost});
       break;
     }

@@ -23,8 +23,8 @@ struct mail_counted {
 
 struct start_collectives {
   const communicator* world;
-  /// For each rank of the job, whether it shares its CPUs.
-  std::vector<bool> crowded;
+  /// This rank's number among all that the job has had.
+  std::uint32_t own_id;
   recipient<protocol_of<count_mail_if_idle>> mail_counter;
 };
 
@@ -37,6 +37,23 @@ struct step_ended {
   std::size_t transfer;
   status outcome;
   std::size_t size;
+};
+
+/// A `regroup` has begun, so other ranks may soon speak of a team that this one does not have yet.
+struct expect_team {
+  std::uint64_t ticket;
+};
+
+/// That `regroup` has ended. If it has made a team, that goes to `result`, and the request is finished.
+struct settle_team {
+  std::uint64_t ticket;
+  std::optional<communicator> made{};
+  team* result = nullptr;
+  request_state* request = nullptr;
+
+  void bounce(const status& reason) const {
+    if (request != nullptr) finish(*request, reason);
+  }
 };
 
 /// The last handle of a team is gone.
@@ -66,10 +83,10 @@ struct rank_stopping {};
 /// team_rounds.cpp, and teams are made and freed in team_lifetime.cpp.
 class collective_actor final : public polling_actor {
 public:
-  using protocol = all_of<
-      loop_actor::protocol, peer_events,
-      protocol_of<msg::start_collectives, msg::begin_collective, msg::step_ended, msg::mail_counted,
-                  msg::interrupt_request, msg::free_team, msg::rank_finished, msg::rank_stopping, msg::shut_down>>;
+  using protocol = all_of<loop_actor::protocol, peer_events,
+                          protocol_of<msg::start_collectives, msg::begin_collective, msg::step_ended, msg::mail_counted,
+                                      msg::interrupt_request, msg::expect_team, msg::settle_team, msg::free_team,
+                                      msg::rank_finished, msg::rank_stopping, msg::shut_down>>;
 
   collective_actor(caf::actor_config& config, runtime_ptr shared, worker_ref worker);
 
@@ -81,6 +98,8 @@ public:
   void handle(const msg::step_ended& news);
   void handle(const msg::mail_counted& news);
   void handle(msg::interrupt_request order);
+  void handle(msg::expect_team order);
+  void handle(msg::settle_team order);
   void handle(const msg::free_team& order);
   void handle(const msg::notice_arrived& notice);
   void handle(const msg::peer_lost& loss);
@@ -176,7 +195,9 @@ private:
 
   // Making and freeing teams
   void adopt(const communicator& members);
-  void end_order(const collective_task& call, std::uint32_t made);
+  std::uint64_t begin_order();
+  void end_order(std::uint64_t number, std::uint32_t made);
+  team make_team(communicator formed);
   status fulfil_order(team_state& parent, const collective_task& call);
   status offer_context(collective_task& call);
 
@@ -199,7 +220,7 @@ private:
   void announce(team_state& state, std::vector<int> ranks);
 
   worker_ref worker_;
-  std::vector<bool> crowded_;
+  std::uint32_t own_id_ = 0;
   recipient<protocol_of<msg::count_mail_if_idle>> mail_counter_;
   std::map<std::uint32_t, team_state> teams_;
   /// The teams that have calls running.
@@ -214,6 +235,9 @@ private:
   std::map<int, status> lost_;
   std::vector<std::unique_ptr<execution>> spare_;
   std::uint64_t contexts_offered_ = 0;
+  std::uint64_t last_order_ = 0;
+  /// The order of each `regroup` that runs, by its ticket.
+  std::map<std::uint64_t, std::uint64_t> regroups_;
   bool watching_ = false;
   bool root_ended_ = false;
   bool refusing_ = false;

@@ -38,7 +38,7 @@ void collective_actor::lay_out(team_state& state) {
   for (int rank = 0; rank < members.size; ++rank) {
     const address_ptr address = worker_.peers->address_of(members.peer_of(rank));
     hosts.push_back(address->host);
-    crowded |= crowded_[members.peer_of(rank)];
+    crowded |= worker_.peers->is_crowded(members.peer_of(rank));
     state.shares_memory =
         state.shares_memory && address->host == env().self.host && address->find(sharing->traits.name) != nullptr;
   }

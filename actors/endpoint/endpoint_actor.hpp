@@ -60,7 +60,7 @@ public:
 
   // The route
   void handle(msg::watch_peer /*order*/) {}
-  void handle(msg::find_route /*order*/) { start_routing(nullptr); }
+  void handle(msg::find_route order);
   void handle(msg::peer_arrived news);
   void handle(const msg::link_answer& answer);
   void handle(msg::memory_answer answer);

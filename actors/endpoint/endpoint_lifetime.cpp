@@ -19,6 +19,11 @@ void endpoint_actor::handle(msg::peer_arrived news) {
   tell(*news.link, msg::bind_link{peer_, for_transports()});
 }
 
+void endpoint_actor::handle(msg::find_route /*order*/) {
+  if (peers().is_member(peer_)) name_ = peers().name_of(peer_);
+  start_routing(nullptr);
+}
+
 void endpoint_actor::start_routing(const transport_actor* inbound) {
   address_ptr address = peers().address_of(peer_);
   if (phase_ != phase::awaiting_address || !address) return;
@@ -182,7 +187,7 @@ void endpoint_actor::fail_sends(const status& reason) {
 
 void endpoint_actor::lose(const status& cause) {
   if (is_lost()) return;
-  const status reason{cause.code(), cause.message(), peers().is_member(peer_) ? peer_ : -1};
+  const status reason{cause.code(), cause.message(), peers().rank_of(peer_)};
   // The answer to a goodbye is the end of the link, which a driver cannot tell from a death.
   if (said_goodbye_ && reason.code() == errc::peer_lost) return lose(status{closing_});
   closing_ = reason;

@@ -11,7 +11,7 @@
 namespace comm::detail {
 
 /// Who a notice is for. Notices are small control frames between the library's own parts; they need no credit.
-enum class topic : std::uint32_t { job, services, collectives };
+enum class topic : std::uint32_t { job, services, collectives, membership, shards };
 
 /// What the end of a job needs to know of one endpoint.
 struct endpoint_report {
@@ -50,7 +50,7 @@ struct access_mapping {
   const access_draft& draft;
 };
 
-/// The peer's address may be known now.
+/// The peer's address may be known now, or it may have become a member.
 struct find_route {
   int peer;
 };

@@ -12,7 +12,8 @@ constexpr std::size_t most_actors_named = 8;
 void job_supervisor::enter(phase next) {
   turns().view().head().phase = rank_phase::ending;
   put_deadline_off(drain_watch::progress::flushed);
-  if (std::exchange(phase_, next) == phase::serving) keep_deadline();
+  phase_ = next;
+  if (!std::exchange(keeps_deadline_, true)) keep_deadline();
 }
 
 void job_supervisor::put_deadline_off(drain_watch::progress made) {
@@ -26,7 +27,7 @@ void job_supervisor::report_activity() {
   start_timer(env().config.shutdown_timeout / 5 * 2, [this] {
     if (phase_ != phase::serving || compat::running_actors(env().system()) == 0) return;
     if (std::exchange(mail_at_last_check_, worker_.directory->mail_count) != worker_.directory->mail_count)
-      notify(coordinator_, news::progress, 0, static_cast<std::uint64_t>(drain_watch::progress::active));
+      report_progress(drain_watch::progress::active);
     report_activity();
   });
 }
@@ -37,7 +38,8 @@ void job_supervisor::keep_deadline() {
 }
 
 void job_supervisor::check_deadline(const reports& endpoints) {
-  if (is_over()) return;
+  keeps_deadline_ = phase_ != phase::serving;
+  if (is_over() || !keeps_deadline_) return;
   // A slow receiver is not stuck: while a queue gets shorter, all ranks keep waiting.
   std::size_t awaited = 0;
   std::size_t backlog = 0;
@@ -53,10 +55,11 @@ void job_supervisor::check_deadline(const reports& endpoints) {
   if (made == none && phase_ == phase::draining) made = has_flushed ? flushed : is_active ? active : none;
   if (made != none) {
     put_deadline_off(made);
-    if (phase_ == phase::draining) notify(coordinator_, news::progress, 0, static_cast<std::uint64_t>(made));
+    if (phase_ == phase::draining) report_progress(made);
   }
   // A rank that can name what is stuck fails first, so that the user reads its message.
-  const bool knows_cause = phase_ != phase::draining || awaited != 0 || !unreported_.empty();
+  const bool knows_cause =
+      phase_ != phase::draining || awaited != 0 || unreported_.size() > unreported_.count(env().where.rank);
   if (turns().now() >= after(deadline_, knows_cause ? duration{} : env().config.shutdown_timeout / 4))
     give_up(endpoints);
   keep_deadline();

@@ -28,6 +28,7 @@ void job_supervisor::exit_actors() {
   worker_.directory->throttle().close();
   tell(*collectives_, msg::rank_stopping{});
   tell(*services_, msg::close_services{});
+  tell(*membership_, msg::quit_membership{!outcome_.ok()});
   unreported_.clear();
   // A rank that has failed does not keep the others waiting for its actors.
   if (!outcome_.ok()) drop_links();

@@ -13,15 +13,18 @@ constexpr duration longest_pause = 50ms;
 
 }  // namespace
 
-void job_supervisor::coordinate() {
-  if (!coordinates()) return;
-  if (round_ == 0) {
-    for (std::size_t rank = 0; rank < gone_.size(); ++rank)
-      if (!gone_[rank] && !finished_[rank]) return;
-    last_progress_ = turns().now();
-    return call_round();
-  }
-  if (!unreported_.empty() || !std::exchange(round_open_, false)) return;
+void job_supervisor::report_if_finished() {
+  const std::uint64_t number = view_->members->number();
+  const auto has_finished = [&](int child) { return finished_in_[child] == number; };
+  if (is_stopping() || !root_ended_ || awaits_successors_ || !std::ranges::all_of(children_, has_finished) ||
+      std::exchange(has_reported_finished_, true))
+    return;
+  if (!coordinates()) return notify(parent_, news::finished, number);
+  last_progress_ = turns().now();
+  take_part(number << 32 | 1);
+}
+
+void job_supervisor::judge_round() {
   const time_point now = turns().now();
   if (now - last_progress_ <= env().config.shutdown_timeout)
     overdue_since_.reset();
@@ -29,26 +32,30 @@ void job_supervisor::coordinate() {
     overdue_since_ = now;
   // After a long round the ranks need two checks to see their queues fall.
   const bool had_their_time =
-      round_ >= least_rounds && overdue_since_ && now - *overdue_since_ > env().config.shutdown_timeout / 3;
-  if (round_activity_ == activity::none || had_their_time)
-    return notify_all(news::stop, 0, static_cast<std::uint64_t>(round_activity_));
-  const duration pause = std::min<duration>(round_ / least_rounds * 1ms, longest_pause);
-  start_timer(pause, [this] { call_round(); });
+      ++rounds_called_ >= least_rounds && overdue_since_ && now - *overdue_since_ > env().config.shutdown_timeout / 3;
+  if (round_activity_ == activity::none || had_their_time) return on_stop(round_activity_);
+  const duration pause = std::min<duration>(rounds_called_ / least_rounds * 1ms, longest_pause);
+  next_round_ = start_timer(pause, [this] {
+    if (!is_stopping()) take_part(round_ + 1);
+  });
 }
 
-void job_supervisor::call_round() {
-  if (is_stopping()) return;
-  round_open_ = true;
-  round_activity_ = activity::none;
-  for (int rank = 0; rank < env().where.size; ++rank)
-    if (!gone_[rank]) unreported_.insert(rank);
-  notify_all(news::round, ++round_);
+void job_supervisor::on_report(int peer, std::uint64_t round, activity found) {
+  if (round != round_ || unreported_.erase(peer) == 0) return;
+  round_activity_ = std::max(round_activity_, found);
+  if (!unreported_.empty()) return;
+  if (coordinates()) return judge_round();
+  notify(parent_, news::report, round, static_cast<std::uint64_t>(round_activity_));
 }
 
-void job_supervisor::take_part(int coordinator, std::uint64_t round) {
+void job_supervisor::take_part(std::uint64_t round) {
   enter(phase::draining);
-  const msg::round_flushed flushed{coordinator, round,
-                                   std::exchange(mail_at_last_round_, worker_.directory->mail_count)};
+  round_ = round;
+  round_activity_ = activity::none;
+  unreported_ = {children_.begin(), children_.end()};
+  unreported_.insert(env().where.rank);
+  notify_children(news::round, round);
+  const msg::round_flushed flushed{round, std::exchange(mail_at_last_round_, worker_.directory->mail_count)};
   const auto complete = [self = actor_ref{*this}, flushed](void*) { tell_by_mail(*self, flushed); };
   tell(*worker_.actor, msg::flush_mail{{nullptr, complete}});
 }
@@ -66,20 +73,26 @@ void job_supervisor::handle(msg::round_flushed flushed) {
                           std::ranges::any_of(endpoints, &endpoint_report::is_transferring);
     const bool is_active = is_busy || env().host->pool_busy() || turns().has_ready_actors();
     const activity found = has_mail ? activity::mail : is_active ? activity::busy : activity::none;
-    notify(flushed.coordinator, news::report, flushed.round, static_cast<std::uint64_t>(found));
+    on_report(env().where.rank, flushed.round, found);
   });
 }
 
-void job_supervisor::on_progress(const control_head& head) {
+void job_supervisor::report_progress(drain_watch::progress made) {
+  if (coordinates()) return on_progress(made);
+  notify(parent_, news::progress, 0, static_cast<std::uint64_t>(made));
+}
+
+void job_supervisor::on_progress(drain_watch::progress made) {
   if (phase_ == phase::serving) return;
-  const drain_watch::progress made{head.size};
   put_deadline_off(made);
   if (made >= drain_watch::progress::falling) last_progress_ = turns().now();
   if (made == drain_watch::progress::new_low) drain_.on_new_low();
-  if (coordinates() && head.offset == 0) notify_all(news::progress, 1, head.size);
+  notify_children(news::progress, 1, static_cast<std::uint64_t>(made));
 }
 
 void job_supervisor::on_stop(activity cut_off) {
+  if (std::exchange(has_word_to_stop_, true)) return;
+  notify_children(news::stop, 0, static_cast<std::uint64_t>(cut_off));
   if (cut_off == activity::none) return exit_actors();
   const std::string what = "actors are still at work " + format_duration(env().config.shutdown_timeout) +
                            " after their mail last got less, and are told to exit";

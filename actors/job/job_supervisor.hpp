@@ -31,7 +31,6 @@ struct work_discarded {
 
 /// All endpoints have flushed their mail for this round.
 struct round_flushed {
-  int coordinator;
   std::uint64_t round;
   std::uint64_t mail_before;
 };
@@ -43,23 +42,25 @@ struct survey_taken {
 
 }  // namespace msg
 
-/// Sees a rank through the end of its job, and spreads the news of deaths.
+/// Sees a rank through the end of its job.
 ///
-/// The lowest living rank coordinates. It watches all the others and tells everyone of each death. When every root
-/// has ended or died it calls rounds, in which each rank has its mail so far delivered and says whether anything has
-/// happened since the round before, or is left to do. A quiet round ends the job: each rank tells its remaining actors
-/// to exit, and says goodbye to its peers. While any rank's queues fall, no rank's deadline passes.
+/// The lowest rank of the view coordinates, along the view's tree. When every member's root has ended it calls rounds,
+/// in which each rank has its mail so far delivered and says whether anything has happened since the round before, or
+/// is left to do. A quiet round ends the job: each rank tells its remaining actors to exit, and says goodbye to its
+/// peers. While any rank's queues fall, no rank's deadline passes. A new view starts all that anew.
 ///
 /// News is handled in job_supervisor.cpp, and the end in job_rounds.cpp, job_deadlines.cpp and job_exit.cpp.
 class job_supervisor final : public loop_actor {
 public:
   using protocol = all_of<
-      loop_actor::protocol, job_events, peer_events,
+      loop_actor::protocol, job_events, peer_events, membership_events,
+      protocol_of<msg::successors_awaited, msg::rank_left>,
       protocol_of<msg::extend_stop_deadline, msg::work_discarded, msg::count_mail_if_idle>,
       protocol_of<msg::start_supervising, msg::root_ended, msg::round_flushed, msg::survey_taken, msg::shut_down>>;
 
   job_supervisor(caf::actor_config& config, runtime_ptr shared, worker_ref worker,
-                 actor_ref<collective_actor> collectives, actor_ref<services_actor> services);
+                 actor_ref<collective_actor> collectives, actor_ref<membership_actor> membership,
+                 actor_ref<services_actor> services);
 
   [[nodiscard]] const char* name() const override { return "comm.supervisor"; }
 
@@ -74,6 +75,13 @@ public:
   void handle(const msg::fail_rank& order) { fail(order.reason); }
   void handle(const msg::notice_arrived& notice) { on_notice(notice.peer, notice.head); }
   void handle(const msg::peer_lost& loss);
+  void handle(const msg::entry_applied& entry);
+  void handle(msg::log_stable /*news*/) {}
+  void handle(const msg::command_applied& /*news*/) {}
+  void handle(msg::majority_changed /*news*/) {}
+  void handle(msg::member_leaving news);
+  void handle(msg::successors_awaited news);
+  void handle(msg::rank_left news);
   void handle(msg::round_flushed flushed);
   void handle(const msg::survey_taken& survey) { surveys_.extract(survey.number).mapped()(survey.reports); }
   /// Exits, with the rank's other actors.
@@ -90,27 +98,28 @@ public:
 
 private:
   enum class phase { serving, draining, exiting, leaving, over };
-  enum class news : std::uint64_t { finished, died, round, report, progress, stop };
+  enum class news : std::uint64_t { finished, round, report, progress, stop };
   /// What a rank reports of a round, and what the coordinator has cut off by ending the job.
   enum class activity : std::uint64_t { none, busy, mail };
   using reports = std::vector<endpoint_report>;
 
   void on_notice(int peer, const control_head& head);
-  void notify(int rank, news what, std::uint64_t number = 0, std::uint64_t value = 0);
-  void notify_all(news what, std::uint64_t number = 0, std::uint64_t value = 0);
-  [[nodiscard]] bool coordinates() const noexcept { return coordinator_ == env().where.rank; }
-  void follow_coordinator();
-  void watch(int rank) { tell(*worker_.actor, msg::watch_peer{rank}); }
+  void notify(int peer, news what, std::uint64_t number = 0, std::uint64_t value = 0);
+  void notify_children(news what, std::uint64_t number = 0, std::uint64_t value = 0);
+  [[nodiscard]] bool coordinates() const noexcept { return parent_ < 0; }
   void survey(std::function<void(const reports&)> use);
   /// The mail that peers which are not lost may not have delivered.
   [[nodiscard]] static std::size_t unconfirmed_in(const reports& endpoints) noexcept;
   void note_failure(const status& failure);
   void fail(const status& failure);
 
-  void coordinate();
-  void call_round();
-  void take_part(int coordinator, std::uint64_t round);
-  void on_progress(const control_head& head);
+  void take_view(peer_view_ptr next);
+  void report_if_finished();
+  void take_part(std::uint64_t round);
+  void on_report(int peer, std::uint64_t round, activity found);
+  void judge_round();
+  void report_progress(drain_watch::progress made);
+  void on_progress(drain_watch::progress made);
   void on_stop(activity cut_off);
   void enter(phase next);
   void keep_deadline();
@@ -134,6 +143,7 @@ private:
 
   worker_ref worker_;
   actor_ref<collective_actor> collectives_;
+  actor_ref<membership_actor> membership_;
   actor_ref<services_actor> services_;
   msg::start_supervising setup_{};
   phase phase_ = phase::serving;
@@ -141,17 +151,28 @@ private:
   bool root_ended_ = false;
   bool left_actors_ = false;
   bool stop_deadline_extended_ = false;
-  int coordinator_ = 0;
-  std::vector<bool> gone_;
-  std::vector<bool> finished_;
+  bool awaits_successors_ = false;
+  peer_view_ptr view_;
+  /// -1 for the coordinator.
+  int parent_ = -1;
+  std::vector<int> children_;
+  /// The last view in which each child has said that all below it have finished.
+  std::map<int, std::uint64_t> finished_in_;
+  bool has_reported_finished_ = false;
+  bool has_word_to_stop_ = false;
+  /// Keeps this rank in the job until its root has ended.
+  std::shared_ptr<void> leaving_hold_;
   std::map<std::uint64_t, std::function<void(const reports&)>> surveys_;
   std::uint64_t last_survey_ = 0;
 
-  // The coordinator's
+  // The round, as far as this rank and those below it go. Its number starts with that of its view.
   std::uint64_t round_ = 0;
   std::set<int> unreported_;
-  bool round_open_ = false;
   activity round_activity_ = activity::none;
+
+  // The coordinator's
+  std::uint64_t rounds_called_ = 0;
+  timer next_round_ = 0;
   time_point last_progress_;
   std::optional<time_point> overdue_since_;
 
@@ -159,6 +180,7 @@ private:
   std::uint64_t mail_at_last_round_ = 0;
   std::uint64_t mail_at_last_check_ = 0;
   time_point deadline_;
+  bool keeps_deadline_ = false;
   /// When the deadline was last put off by more than mere activity.
   time_point deadline_set_;
   drain_watch drain_{env()};

@@ -12,6 +12,11 @@
 
 namespace comm {
 namespace detail {
+namespace {
+
+constexpr std::chrono::milliseconds rejoin_pause{50};
+
+}  // namespace
 
 process_rank::process_rank(const job_options& options, caf::actor_system_config* caf_config,
                            const root_factory& spawn_root)
@@ -19,27 +24,24 @@ process_rank::process_rank(const job_options& options, caf::actor_system_config*
   exit_on_uncaught_exhaustion();
   const settings config = with_deadlines_for_hold(options.config ? *options.config : settings::from_environment());
   config.validate().check();
-  launcher_ = options.start ? make_bootstrap(*options.start) : make_bootstrap(config);
-  const bool held = is_held(config, launcher_->where());
   const bool own_thread = options.own_thread || options.system != nullptr;
   worker_options setup;
   setup.runtime.config = config;
-  setup.runtime.where = launcher_->where();
   setup.runtime.host = {options.system, caf_config, has_root_};
   setup.runtime.publishes_stats = true;
   setup.turner = own_thread || has_root_ ? turned_by::library : turned_by::application;
   setup.types = options.types;
-  rank_.emplace(std::move(setup));
-  worker_.emplace(rank_->make_worker());
-  if (has_root_) rank_->ranks().expect_root();
-  const auto records = launcher_->exchange(rank_->ranks().own_record());
-  rank_->announce(records);
-  if (held) {
-    rank_->turns().view().head().phase = rank_phase::held;
-    wait_for_debugger(launcher_->where().rank);
+  const time_point limit = after(std::chrono::steady_clock::now(), config.start_timeout);
+  for (status entry = enter_job(options, setup); !entry.ok(); entry = enter_job(options, setup)) {
+    // The ranks that it was told of may all have died. Its launcher then has another job for it, or soon will.
+    if (entry.code() != errc::unreachable || std::chrono::steady_clock::now() > limit) entry.check();
+    rank_.reset();
+    launcher_.reset();
+    std::this_thread::sleep_for(rejoin_pause);
   }
+  worker_.emplace(rank_->make_worker());
   try {
-    rank_->join(records, spawn_root, [this](abort_role role) {
+    rank_->start(spawn_root, [this](abort_role role) {
       // These launchers learn of an orderly abort only from the exit status.
       if (launcher_->where().launcher.starts_with("pmi")) fail_exit_status();
       launcher_->abort(role);
@@ -56,6 +58,32 @@ process_rank::process_rank(const job_options& options, caf::actor_system_config*
   } catch (const std::exception& problem) {
     status_of(problem, errc::system).check();
   }
+}
+
+status process_rank::enter_job(const job_options& options, worker_options setup) {
+  const settings config = setup.runtime.config;
+  launcher_ = options.start ? make_bootstrap(*options.start) : make_bootstrap(config);
+  const placement& where = launcher_->where();
+  const bool held = is_held(config, where);
+  setup.runtime.where = where;
+  rank_.emplace(std::move(setup));
+  if (has_root_ && !where.joins_late) rank_->ranks().expect_root();
+  const bytes own_record = rank_->ranks().own_record();
+  const auto records = launcher_->exchange(own_record);
+  auto gate = launcher_->open_gate();
+  // Each job has a key of its own, which ranks that join later share.
+  rank_->announce(fingerprint_of(prove(where.job_key, "libcomm job", {})));
+  if (held) {
+    rank_->turns().view().head().phase = rank_phase::held;
+    wait_for_debugger(where.rank);
+  }
+  if (!where.joins_late) {
+    rank_->found(records, std::move(gate));
+    return {};
+  }
+  rank_->apply(own_record, records, std::move(gate));
+  rank_->turns().run_until([this] { return rank_->admission().has_value(); });
+  return rank_->admission().value_or(status{});
 }
 
 process_rank::~process_rank() {

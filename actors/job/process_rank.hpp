@@ -24,6 +24,8 @@ public:
   [[nodiscard]] bool has_finished() const noexcept { return outcome_.has_value(); }
 
 private:
+  /// Makes the rank, and gives the outcome of its admission. Throws `comm::error`.
+  status enter_job(const job_options& options, worker_options setup);
   void serve();
 
   std::unique_ptr<bootstrap> launcher_;

@@ -24,14 +24,20 @@ public:
   [[nodiscard]] job_supervisor& supervisor() const noexcept { return *supervisor_; }
   [[nodiscard]] roster& ranks() noexcept { return ranks_; }
 
-  /// Before `join`: names the job for `comm-top`, and opens the trace. Throws `comm::error`.
-  void announce(const std::vector<bytes>& records);
-  /// Before the loop first turns. The rank has finished when its root, if it has one, ends. `abort_launcher` is called
-  /// on the loop if the job is aborted. Throws `comm::error`.
-  void join(const std::vector<bytes>& records, const root_factory& spawn_root,
-            std::function<void(abort_role)> abort_launcher = {});
+  /// Before `start`: names the job for `comm-top`, and opens the trace. Throws `comm::error`.
+  void announce(std::uint64_t job);
+  // Before the loop first turns, one of these two. `gate` may be null. They throw `comm::error`.
+  /// For a rank that starts with its job.
+  void found(const std::vector<bytes>& records, std::unique_ptr<join_gate> gate = {});
+  /// For one that joins late. The loop must then turn until there is an `admission`.
+  void apply(const bytes& own_record, const std::vector<bytes>& records, std::unique_ptr<join_gate> gate = {});
+  [[nodiscard]] const std::optional<status>& admission() const noexcept { return membership_->admission(); }
+  /// After `found`, or an admission that is a success. The rank has finished when its root, if it has one, ends.
+  /// `abort_launcher` is called on the loop if the job is aborted. Throws `comm::error`.
+  void start(const root_factory& spawn_root, std::function<void(abort_role)> abort_launcher = {});
 
 private:
+  void form_late_world(const peer_view& view);
   void watch_root(const caf::actor& root);
 
   bool has_users_config_;
@@ -39,6 +45,7 @@ private:
   communicator world_;
   roster ranks_;
   actor_ref<collective_actor> collectives_;
+  actor_ref<membership_actor> membership_;
   actor_ref<services_actor> services_;
   actor_ref<job_supervisor> supervisor_;
 };

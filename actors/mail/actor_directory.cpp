@@ -41,8 +41,8 @@ void actor_directory::renew_scratch() {
 }
 
 std::size_t actor_directory::sharers_of_budget(int peer) const {
-  // Nobody knows how many others there are beside a peer from outside.
-  return peers_->is_member(peer) ? std::max(env().where.size - 1, 1) : 2;
+  // Nobody knows how many others there are beside a peer from outside, or one that has joined later.
+  return peers_->is_founder(peer) ? std::max(env().where.size - 1, 1) : 2;
 }
 
 // Names

@@ -2,40 +2,61 @@
 
 namespace comm {
 namespace detail {
+namespace {
+
+member_record read_record(std::size_t rank, const bytes& data) {
+  const std::string who = "rank " + std::to_string(rank);
+  member_record record;
+  try {
+    record = member_record::decode(data);
+  } catch (const error& problem) {
+    throw error{problem.code(), who + " cannot be reached: " + problem.what()};
+  }
+  if (record.caf_version != compat::caf_major_version)
+    throw error{errc::version_mismatch, who + " was built with CAF " + std::to_string(record.caf_version) +
+                                            ".x and this rank with " + std::to_string(compat::caf_major_version) +
+                                            ".x (build all with the same)"};
+  return record;
+}
+
+}  // namespace
 
 bytes roster::own_record() const {
   const placement& where = runtime_->where;
-  byte_writer out;
-  out.put_block(worker_.actor->address()->encode());
-  out.put<std::uint32_t>(compat::caf_major_version);
-  out.put<caf::actor_id>(root_id_);
-  out.put<std::uint8_t>(where.local_size > where.local_cpus ? 1 : 0);
-  return out.take();
+  return member_record{*worker_.actor->address(), compat::caf_major_version, root_id_,
+                       where.local_size > where.local_cpus, where.restarts}
+      .encode();
 }
 
-std::vector<bool> roster::admit(const std::vector<bytes>& records) {
-  std::vector<peer_table::member> ranks;
-  std::vector<bool> crowded;
-  for (const auto& each : records) {
-    const std::string who = "rank " + std::to_string(ranks.size());
-    byte_reader in{each};
-    try {
-      ranks.push_back({worker_address::decode(in.get_block())});
-    } catch (const error& problem) {
-      throw error{problem.code(), who + " cannot be reached: " + problem.what()};
-    }
-    if (const auto version = in.get<std::uint32_t>(); version != compat::caf_major_version)
-      throw error{errc::version_mismatch, who + " was built with CAF " + std::to_string(version) +
-                                              ".x and this rank with " + std::to_string(compat::caf_major_version) +
-                                              ".x (build all with the same)"};
-    ranks.back().root = in.get<caf::actor_id>();
-    crowded.push_back(in.get<std::uint8_t>() != 0);
-    if (!in.ok()) throw error{errc::protocol_error, "the record of " + who + " is cut short"};
+std::vector<member_info> roster::admit(const std::vector<bytes>& records) {
+  std::vector<peer_table::member> peers;
+  std::vector<member_info> founders;
+  for (const bytes& each : records) {
+    member_record record = read_record(founders.size(), each);
+    founders.push_back({.id = static_cast<member_id>(founders.size()),
+                        .rank = static_cast<int>(founders.size()),
+                        .restarts = record.restarts,
+                        .host = record.address.host,
+                        .worker = record.address.id,
+                        .root = record.root,
+                        .record = each});
+    peers.push_back({std::move(record.address), record.root, record.is_crowded});
   }
-  if (ranks.at(runtime_->where.rank).address.id != runtime_->self.id)
+  if (founders.at(runtime_->where.rank).worker != runtime_->self.id)
     throw error{errc::mismatch, "another process has joined as rank " + std::to_string(runtime_->where.rank)};
-  worker_.peers->add_members(std::move(ranks));
-  return crowded;
+  worker_.peers->add_founders(std::move(peers));
+  return founders;
+}
+
+std::vector<worker_address> roster::find_contacts(const bytes& own_record, const std::vector<bytes>& records) {
+  const placement& where = runtime_->where;
+  member_record own = read_record(where.rank, own_record);
+  worker_.peers->add_latecomer({std::move(own.address), 0, own.is_crowded}, where.rank, where.size);
+  std::vector<worker_address> contacts;
+  for (std::size_t rank = 0; rank < records.size(); ++rank)
+    if (!records[rank].empty() && !std::cmp_equal(rank, where.rank))
+      contacts.push_back(read_record(rank, records[rank]).address);
+  return contacts;
 }
 
 void roster::complete(caf::actor root) {
@@ -48,11 +69,12 @@ void roster::complete(caf::actor root) {
   is_complete_.notify_all();
 }
 
-caf::actor roster::root_of(int rank) const {
+caf::actor roster::root_of(int peer) const {
   is_complete_.wait(false);
-  if (rank == runtime_->where.rank) return root_;
-  const caf::actor_id id = worker_.peers->root_of(rank);
-  return id == 0 ? caf::actor{} : caf::actor_cast<caf::actor>(worker_.directory->imports().proxy_for(rank, id));
+  if (peer == runtime_->where.rank) return root_;
+  const peer_table& peers = *worker_.peers;
+  const caf::actor_id id = peers.is_founder(peer) ? peers.root_of(peer) : peers.late_root_of(peer);
+  return id == 0 ? caf::actor{} : caf::actor_cast<caf::actor>(worker_.directory->imports().proxy_for(peer, id));
 }
 
 }  // namespace detail

@@ -264,7 +264,8 @@ caf::actor spawn_coordinator(const std::shared_ptr<const pipeline_part>& part) {
 }
 
 std::string coordinator_name(const pipeline_part& part) {
-  const int first = messenger_access::communicator_of(part.members).peer_of(part.plan.ranks[0]);
+  const communicator& members = messenger_access::communicator_of(part.members);
+  const int first = members.home->job_rank_of(members.peer_of(part.plan.ranks[0]));
   return "comm.pipeline." + std::to_string(first) + '.' + part.plan.options.name;
 }
 

@@ -49,7 +49,7 @@ pipeline_message end_cause::as(pipeline_verb kind) const {
 end_cause end_cause::in(const pipeline_message& message) {
   end_cause read;
   if (message.number != 0) {
-    const auto code = std::min(message.number, static_cast<std::uint64_t>(errc::system));
+    const auto code = std::min(message.number, static_cast<std::uint64_t>(detail::last_errc));
     read.cause = {static_cast<errc>(code), message.text};
   }
   if (message.limit != 0) read.lost = message.limit - 1;

@@ -27,7 +27,7 @@ struct runtime {
   [[nodiscard]] caf::actor_system& system() const noexcept { return host->system(); }
   /// A bare worker's peers may be anywhere.
   [[nodiscard]] bool single_host() const noexcept { return in_job && !spans_hosts(); }
-  [[nodiscard]] bool spans_hosts() const noexcept { return where.local_size != where.size; }
+  [[nodiscard]] bool spans_hosts() const noexcept { return where.local_size != where.size || where.admits_other_hosts; }
   /// A simulated rank must start no thread and read no real clock, and only its simulation may turn it.
   [[nodiscard]] bool is_simulated() const noexcept { return where.launcher == simulated_launcher; }
   /// Logs only the first of these warnings, which would repeat for each peer.

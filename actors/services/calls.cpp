@@ -3,26 +3,11 @@
 #include <comm/names.hpp>
 
 #include "actors/caf/runs.hpp"
+#include "actors/services/peer_access.hpp"
 #include "actors/services/services_actor.hpp"
 
 namespace comm {
 namespace detail {
-
-struct peer_access {
-  static peer make(const team& home, int number, std::string address) {
-    peer made;
-    made.home_ = home;
-    made.identity_ = {number, reinterpret_cast<std::uintptr_t>(&worker_frontend::of(home))};
-    if (!worker_frontend::of(home).worker().peers->is_member(number)) made.address_ = std::move(address);
-    return made;
-  }
-  static const team& home_of(const peer& other) {
-    if (number_of(other) < 0) throw error{errc::invalid_argument, "this comm::peer stands for no process"};
-    return other.home_;
-  }
-  static int number_of(const peer& other) noexcept { return other.identity_.first; }
-};
-
 namespace {
 
 services_actor& services_of(const team& members) {
@@ -80,6 +65,10 @@ pending<void> loss_of(const peer& other) {
 
 void subscribe_to_stop(const team& members, caf::abstract_actor* subscriber) {
   tell(services_of(members), msg::subscribe_to_stop{handle_of_subscriber(subscriber)});
+}
+
+void subscribe_to_joins(const team& members, caf::abstract_actor* subscriber) {
+  tell(services_of(members), msg::subscribe_to_joins{handle_of_subscriber(subscriber)});
 }
 
 void subscribe_to_deaths(const team& members, caf::abstract_actor* subscriber) {

@@ -65,7 +65,7 @@ void control_rpc::on_notice(const msg::notice_arrived& notice) {
     const auto waiting = asked_.extract(question);
     if (waiting.empty()) return;
     if (head.code == errc::ok) return waiting.mapped()({}, body);
-    waiting.mapped()({head.code <= errc::system ? head.code : errc::protocol_error, text_of(body)}, {});
+    waiting.mapped()({head.code <= last_errc ? head.code : errc::protocol_error, text_of(body)}, {});
   } else if (what == verb::cancel) {
     const auto work = served_.extract(question);
     if (work.empty()) return;
@@ -85,7 +85,7 @@ void control_rpc::serve(call question, verb what, bytes_view body) {
     send(question.first, verb::reply, question.second, outcome.ok() ? result : bytes_of_text(failure), outcome.code());
   };
   // Nothing could end the wait of one that has no number, or shares it.
-  if (id == 0 ? what == verb::lookup || what == verb::find : !served_.try_emplace(question).second)
+  if (id == 0 ? what == verb::lookup : !served_.try_emplace(question).second)
     return tell(
         *worker_.actor,
         msg::drop_peer{peer, worker_.peers->describe_loss(

@@ -12,18 +12,13 @@ enum class verb : std::uint64_t {
   reply,   ///< to the question `id`; the body of a failure is its message
   cancel,  ///< the question `id` needs no reply
   ping,
-  lookup,  ///< a query, to be put to the name server
+  lookup,  ///< a query
   spawn,
   // From ranks of the same job only
-  find,      ///< to the name server: a query
-  claim,     ///< to the name server: a name and its record
-  release,   ///< to the name server: a name
-  restore,   ///< to a new name server: a name and its record
-  restored,  ///< to a new name server: that was all
-  check,     ///< from the name server: release this name if its actor has ended
-  widen,     ///< be reachable from other hosts, and reply with the new address
-  widened,   ///< a rank's new address
-  stop,
+  find,         ///< a name that the peer has published; the reply is its record
+  widen,        ///< be reachable from other hosts, and reply with the new address
+  widened,      ///< a rank's new address
+  stop,         ///< with a body, it is passed on along the tree
   abort,        ///< the reason; reply, and wait for `abort_known`
   abort_known,  ///< all ranks have replied: fail now
 };

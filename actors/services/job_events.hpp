@@ -1,7 +1,7 @@
 // What the services tell the supervisor of their rank.
 #pragma once
 
-#include "actors/runtime/loop_actor.hpp"
+#include "actors/membership/rank_orders.hpp"
 
 namespace comm::detail {
 
@@ -15,11 +15,6 @@ struct stop_was_requested {};
 struct abort_begun {
   status reason;
   abort_role role;
-};
-
-/// The rank dies to the others at once, and tells its actors to exit.
-struct fail_rank {
-  status reason;
 };
 
 }  // namespace msg

@@ -24,7 +24,7 @@ peer_connector::peer_connector(runtime_ptr shared, const worker_ref& worker, con
       rpc_{rpc},
       actor_{actor},
       listeners_{*this, runtime_->config, runtime_->log, compat::caf_major_version},
-      job_is_wide_{runtime_->spans_hosts() || widening_driver(runtime_->config) == nullptr} {}
+      starts_wide_{runtime_->spans_hosts() || widening_driver(runtime_->config) == nullptr} {}
 
 void peer_connector::close() {
   listeners_.close_all();
@@ -65,15 +65,18 @@ bytes peer_connector::own_pass() const {
 }
 
 async_op peer_connector::get_ready(bool for_tcp, completion_handler ready) {
-  if (!for_tcp || job_is_wide_) {
+  if (!for_tcp || starts_wide_ || (is_widened_ && widened_in_ == view_->members->number())) {
     ready({}, own_pass());
     return {};
   }
   const std::uint64_t number = ++last_waiter_;
   awaiting_width_[number] = std::move(ready);
   if (ranks_widening_ == 0) {
-    ranks_widening_ = runtime_->where.size;
-    for (int rank = 0; rank < runtime_->where.size; ++rank)
+    is_widened_ = false;
+    widened_in_ = view_->members->number();
+    const std::vector<int> ranks = view_->started_peers();
+    ranks_widening_ = static_cast<int>(ranks.size());
+    for (const int rank : ranks)
       rpc_.ask(rank, verb::widen, {},
                [this, rank](const status& outcome, bytes_view address) { on_rank_widened(rank, outcome, address); });
   }
@@ -83,9 +86,9 @@ async_op peer_connector::get_ready(bool for_tcp, completion_handler ready) {
 void peer_connector::on_rank_widened(int rank, const status& outcome, bytes_view address) {
   if (rank == runtime_->where.rank) own_widening_ = outcome;
   if (outcome.ok())
-    for (int other = 0; other < runtime_->where.size; ++other) rpc_.say(other, verb::widened, address);
+    for (const int other : view_->started_peers()) rpc_.say(other, verb::widened, address);
   if (--ranks_widening_ != 0) return;
-  job_is_wide_ = own_widening_.ok();
+  is_widened_ = own_widening_.ok();
   for (const auto& [number, ready] : std::exchange(awaiting_width_, {})) ready(own_widening_, own_pass());
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/membership/membership_protocol.hpp"
 #include "actors/services/connection_manager.hpp"
 #include "actors/services/control_rpc.hpp"
 
@@ -35,6 +36,7 @@ public:
   bytes widen();
   void on_widened(bytes_view address);
 
+  void on_view(peer_view_ptr view) { view_ = std::move(view); }
   void close();
 
 private:
@@ -55,7 +57,11 @@ private:
   owner& actor_;
   connection_manager listeners_;
   std::optional<worker_address> wide_address_;
-  bool job_is_wide_;
+  peer_view_ptr view_;
+  bool starts_wide_;
+  /// All the ranks of the view `widened_in_` have widened.
+  bool is_widened_ = false;
+  std::uint64_t widened_in_ = 0;
   int ranks_widening_ = 0;
   status own_widening_;
   std::map<std::uint64_t, completion_handler> awaiting_width_;

@@ -13,6 +13,8 @@ namespace comm::detail {
 namespace {
 
 constexpr std::size_t longest_reason = 4096;
+/// In a larger job a stop goes along the tree, so that no rank connects to all.
+constexpr std::size_t largest_direct_stop = 32;
 /// How long a rank that has heard of an abort waits for ranks that are too busy to hear of it.
 constexpr duration wait_for_busy_ranks = std::chrono::seconds{1};
 
@@ -20,30 +22,49 @@ status job_has_ended() {
   return {errc::closed, "the job has ended"};
 }
 
-template <class News>
-void send_news(const caf::strong_actor_ptr& to, News news) {
-  compat::deliver(*to->get(), compat::make_element(nullptr, caf::make_message_id(), std::move(news)));
-}
-
 }  // namespace
 
-services_actor::services_actor(caf::actor_config& config, runtime_ptr shared, worker_ref worker, team world)
+services_actor::services_actor(caf::actor_config& config, runtime_ptr shared, worker_ref worker,
+                               actor_ref<membership_actor> membership, team world)
     : loop_actor{config, std::move(shared)},
       worker_{std::move(worker)},
+      membership_{std::move(membership)},
       world_{std::move(world)},
       rpc_{env(), worker_, std::bind_front(&services_actor::serve, this),
            [this](msg::notice_arrived notice) { tell(*this, std::move(notice)); }},
-      names_{env(), *worker_.directory, rpc_,
-             [this](caf::abstract_actor& actor, const std::string& name) {
-               return exit_watch{actor, [self = actor_ref{*this}, name](const caf::error&) {
-                                   tell_by_mail(*self, msg::published_ended{name});
-                                 }};
-             }},
-      connector_{shared_env(), worker_, rpc_, *this} {}
+      names_{
+          worker_, rpc_,
+          [this](caf::abstract_actor& actor, const std::string& name) {
+            return exit_watch{actor, [self = actor_ref{*this}, name](const caf::error&) {
+                                tell_by_mail(*self, msg::published_ended{name});
+                              }};
+          },
+          [this](command_kind kind, bytes body, std::uint64_t ticket) {
+            tell(*membership_, msg::submit_command{kind, std::move(body), recipient<membership_events>{*this}, ticket});
+          }},
+      connector_{shared_env(), worker_, rpc_, *this},
+      subscribers_{worker_, [this](caf::abstract_actor& actor) {
+                     return exit_watch{actor, [self = actor_ref{*this}, id = actor.id()](const caf::error&) {
+                                         tell_by_mail(*self, msg::subscriber_ended{id});
+                                       }};
+                   }} {}
 
 void services_actor::handle(msg::start_services order) {
   supervisor_ = std::move(order.supervisor);
+  view_ = membership_->current_view();
+  connector_.on_view(view_);
+  tell(*membership_, msg::follow_log{recipient<membership_events>{*this}});
   tell(*worker_.actor, msg::subscribe{topic::services, recipient<peer_events>{*this}});
+}
+
+void services_actor::handle(const msg::entry_applied& entry) {
+  if (is_closed_) return;
+  names_.on_entry(entry);
+  if (!entry.changes->has_new_view) return;
+  view_ = entry.view;
+  connector_.on_view(view_);
+  subscribers_.on_view(view_, *entry.changes);
+  if (stop_requested_) pass_stop_on();
 }
 
 // Operations
@@ -172,7 +193,7 @@ void services_actor::on_ready(int fd, std::uint32_t /*events*/) {
     unwatch(fd);
     on_stop();
     // All ranks tend to get the signal, and must not all connect to each other to say so.
-    rpc_.say(lowest_living_rank(), verb::stop);
+    pass_stop_on();
   });
 }
 
@@ -191,13 +212,16 @@ async_op services_actor::serve(int peer, verb what, bytes_view body, const compl
     }
     case verb::widen: reply({}, connector_.widen()); break;
     case verb::widened: connector_.on_widened(body); break;
-    case verb::stop: lowest_living_rank() == env().where.rank ? handle(msg::stop_job{}) : on_stop(); break;
+    case verb::stop:
+      on_stop();
+      if (!body.empty()) pass_stop_on();
+      break;
     case verb::abort:
       on_abort(peer, text_of(body));
       reply({}, {});
       break;
     case verb::abort_known: fail_for_abort(); break;
-    default: return names_.serve(peer, what, body, reply);
+    default: return names_.serve(what, body, reply);
   }
   return {};
 }
@@ -206,63 +230,43 @@ void services_actor::handle(const msg::peer_lost& news) {
   const int peer = news.peer;
   const status& reason = news.reason;
   if (is_closed_ || peer == env().where.rank) return;
-  const bool was_lowest = peer == lowest_living_rank();
   if (worker_.peers->is_member(peer)) rpc_.note_loss(peer, reason);
-  // A rank says goodbye only when the job is over.
-  if (worker_.peers->is_member(peer) && reason.code() != errc::closed && aborting_.ok()) {
-    names_.on_rank_lost(peer);
-    if (was_lowest && stop_requested_) rpc_.say(lowest_living_rank(), verb::stop);
-    for (const auto& [id, each] : subscribers_)
-      for (const auto& members : each.teams) report_death(each, members, peer, reason);
-  }
+  // A rank says goodbye only when the job is over, or it has left.
+  if (worker_.peers->is_member(peer) && reason.code() != errc::closed && aborting_.ok())
+    subscribers_.on_death(peer, reason);
   rpc_.hang_up(peer, reason);
 }
 
 // Subscriptions
 
-services_actor::subscriber& services_actor::subscriber_for(const caf::strong_actor_ptr& actor) {
-  const auto [entry, is_new] = subscribers_.try_emplace(actor->id(), subscriber{actor});
-  if (is_new)
-    entry->second.watch = {*actor->get(), [self = actor_ref{*this}, id = actor->id()](const caf::error&) {
-                             tell_by_mail(*self, msg::subscriber_ended{id});
-                           }};
-  return entry->second;
-}
-
 void services_actor::handle(const msg::subscribe_to_stop& order) {
-  if (is_closed_ || std::exchange(subscriber_for(order.actor).wants_stop, true)) return;
-  if (stop_requested_) send_news(order.actor, stop_requested{});
+  if (!is_closed_) subscribers_.add_for_stop(order.actor);
 }
 
 void services_actor::handle(const msg::subscribe_to_deaths& order) {
-  if (is_closed_) return;
-  subscriber& entry = subscriber_for(order.actor);
-  std::vector<int> members(order.members->size);
-  for (int rank = 0; rank < order.members->size; ++rank) members[rank] = order.members->peer_of(rank);
-  if (!entry.teams.insert(members).second) return;
-  for (const auto& [peer, reason] : rpc_.lost()) report_death(entry, members, peer, reason);
-  for (const int peer : members)
-    if (peer != env().where.rank) tell(*worker_.actor, msg::watch_peer{peer});
+  if (!is_closed_) subscribers_.add_for_deaths(order.actor, *order.members);
 }
 
-void services_actor::report_death(const subscriber& to, const std::vector<int>& members, int peer,
-                                  const status& reason) {
-  const auto rank = static_cast<int>(std::ranges::find(members, peer) - members.begin());
-  if (rank < std::ssize(members) && reason.code() != errc::closed)
-    send_news(to.actor, rank_down{rank, to_error(reason)});
+void services_actor::handle(const msg::subscribe_to_joins& order) {
+  if (!is_closed_) subscribers_.add_for_joins(order.actor);
 }
 
 // Stopping and aborting
 
-int services_actor::lowest_living_rank() const {
-  int rank = 0;
-  while (rpc_.lost().contains(rank)) ++rank;
-  return rank;
+std::vector<int> services_actor::other_ranks() const {
+  std::vector<int> peers = view_->started_peers();
+  std::erase(peers, env().where.rank);
+  return peers;
 }
 
 void services_actor::say_to_others(verb what, bytes_view body) {
-  for (int rank = 0; rank < env().where.size; ++rank)
-    if (rank != env().where.rank) rpc_.say(rank, what, body);
+  for (const int peer : other_ranks()) rpc_.say(peer, what, body);
+}
+
+void services_actor::pass_stop_on() {
+  if (std::exchange(stop_passed_in_, view_->members->number()) == view_->members->number()) return;
+  for (const std::size_t place : view_->members->tree_neighbours(view_->own_place()))
+    rpc_.say(view_->peers[place], verb::stop, bytes_of(true));
 }
 
 void services_actor::trap_signals() {
@@ -275,14 +279,17 @@ void services_actor::handle(msg::watch_signals order) {
 
 void services_actor::handle(msg::stop_job /*order*/) {
   if (is_closed_ || std::exchange(has_spread_stop_, true)) return;
-  say_to_others(verb::stop);
+  // Sent directly, it comes behind this rank's mail.
+  if (view_->members->size() <= largest_direct_stop)
+    say_to_others(verb::stop);
+  else
+    pass_stop_on();
   on_stop();
 }
 
 void services_actor::on_stop() {
   if (stop_requested_.exchange(true)) return;
-  for (const auto& [id, each] : subscribers_)
-    if (each.wants_stop) send_news(each.actor, stop_requested{});
+  subscribers_.on_stop();
   for (const auto& [number, reply] : std::exchange(stop_waiters_, {})) reply({}, {});
   tell(supervisor_, msg::stop_was_requested{});
 }
@@ -296,17 +303,17 @@ void services_actor::handle(const msg::abort_job& order) {
   if (is_closed_) return;
   // Failing drops the links, and a rank that saw that first would take it for a death. So all hear of the abort before
   // any fails, and this one fails last.
-  const auto after_all = [size = env().where.size](std::function<void()> next) -> completion_handler {
-    return [left = std::make_shared<int>(size), next = std::move(next)](const status&, bytes_view) {
+  const std::vector<int> others = other_ranks();
+  const auto after_all = [size = others.size() + 1](std::function<void()> next) -> completion_handler {
+    return [left = std::make_shared<std::size_t>(size), next = std::move(next)](const status&, bytes_view) {
       if (--*left == 0) next();
     };
   };
   const auto heard = after_all([this] { say_to_others(verb::abort_known); });
   const auto failed = after_all([this] { fail_for_abort(); });
-  for (int rank = 0; rank < env().where.size; ++rank) {
-    if (rank == env().where.rank) continue;
-    rpc_.ask(rank, verb::abort, bytes_of_text(std::string_view{reason}.substr(0, longest_reason)), heard);
-    rpc_.await_loss(rank, failed);
+  for (const int peer : others) {
+    rpc_.ask(peer, verb::abort, bytes_of_text(std::string_view{reason}.substr(0, longest_reason)), heard);
+    rpc_.await_loss(peer, failed);
   }
   heard({}, {});
   failed({}, {});
@@ -317,7 +324,7 @@ void services_actor::handle(const msg::abort_job& order) {
 void services_actor::on_abort(int origin, const std::string& reason) {
   if (!aborting_.ok()) return;
   aborting_ = {errc::aborted, worker_.peers->name_of(origin) + " aborted the job: " + reason,
-               worker_.peers->is_member(origin) ? origin : -1};
+               worker_.peers->rank_of(origin)};
   // Under comm-run all ranks share one terminal, where the origin has said it.
   if (env().where.launcher != "comm-run") env().log.error(aborting_.message());
   tell(supervisor_, msg::abort_begun{aborting_, abort_role::follower});

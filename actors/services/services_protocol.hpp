@@ -77,6 +77,10 @@ struct subscribe_to_deaths {
   std::shared_ptr<const communicator> members;
 };
 
+struct subscribe_to_joins {
+  caf::strong_actor_ptr actor;
+};
+
 /// The descriptor turns readable at the first SIGINT or SIGTERM.
 struct watch_signals {
   int fd;
@@ -118,8 +122,8 @@ struct address_resolved {
 using service_orders =
     protocol_of<msg::publish_name, msg::unpublish_name, msg::look_up_name, msg::spawn_remotely, msg::await_loss,
                 msg::await_stop, msg::connect_to, msg::interrupt_request, msg::open_listener, msg::close_listener,
-                msg::subscribe_to_stop, msg::subscribe_to_deaths, msg::watch_signals, msg::stop_job, msg::abort_job,
-                msg::start_services, msg::close_services, msg::published_ended, msg::subscriber_ended,
-                msg::address_resolved>;
+                msg::subscribe_to_stop, msg::subscribe_to_deaths, msg::subscribe_to_joins, msg::watch_signals,
+                msg::stop_job, msg::abort_job, msg::start_services, msg::close_services, msg::published_ended,
+                msg::subscriber_ended, msg::address_resolved>;
 
 }  // namespace comm::detail

@@ -1,6 +1,6 @@
 #include "actors/services/spawning.hpp"
 
-#include "actors/services/name_client.hpp"
+#include "actors/services/name_table.hpp"
 #include "libcomm/os/exhaustion.hpp"
 #include "libcomm/units.hpp"
 

@@ -41,6 +41,8 @@ public:
   ~simulated_job();
 
   [[nodiscard]] int size() const;
+  /// A restarted rank has, once the job has let it in. It has no team until then.
+  [[nodiscard]] bool has_started(int rank) const;
   [[nodiscard]] team world(int rank) const;
   [[nodiscard]] sim_network& network() const;
   /// Virtual time since the start.
@@ -65,6 +67,11 @@ public:
   /// The rank has no turns until `resume`, as if it were stopped.
   void pause(int rank);
   void resume(int rank);
+  /// Starts another process as that rank, and kills the last one if it still runs. `size()` adds a rank.
+  void restart(int rank);
+  /// No packet passes between the two ranks until `heal`.
+  void cut(int a, int b);
+  void heal(int a, int b);
 
   /// Turns, frames sent and pieces of transfers.
   [[nodiscard]] std::uint64_t steps(int rank) const;

@@ -93,6 +93,26 @@ void simulation::resume(int rank) {
   parts_->job->resume(parts_->checked(rank));
 }
 
+void simulation::restart(int rank) {
+  parts_->job->restart(parts_->checked(rank));
+  parts_->failed_plans.erase(rank);
+}
+
+int simulation::add_rank() {
+  const int rank = parts_->job->size();
+  check_count("ranks", rank + 1, most_ranks);
+  parts_->job->restart(rank);
+  return rank;
+}
+
+void simulation::cut(int a, int b) {
+  parts_->job->cut(parts_->checked(a), parts_->checked(b));
+}
+
+void simulation::heal(int a, int b) {
+  parts_->job->heal(parts_->checked(a), parts_->checked(b));
+}
+
 status simulation::outcome(int rank) const {
   const auto ended = parts_->job->outcome(parts_->checked(rank));
   const std::string name = "rank " + std::to_string(rank);

@@ -26,12 +26,42 @@ int peer_table::number_for(worker_id id) {
   return number;
 }
 
-void peer_table::add_members(std::vector<member> ranks) {
-  for (auto& [address, root] : ranks) {
-    if (add(std::move(address)) != std::ssize(roots_))
-      throw error{errc::protocol_error, "two ranks have the same identity"};
+void peer_table::add_founders(std::vector<member> ranks) {
+  for (auto& [address, root, is_crowded] : ranks) {
+    const int peer = add(std::move(address));
+    if (peer != std::ssize(roots_)) throw error{errc::protocol_error, "two ranks have the same identity"};
     roots_.push_back(root);
+    entries_[peer].rank = peer;
+    entries_[peer].is_crowded = is_crowded;
   }
+}
+
+void peer_table::add_latecomer(member self, int rank, int size) {
+  const auto address = std::make_shared<const worker_address>(std::move(self.address));
+  for (int each = 0; each < size; ++each)
+    entries_[each] = {
+        .loss = {errc::peer_lost, "rank " + std::to_string(each) + " was not in the job when this one joined", each},
+        .rank = each};
+  entries_[rank] = {.id = address->id, .address = address, .rank = rank, .is_crowded = self.is_crowded};
+  numbers_[address->id] = rank;
+  roots_.resize(size);
+  count_ = next_number_ = size;
+}
+
+int peer_table::promote(member joined, int rank) {
+  const std::lock_guard lock{mutex_};
+  const int peer = number_for(joined.address.id);
+  entry& known = entries_[peer];
+  known.address = std::make_shared<const worker_address>(std::move(joined.address));
+  known.rank = rank;
+  known.is_crowded = joined.is_crowded;
+  ++promotions_;
+  return peer;
+}
+
+void peer_table::set_late_root(int peer, std::uint64_t root) {
+  const std::lock_guard lock{mutex_};
+  entries_.at(peer).late_root = root;
 }
 
 int peer_table::add(worker_address address) {
@@ -66,7 +96,7 @@ void peer_table::set_location(int peer, std::string location) {
 
 void peer_table::retire_locked(int peer) {
   const auto found = numbers_.find(entry_of(peer).id);
-  if (!is_member(peer) && found != numbers_.end() && found->second == peer) numbers_.erase(found);
+  if (entry_of(peer).rank < 0 && found != numbers_.end() && found->second == peer) numbers_.erase(found);
 }
 
 void peer_table::retire(int peer) {
@@ -78,7 +108,7 @@ void peer_table::mark_lost(int peer, const status& reason) {
   const std::lock_guard lock{mutex_};
   retire_locked(peer);
   entries_.at(peer).loss = reason;
-  if (is_member(peer) && reason.code() != errc::closed) has_failed_member_ = true;
+  if (entry_of(peer).rank >= 0 && reason.code() != errc::closed) has_failed_member_ = true;
 }
 
 void peer_table::forget(int peer) {
@@ -98,6 +128,23 @@ int peer_table::find(worker_id id) const {
   const std::lock_guard lock{mutex_};
   const auto found = numbers_.find(id);
   return found == numbers_.end() ? -1 : found->second;
+}
+
+int peer_table::rank_of(int peer) const {
+  if (is_founder(peer)) return peer;
+  if (promotions_ == 0) return -1;
+  const std::lock_guard lock{mutex_};
+  return entry_of(peer).rank;
+}
+
+bool peer_table::is_crowded(int peer) const {
+  const std::lock_guard lock{mutex_};
+  return entry_of(peer).is_crowded;
+}
+
+std::uint64_t peer_table::late_root_of(int peer) const {
+  const std::lock_guard lock{mutex_};
+  return entry_of(peer).late_root;
 }
 
 worker_id peer_table::id_of(int peer) const {
@@ -124,7 +171,7 @@ status peer_table::loss_of(int peer) const {
 }
 
 std::string peer_table::name_of(int peer) const {
-  if (is_member(peer)) return "rank " + std::to_string(peer);
+  if (const int rank = rank_of(peer); rank >= 0) return "rank " + std::to_string(rank);
   const std::lock_guard lock{mutex_};
   return name_of_guest(peer, entry_of(peer).location);
 }
@@ -134,8 +181,7 @@ status peer_table::describe_loss(int peer, const status& cause) const {
                          cause.code() == errc::version_mismatch || cause.code() == errc::exhausted;
   // Only a goodbye makes an end an orderly one, whatever the link has seen.
   const errc code = cause.code() == errc::closed ? errc::peer_lost : cause.code();
-  return {code, name_of(peer) + (never_met ? " cannot be reached: " : " is lost: ") + cause.message(),
-          is_member(peer) ? peer : -1};
+  return {code, name_of(peer) + (never_met ? " cannot be reached: " : " is lost: ") + cause.message(), rank_of(peer)};
 }
 
 }  // namespace comm::detail

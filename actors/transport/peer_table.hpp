@@ -15,17 +15,24 @@ using address_ptr = std::shared_ptr<const worker_address>;
 /// Such as "peer 5 (node7:4242)". `location` may be empty.
 std::string name_of_guest(int peer, const std::string& location);
 
-/// A worker's peers by number: the ranks of its job first, which are its members, and then guests. A guest's number
-/// comes round again only after 2^31 others. Any thread.
+/// A worker's peers by number: the founders of its job by their ranks, and then guests. A rank that joins later is a
+/// guest that becomes a member. A guest's number comes round again only after 2^31 others. Any thread.
 class peer_table {
 public:
   struct member {
     worker_address address;
     /// The id of its root actor, or 0.
     std::uint64_t root = 0;
+    /// It shares its CPUs.
+    bool is_crowded = false;
   };
 
-  void add_members(std::vector<member> ranks);
+  void add_founders(std::vector<member> ranks);
+  /// In its place, for a worker that joins later. Its own number is its rank, and the other first ones are lost.
+  void add_latecomer(member self, int rank, int size);
+  /// Makes a member of a worker, which may be a guest already. Gives its number.
+  int promote(member joined, int rank);
+  void set_late_root(int peer, std::uint64_t root);
   /// The same number for the same worker, until that is retired.
   int add(worker_address address);
   /// For a worker that has connected to us, whose address may be still to come. -1 for a member that is lost.
@@ -49,9 +56,18 @@ public:
   [[nodiscard]] int find(worker_id id) const;
   /// No peer has had this number or a higher one.
   [[nodiscard]] int count() const noexcept { return count_.load(std::memory_order_acquire); }
-  [[nodiscard]] bool is_member(int peer) const noexcept { return peer < std::ssize(roots_); }
-  /// 0 for a guest, and for a rank that has none.
-  [[nodiscard]] std::uint64_t root_of(int peer) const noexcept { return is_member(peer) ? roots_[peer] : 0; }
+  [[nodiscard]] bool is_founder(int peer) const noexcept { return peer < std::ssize(roots_); }
+  /// It is or was a rank of the job.
+  [[nodiscard]] bool is_member(int peer) const { return is_founder(peer) || rank_of(peer) >= 0; }
+  /// -1 for a guest.
+  [[nodiscard]] int rank_of(int peer) const;
+  /// Of all time.
+  [[nodiscard]] std::size_t member_count() const noexcept { return roots_.size() + promotions_; }
+  [[nodiscard]] bool is_crowded(int peer) const;
+  /// The root of a founder, whose handles need no counting. 0 for other peers, and for a founder that has none.
+  [[nodiscard]] std::uint64_t root_of(int peer) const noexcept { return is_founder(peer) ? roots_[peer] : 0; }
+  /// The root of a member that is no founder here, or 0.
+  [[nodiscard]] std::uint64_t late_root_of(int peer) const;
   /// 0 for a guest that is forgotten.
   [[nodiscard]] worker_id id_of(int peer) const;
   /// Null while unknown.
@@ -72,6 +88,9 @@ private:
     address_ptr newest;
     status loss;
     std::string location;
+    int rank = -1;
+    bool is_crowded = false;
+    std::uint64_t late_root = 0;
   };
 
   int number_for(worker_id id);
@@ -84,6 +103,7 @@ private:
   std::deque<std::pair<int, status>> recent_losses_;
   int next_number_ = 0;
   std::atomic<int> count_{0};
+  std::atomic<std::size_t> promotions_{0};
   std::atomic<bool> has_failed_member_{false};
   /// Set before any other thread looks.
   std::vector<std::uint64_t> roots_;

@@ -149,6 +149,11 @@ void transport_actor::handle(msg::forget_peer order) {
   lanes_.erase(order.peer);
 }
 
+void transport_actor::handle(const msg::make_probe& order) {
+  const bool can_ask = order.address->find(driver_->describe().name) != nullptr && driver_->reach(*order.address).ok();
+  order.answer(can_ask ? driver_->make_probe(*order.address) : nullptr);
+}
+
 // Remote memory
 
 void transport_actor::handle(const msg::attach_memory& order) {

@@ -35,7 +35,7 @@ public:
       loop_actor::protocol::with<msg::open_link, msg::bind_link, msg::send_frame, msg::send_eager, msg::send_stream,
                                  msg::send_descriptor, msg::expire_send, msg::close_link, msg::abort_link,
                                  msg::attach_memory, msg::start_transfer, msg::give_up_transfer, msg::detach_memory,
-                                 msg::forget_peer, msg::shut_down>;
+                                 msg::forget_peer, msg::make_probe, msg::shut_down>;
 
   static constexpr bool is_loop_local = true;
 
@@ -62,6 +62,7 @@ public:
   void handle(msg::give_up_transfer order);
   void handle(msg::detach_memory order);
   void handle(msg::forget_peer order);
+  void handle(const msg::make_probe& order);
   void handle(msg::shut_down order);
 
 private:

@@ -170,6 +170,12 @@ struct forget_peer {
   int peer;
 };
 
+/// The answer is null if this driver cannot ask that worker's kernel.
+struct make_probe {
+  address_ptr address;
+  std::function<void(std::shared_ptr<death_probe>)> answer;
+};
+
 /// Destroys the driver, and exits.
 struct shut_down {};
 

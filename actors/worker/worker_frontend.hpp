@@ -8,6 +8,7 @@ namespace comm::detail {
 
 class collective_actor;
 class job_supervisor;
+class membership_actor;
 class roster;
 class services_actor;
 
@@ -38,6 +39,7 @@ public:
   /// Where a team's calls go. Null for a worker outside any job.
   struct rank_actors {
     collective_actor* collectives = nullptr;
+    membership_actor* membership = nullptr;
     services_actor* services = nullptr;
     const roster* ranks = nullptr;
     job_supervisor* supervisor = nullptr;
@@ -67,6 +69,7 @@ public:
   bool access_at_once(const access_draft& draft, int& peer) override;
   region expose(std::span<const std::byte> memory, container_ref container, permission mode) override;
   [[nodiscard]] int find_peer(worker_id id) const override { return worker_.peers->find(id); }
+  [[nodiscard]] int job_rank_of(int peer) const override { return worker_.peers->rank_of(peer); }
   [[nodiscard]] int peer_count() const override { return worker_.peers->count(); }
 
   /// Fails all that is pending, and drops every connection. Users' actors can still run afterwards.

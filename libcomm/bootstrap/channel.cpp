@@ -134,7 +134,7 @@ void raise_if_failure(const start_message& message) {
   byte_reader reader{message.body};
   const auto code = reader.get<errc>();
   const auto text = reader.get_text();
-  if (!reader.ok() || code == errc::ok || code > errc::system)
+  if (!reader.ok() || code == errc::ok || code > last_errc)
     throw error{errc::protocol_error, "the job cannot start, and the reason given is malformed"};
   throw error{code, text};
 }

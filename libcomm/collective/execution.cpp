@@ -6,8 +6,8 @@
 namespace comm::detail {
 
 std::string name_in_team(const communicator& members, int rank) {
-  const int peer = members.peer_of(rank);
-  return "rank " + std::to_string(rank) + (peer == rank ? "" : " (rank " + std::to_string(peer) + " of the job)");
+  const int in_job = members.home->job_rank_of(members.peer_of(rank));
+  return "rank " + std::to_string(rank) + (in_job == rank ? "" : " (rank " + std::to_string(in_job) + " of the job)");
 }
 
 status other_length(const communicator& members, const collective_call& call, int sender, std::size_t size,

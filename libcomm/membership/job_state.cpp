@@ -1,6 +1,7 @@
 #include "libcomm/membership/job_state.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "libcomm/bootstrap/environment.hpp"
 
@@ -55,7 +56,8 @@ bool job_state::carry_out(const command& order, state_changes& changes) {
     case command_kind::finish: return edit_origin(true, [](member_info& origin) { origin.has_finished = true; });
     case command_kind::clear: {
       const member_info* leaver = view_->find(in.get<member_id>());
-      return leaver != nullptr && leaver->state == standing::leaving && cleared_[leaver->id].insert(order.origin).second;
+      return leaver != nullptr && leaver->state == standing::leaving &&
+             cleared_[leaver->id].insert(order.origin).second;
     }
     case command_kind::claim:
     case command_kind::release: return change_name(order, changes);
@@ -80,7 +82,8 @@ bool job_state::carry_out(const command& order, state_changes& changes) {
 bool job_state::admit(byte_reader& in, state_changes& changes) try {
   const auto rank = in.get<std::int32_t>();
   const bytes_view record = in.rest();
-  const worker_address address = member_record::decode(record).address;
+  const member_record joiner = member_record::decode(record);
+  const worker_address& address = joiner.address;
   // One at a time, so that no member is further behind than one that it does not know.
   const auto objects = [&](const member_info& each) {
     return each.rank == rank || each.worker == address.id || each.state == standing::joining;
@@ -89,7 +92,7 @@ bool job_state::admit(byte_reader& in, state_changes& changes) try {
   edit_view(changes, [&](auto& members) {
     members.push_back({.id = next_id_++,
                        .rank = rank,
-                       .restarts = predecessors_[rank],
+                       .restarts = std::max(predecessors_[rank], joiner.restarts),
                        .state = standing::joining,
                        .host = address.host,
                        .worker = address.id,
@@ -106,12 +109,13 @@ void job_state::remove(const std::vector<std::pair<member_id, departure>>& remov
     const member_info* member = view_->find(id);
     if (member == nullptr || gone.size() + 1 == view_->size() || !gone.insert(id).second) continue;
     changes.departed.emplace_back(*member, how);
-    ++predecessors_[member->rank];
+    predecessors_[member->rank] = member->restarts + 1;
     serials_.erase(id);
     cleared_.erase(id);
   }
   if (gone.empty()) return;
-  edit_view(changes, [&](auto& members) { std::erase_if(members, [&](auto& each) { return gone.contains(each.id); }); });
+  edit_view(changes,
+            [&](auto& members) { std::erase_if(members, [&](auto& each) { return gone.contains(each.id); }); });
   std::erase_if(names_, [&](const auto& each) {
     if (gone.contains(each.second.holder)) changes.names.emplace_back(each.first, name_holding{});
     return gone.contains(each.second.holder);

@@ -17,8 +17,14 @@ void put_member(byte_writer& out, const member_info& member) {
 }
 
 member_info get_member(byte_reader& in) {
-  return {in.get<member_id>(),         in.get<int>(),           in.get<int>(),       in.get<standing>(),
-          in.get<std::uint8_t>() != 0, in.get<std::uint64_t>(), in.get<worker_id>(), in.get<std::uint64_t>(),
+  return {in.get<member_id>(),
+          in.get<int>(),
+          in.get<int>(),
+          in.get<standing>(),
+          in.get<std::uint8_t>() != 0,
+          in.get<std::uint64_t>(),
+          in.get<worker_id>(),
+          in.get<std::uint64_t>(),
           get_bytes(in)};
 }
 

@@ -36,14 +36,22 @@ void log_replica::note(suspicions::finding found) {
   ++news_;
 }
 
+bool log_replica::has_heard_majority_beside(const member_set& ignored) const {
+  if (votes_.number.round == 0) return false;
+  member_set heard{members().size()};
+  for (std::size_t place = 0; place < members().size(); ++place)
+    if ((votes_.promised.has(place) || votes_.accepted.has(place)) && !ignored.has(place)) heard.add(place);
+  return members().is_majority(heard);
+}
+
 bool log_replica::is_with_majority() const {
   if (!is_member()) return false;
   if (verdict_.dead.includes(verdict_.suspects)) return true;
-  if (votes_.number.round == 0 || verdict_.suspects.has(own_place())) return false;
-  member_set heard{members().size()};
-  for (std::size_t place = 0; place < members().size(); ++place)
-    if ((votes_.promised.has(place) || votes_.accepted.has(place)) && !verdict_.suspects.has(place)) heard.add(place);
-  return members().is_majority(heard);
+  return !verdict_.suspects.has(own_place()) && has_heard_majority_beside(verdict_.suspects);
+}
+
+bool log_replica::can_stay() const {
+  return !verdict_.needs_grace || (!verdict_.dropped.has(own_place()) && has_heard_majority_beside(verdict_.dropped));
 }
 
 bool log_replica::is_in_minority() const {

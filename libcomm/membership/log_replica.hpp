@@ -53,8 +53,8 @@ public:
   [[nodiscard]] std::uint64_t stable() const noexcept { return stable_; }
   /// No other view can be taking shape without this member, as far as it knows.
   [[nodiscard]] bool is_with_majority() const;
-  /// Those that it can still count on are no quorum.
-  [[nodiscard]] bool is_in_minority() const;
+  /// False while links are lost, and this member is to go for that, or those who still answer are no majority.
+  [[nodiscard]] bool can_stay() const;
   [[nodiscard]] const suspicions::verdict& verdict() const noexcept { return verdict_; }
   /// Commands that wait to be decided, as far as they have come by here.
   [[nodiscard]] const auto& offers() const noexcept { return votes_.offers; }
@@ -72,6 +72,9 @@ private:
 
   [[nodiscard]] const view& members() const noexcept { return *state_.members(); }
   [[nodiscard]] std::size_t own_place() const { return members().place_of(self_); }
+  /// Those that it can still count on are no quorum.
+  [[nodiscard]] bool is_in_minority() const;
+  [[nodiscard]] bool has_heard_majority_beside(const member_set& ignored) const;
   [[nodiscard]] bool has_business() const noexcept { return !own_.empty() || !verdict_.removals.empty(); }
 
   // Voting

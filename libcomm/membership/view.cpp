@@ -10,13 +10,14 @@ bytes member_record::encode() const {
   out.put(caf_version);
   out.put(root);
   out.put<std::uint8_t>(is_crowded ? 1 : 0);
+  out.put(restarts);
   return out.take();
 }
 
 member_record member_record::decode(bytes_view data) {
   byte_reader in{data};
   member_record record{worker_address::decode(in.get_block()), in.get<std::uint32_t>(), in.get<std::uint64_t>(),
-                       in.get<std::uint8_t>() != 0};
+                       in.get<std::uint8_t>() != 0, in.get<std::int32_t>()};
   if (!in.ok()) throw error{errc::protocol_error, "its record is cut short"};
   return record;
 }
@@ -96,8 +97,7 @@ std::vector<std::size_t> view::chord_neighbours(std::size_t place, const member_
   std::vector<std::size_t> found;
   const auto add_nearest = [&](std::size_t from, std::size_t step) {
     for (std::size_t tried = 0; tried < size(); ++tried, from += step)
-      if (const std::size_t at = from % size(); !skipped.has(at))
-        return at != place ? found.push_back(at) : void();
+      if (const std::size_t at = from % size(); !skipped.has(at)) return at != place ? found.push_back(at) : void();
   };
   if (size() <= fan_out + 1) {
     for (std::size_t other = 0; other < size(); ++other)

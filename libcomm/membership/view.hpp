@@ -34,6 +34,8 @@ struct member_record {
   std::uint64_t root = 0;
   /// It shares its CPUs.
   bool is_crowded = false;
+  /// As its launcher counts them, which also knows of jobs that have died whole.
+  std::int32_t restarts = 0;
 
   [[nodiscard]] bytes encode() const;
   /// Throws `comm::error`.

@@ -109,7 +109,7 @@ bool starts(
       started = true;
     }
   } catch (const error& problem) {
-    COMM_ASSERT(problem.code() != errc::ok && problem.code() <= errc::system);
+    COMM_ASSERT(problem.code() != errc::ok && problem.code() <= detail::last_errc);
   }
   afterwards();
   return started;

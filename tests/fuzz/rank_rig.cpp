@@ -135,7 +135,8 @@ rank_rig::rank_rig(const rig_shape& shape) : parts_{std::make_unique<parts>(shap
   rank.ranks().expect_root();
   std::vector records(2, rank.ranks().own_record());
   records[1 - shape.rank] = as_other_rank(records[0]);
-  rank.join(records, [](caf::actor_system& system, team members) { return system.spawn(root, members); });
+  rank.found(records);
+  rank.start([](caf::actor_system& system, team members) { return system.spawn(root, members); });
   parts_->root = rank.ranks().root_of(shape.rank);
   COMM_ASSERT(parts_->peers.connect(address_of(0x2222).encode()) == witness);
   link().call(guest_id);

@@ -12,6 +12,7 @@
 #include <comm/detail/type_table.hpp>
 #include <comm/job.hpp>
 #include <comm/log.hpp>
+#include <comm/members.hpp>
 #include <comm/names.hpp>
 
 namespace comm {

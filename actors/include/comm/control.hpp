@@ -15,6 +15,17 @@ struct rank_down {
   caf::error reason;
 };
 
+/// For those who `subscribe` to it: a rank has joined the running job, as a new one or in the place of one that died.
+struct rank_joined {
+  /// As the whole job numbers it.
+  int rank = -1;
+  /// How many processes have had that rank before.
+  int restarts = 0;
+  /// Null if it has none.
+  caf::actor root;
+};
+
+std::string to_string(const rank_joined& message);
 std::string to_string(const stop_requested& message);
 std::string to_string(const rank_down& message);
 
@@ -43,15 +54,20 @@ void abort(const team& members, const caf::error& reason);
 namespace detail {
 void subscribe_to_stop(const team& members, caf::abstract_actor* subscriber);
 void subscribe_to_deaths(const team& members, caf::abstract_actor* subscriber);
+void subscribe_to_joins(const team& members, caf::abstract_actor* subscriber);
 }  // namespace detail
 
-/// Until it ends, `self` gets the `comm::stop_requested`, or a `comm::rank_down` for each of the team's ranks that
-/// dies; also for what has happened already. Teams of the same ranks in the same order count as one.
+/// Until it ends, `self` gets the `comm::stop_requested`, a `comm::rank_down` for each of the team's ranks that
+/// dies or leaves, or a `comm::rank_joined` for each rank that joins the job after this one; also for what has happened
+/// already. Teams of the same ranks in the same order count as one. With the team of all ranks, `rank_down` also comes
+/// for those that have joined.
 template <class News, class Self>
-requires std::is_same_v<News, stop_requested> || std::is_same_v<News, rank_down>
+requires std::is_same_v<News, stop_requested> || std::is_same_v<News, rank_down> || std::is_same_v<News, rank_joined>
 void subscribe(const team& members, const Self& self) {
   if constexpr (std::is_same_v<News, stop_requested>)
     detail::subscribe_to_stop(members, detail::actor_behind(self));
+  else if constexpr (std::is_same_v<News, rank_joined>)
+    detail::subscribe_to_joins(members, detail::actor_behind(self));
   else
     detail::subscribe_to_deaths(members, detail::actor_behind(self));
 }
@@ -61,3 +77,4 @@ void subscribe(const team& members, const Self& self) {
 COMM_DETAIL_LOCAL_MESSAGE(20, comm::stop_requested)
 COMM_DETAIL_LOCAL_MESSAGE(21, comm::rank_down)
 COMM_DETAIL_LOCAL_MESSAGE(22, comm::team)
+COMM_DETAIL_LOCAL_MESSAGE(24, comm::rank_joined)

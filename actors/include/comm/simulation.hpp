@@ -50,6 +50,14 @@ public:
   /// As SIGSTOP and SIGCONT.
   void pause(int rank);
   void resume(int rank);
+  /// Starts the rank again, as `comm-run --restart` does; a rank that still runs is killed first. The other calls then
+  /// mean the new process, which has no `team` until the job has let it in.
+  void restart(int rank);
+  /// Starts one more rank, on the last host, and gives its number.
+  int add_rank();
+  /// No packet passes between the two ranks until `heal`.
+  void cut(int a, int b);
+  void heal(int a, int b);
 
   /// Success if `comm::run` would have given 0 on that rank, and otherwise the reason. `errc::peer_lost` if the rank
   /// was killed, and `errc::timed_out` while it still runs; the message tells these from a rank's own failure.

@@ -35,8 +35,13 @@ enum class errc : std::uint8_t {
   not_found,
   already_exists,
   aborted,
-  system,  ///< any other failure of a system call
+  system,           ///< any other failure of a system call
+  outcome_unknown,  ///< a death interrupted the request, which may or may not have taken effect
 };
+
+namespace detail {
+inline constexpr errc last_errc = errc::outcome_unknown;
+}
 
 /// The name of the enumerator, such as "peer_lost".
 std::string_view name_of(errc code) noexcept;
