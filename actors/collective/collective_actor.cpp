@@ -13,6 +13,8 @@ using namespace std::chrono_literals;
 constexpr duration check_interval = 50ms;
 /// After a member's death, the time that calls have to use what it had sent.
 constexpr duration last_chance = 1s;
+/// How many ranks show their calls to one.
+constexpr int comparers_children = 8;
 constexpr std::size_t longest_text = 2048;
 /// Teams that a peer may speak of before this rank has made them.
 constexpr std::size_t most_early_notices = 4096;
@@ -121,7 +123,7 @@ void collective_actor::check_ages() {
         watch(state);
         continue;
       }
-      show(*call, 0, news::shown);
+      show(*call, std::max(state.members->rank - 1, 0) / comparers_children, news::shown);
       // A round of the segment waits for all ranks. Each that is late has a neighbour to tell it.
       for (const int rank : call->awaited())
         if (call->segment == nullptr || std::ranges::count(state.flat->neighbours(), rank) != 0)

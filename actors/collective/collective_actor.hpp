@@ -72,9 +72,9 @@ struct rank_stopping {};
 /// Owns the collectives of all of a rank's teams: their sequence, their turns, and their revocation.
 ///
 /// A message matches only the very same call, so ranks that disagree just wait. A call that waits for long is shown to
-/// the team's rank 0, which compares it with its own. One that has used half of its time is shown to all, and those
-/// that do not answer are the ones that it waits for. A rank that has finished fails the calls that wait long for it,
-/// and so does one that has dropped the team.
+/// its parent in a tree of the team's ranks, which compares it with its own. One that has used half of its time is
+/// shown to all, and those that do not answer are the ones that it waits for. A rank that has finished fails the calls
+/// that wait long for it, and so does one that has dropped the team.
 ///
 /// A revocation names the first call that fails; earlier ones run on, so that a rank's failure or death does not undo
 /// a call that it had completed. Every rank passes it on to those at a distance that is a power of two.

@@ -1,4 +1,4 @@
-// How a rank joins a running job. It applies to a member, which submits its admission and then sends it the job's
+// How a rank joins a running job. It applies to a member, which submits its admission and later sends it the job's
 // state. It starts once all members have applied that entry.
 #include <sys/epoll.h>
 
@@ -81,7 +81,9 @@ void membership_actor::on_answer(int peer, news what, errc code, bytes_view body
   application_.reset();
   admitted_at_ = known.index();
   start(self, std::move(known));
-  for (const auto& [from, message] : early) log_->on_message(from, message);
+  for (const auto& [from, message] : early)
+    if (const member_info* sender = view_->member_at(from); sender != nullptr && is_active())
+      log_->on_message(sender->id, message);
 }
 
 // The member that it asks
@@ -106,7 +108,9 @@ bool membership_actor::is_settled(int peer, applicant& asking) {
     notify(peer, news::no_member);
     return true;
   }
-  if (view_->member_at(peer) != nullptr) {
+  if (const member_info* admitted = view_->member_at(peer)) {
+    if (admitted->state != standing::joining) return true;
+    if (!log_->may_brief_joiner()) return false;
     send_snapshot(peer);
     return true;
   }
@@ -114,16 +118,14 @@ bool membership_actor::is_settled(int peer, applicant& asking) {
   if (const member_info* holder = members.find_rank(asking.rank)) {
     // If it is dead, that finds it out.
     if (std::exchange(asking.predecessor, holder->id) != holder->id) notify(view_->peer_of(holder->id), news::ping);
-  } else if (state().serial_of(log_->self()) >= last_admit_ &&
-             std::ranges::count(members.members(), standing::joining, &member_info::state) == 0) {
+  } else if (state().serial_of(log_->self()) >= last_admit_ && members.joiner() == nullptr) {
     last_admit_ = log_->submit(command_kind::admit, asking.application);
   }
   return false;
 }
 
 void membership_actor::send_snapshot(int peer) {
-  const bytes whole = state().encode();
-  for (bytes_view rest{whole}; !rest.empty(); rest = rest.subspan(std::min(rest.size(), snapshot_piece)))
+  for (bytes_view rest{joiners_state_}; !rest.empty(); rest = rest.subspan(std::min(rest.size(), snapshot_piece)))
     notify(peer, news::snapshot, rest.first(std::min(rest.size(), snapshot_piece)));
   notify(peer, news::snapshot);
 }
@@ -152,7 +154,7 @@ void membership_actor::on_ready(int /*fd*/, std::uint32_t /*events*/) {
 void membership_actor::show_view_to_gate() {
   use_gate([this] {
     const auto& members = view_->members->members();
-    std::vector<bytes> records(members.back().rank + 1);
+    std::vector<bytes> records(view_->members->highest_rank() + 1);
     for (const member_info& each : members) records[each.rank] = each.record;
     gate_->on_view(std::move(records),
                    std::ranges::find(members, view_->own().host, &member_info::host)->id == view_->self);

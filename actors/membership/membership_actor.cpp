@@ -123,6 +123,8 @@ void membership_actor::advance() {
       log_timer_ = start_timer_at(due, [this] { advance(); });
   }
   if (!is_active()) return;
+  // The admission may have become stable.
+  sponsor();
   check_majority();
   if (log_->stable() == told_stable_) return;
   told_stable_ = log_->stable();
@@ -173,6 +175,8 @@ void membership_actor::on_applied(state_changes changes) {
     take_view();
     follow_view();
   }
+  if (const member_info* joiner = view_->members->joiner(); joiner == nullptr || joiner->since == changes.index)
+    joiners_state_ = joiner != nullptr ? state().encode() : bytes{};
   if (state().kinds().size() != kinds_->size())
     kinds_ = std::make_shared<const std::map<std::string, kind_declaration>>(state().kinds());
 
@@ -204,7 +208,6 @@ void membership_actor::notify(int peer, news what, bytes_view body, errc code) {
   const control_head head{.kind = frame_kind::notice,
                           .code = code,
                           .small = static_cast<std::uint32_t>(topic::membership),
-                          .id = log_ ? log_->self() : no_member,
                           .offset = static_cast<std::uint64_t>(what),
                           .size = needs_proof ? proof_for(env().self.id) : 0};
   tell(*worker_.actor, msg::send_notice{peer, head, body});
@@ -217,17 +220,16 @@ void membership_actor::send(member_id to, bytes_view message) {
 void membership_actor::handle(const msg::notice_arrived& notice) {
   const int peer = notice.peer;
   const member_info* member = view_ ? view_->member_at(peer) : nullptr;
-  const member_id from = member != nullptr ? member->id : static_cast<member_id>(notice.head.id);
   try {
     if (!worker_.peers->is_member(peer) && notice.head.size != proof_for(worker_.peers->id_of(peer)))
       throw error{errc::refused, "it spoke as a rank of this job, and is none"};
     switch (const auto what = static_cast<news>(notice.head.offset)) {
       case news::log:
-        if (application_) application_->early.emplace_back(from, bytes{notice.body.begin(), notice.body.end()});
-        if (is_active()) log_->on_message(from, notice.body);
+        if (application_) application_->early.emplace_back(peer, bytes{notice.body.begin(), notice.body.end()});
+        if (is_active() && member != nullptr) log_->on_message(member->id, notice.body);
         break;
       case news::resigned:
-        if (is_active() && member != nullptr) log_->suspect(from, departure::died);
+        if (is_active() && member != nullptr) log_->suspect(member->id, departure::died);
         break;
       case news::apply: on_application(peer, notice.body); break;
       case news::ping:

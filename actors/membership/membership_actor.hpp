@@ -46,7 +46,7 @@ public:
   void handle(msg::entry_released news);
 
 private:
-  /// On the wire it is a notice's `offset`. Its `id` is the sender's `member_id`, and its `size` proves the job's key.
+  /// On the wire it is a notice's `offset`. Its `size` proves the job's key.
   enum class news : std::uint64_t {
     log,
     resigned,  ///< the sender has failed, and will never vote or serve again
@@ -79,7 +79,8 @@ private:
     std::deque<worker_address> unasked;
     /// The peers that have been asked, each with what it has sent of the state.
     std::map<int, bytes> asked;
-    std::vector<std::pair<member_id, bytes>> early;
+    /// Messages of the log, with their peers.
+    std::vector<std::pair<int, bytes>> early;
     timer next_contact = 0;
   };
 
@@ -162,6 +163,8 @@ private:
   std::uint64_t admitted_at_ = 0;
   std::map<int, applicant> applicants_;
   std::uint64_t last_admit_ = 0;
+  /// While a rank joins: the state as of its entry. Its contacts may die, so every member keeps that.
+  bytes joiners_state_;
   std::unique_ptr<join_gate> gate_;
   int gate_fd_ = -1;
   timer gate_timer_ = 0;

@@ -39,6 +39,7 @@ std::vector<member> members_of(const team& any) {
     const member_info& each = *view->member_at(peer);
     all.push_back({each.rank, each.restarts, each.state == standing::leaving, peer_access::make(any, peer, {})});
   }
+  std::ranges::sort(all, {}, &member::rank);
   return all;
 }
 

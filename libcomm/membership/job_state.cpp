@@ -96,6 +96,7 @@ bool job_state::admit(byte_reader& in, state_changes& changes) try {
                        .state = standing::joining,
                        .host = address.host,
                        .worker = address.id,
+                       .since = index_,
                        .record = {record.begin(), record.end()}});
   });
   return true;

@@ -13,6 +13,7 @@ void put_member(byte_writer& out, const member_info& member) {
   out.put(member.host);
   out.put(member.worker);
   out.put(member.root);
+  out.put(member.since);
   out.put_block(member.record);
 }
 
@@ -24,6 +25,7 @@ member_info get_member(byte_reader& in) {
           in.get<std::uint8_t>() != 0,
           in.get<std::uint64_t>(),
           in.get<worker_id>(),
+          in.get<std::uint64_t>(),
           in.get<std::uint64_t>(),
           get_bytes(in)};
 }
@@ -79,6 +81,7 @@ job_state job_state::decode(bytes_view data) {
   byte_reader in{data};
   std::vector<member_info> members;
   get_list(in, [&] { members.push_back(get_member(in)); });
+  if (members.empty()) throw error{errc::protocol_error, "a view without members"};
   job_state state{{}};
   state.view_ = std::make_shared<view>(in.get<std::uint64_t>(), std::move(members));
   state.index_ = in.get<std::uint64_t>();

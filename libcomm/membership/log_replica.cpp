@@ -44,6 +44,17 @@ bool log_replica::has_heard_majority_beside(const member_set& ignored) const {
   return members().is_majority(heard);
 }
 
+bool log_replica::may_brief_joiner() const {
+  const member_info* joiner = members().joiner();
+  if (joiner == nullptr || stable_ >= joiner->since) return joiner != nullptr;
+  if (votes_.number.round == 0) return false;
+  member_set knowing = verdict_.dead;
+  knowing.merge(votes_.promised);
+  knowing.merge(votes_.accepted);
+  knowing.add(members().place_of(joiner->id));
+  return knowing.count() == members().size();
+}
+
 bool log_replica::is_with_majority() const {
   if (!is_member()) return false;
   if (verdict_.dead.includes(verdict_.suspects)) return true;

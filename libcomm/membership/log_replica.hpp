@@ -51,6 +51,9 @@ public:
   [[nodiscard]] bool is_member() const { return state_.members()->find(self_) != nullptr; }
   /// All members have acknowledged the entries up to this.
   [[nodiscard]] std::uint64_t stable() const noexcept { return stable_; }
+  /// The member that is joining may now be sent the state as of its own entry. Not before: if all who know that entry
+  /// die, the rest decide another in its place, and they would not ask a member that they have never heard of.
+  [[nodiscard]] bool may_brief_joiner() const;
   /// No other view can be taking shape without this member, as far as it knows.
   [[nodiscard]] bool is_with_majority() const;
   /// False while links are lost, and this member is to go for that, or those who still answer are no majority.

@@ -55,7 +55,9 @@ std::uint64_t log_replica::acknowledged_beside(member_id except) {
   for (const std::size_t place : members().tree_neighbours(own_place())) {
     if (members()[place].id == except) continue;
     const auto [in_view, through] = neighbours_[members()[place].id].their_side;
-    least = std::min(least, in_view == members().number() ? through : 0);
+    // A rank that joins is sent the state as of its own entry, so it counts as having that.
+    const std::uint64_t given = members()[place].state == standing::joining ? members()[place].since : 0;
+    least = std::min(least, std::max(given, in_view == members().number() ? through : 0));
   }
   return least;
 }
@@ -109,7 +111,7 @@ void log_replica::read(member_id from, bytes_view message) {
   if (is_ignored() || state_.has_removed(from)) return;
   byte_reader in{message};
   auto through = in.get<std::uint64_t>();
-  // A rank that has just joined lacks the entries before its own, which come from others.
+  // The entries in between come from others.
   if (through > state_.index()) {
     early_.emplace_back(from, bytes{message.begin(), message.end()});
     return;

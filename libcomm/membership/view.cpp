@@ -1,6 +1,7 @@
 #include "libcomm/membership/view.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace comm::detail {
 
@@ -50,7 +51,12 @@ member_set member_set::decode(byte_reader& in, std::size_t size) {
 // Views
 
 view::view(std::uint64_t number, std::vector<member_info> members) : number_{number}, members_{std::move(members)} {
-  std::ranges::sort(members_, {}, &member_info::rank);
+  std::ranges::sort(members_, {}, [](const member_info& each) {
+    return std::pair{each.state == standing::joining, each.rank};
+  });
+  by_rank_.resize(size());
+  std::iota(by_rank_.begin(), by_rank_.end(), 0);
+  std::ranges::sort(by_rank_, {}, rank_at());
   for (std::size_t place = 0; place < size(); ++place) places_.emplace(members_[place].id, place);
 }
 
@@ -60,8 +66,12 @@ const member_info* view::find(member_id id) const {
 }
 
 const member_info* view::find_rank(int rank) const {
-  const auto found = std::ranges::lower_bound(members_, rank, {}, &member_info::rank);
-  return found != members_.end() && found->rank == rank ? &*found : nullptr;
+  const auto found = std::ranges::lower_bound(by_rank_, rank, {}, rank_at());
+  return found != by_rank_.end() && members_[*found].rank == rank ? &members_[*found] : nullptr;
+}
+
+const member_info* view::joiner() const noexcept {
+  return members_.back().state == standing::joining ? &members_.back() : nullptr;
 }
 
 bool view::is_majority(const member_set& some) const {
@@ -97,20 +107,20 @@ std::vector<std::size_t> view::chord_neighbours(std::size_t place, const member_
   std::vector<std::size_t> found;
   const auto add_nearest = [&](std::size_t from, std::size_t step) {
     for (std::size_t tried = 0; tried < size(); ++tried, from += step)
-      if (const std::size_t at = from % size(); !skipped.has(at)) return at != place ? found.push_back(at) : void();
+      if (const std::size_t at = by_rank_[from % size()]; !skipped.has(at))
+        return at != place ? found.push_back(at) : void();
   };
   if (size() <= fan_out + 1) {
     for (std::size_t other = 0; other < size(); ++other)
       if (other != place && !skipped.has(other)) found.push_back(other);
     return found;
   }
-  const std::int64_t span = members_.back().rank + 1;
+  const std::int64_t span = highest_rank() + 1;
   const std::int64_t own = members_[place].rank;
   for (std::int64_t distance = 1; distance < span; distance *= 4) {
-    add_nearest(std::ranges::lower_bound(members_, (own + distance) % span, {}, &member_info::rank) - members_.begin(),
-                1);
-    const auto behind = std::ranges::upper_bound(members_, (own + span - distance) % span, {}, &member_info::rank);
-    add_nearest(behind - members_.begin() + size() - 1, size() - 1);
+    add_nearest(std::ranges::lower_bound(by_rank_, (own + distance) % span, {}, rank_at()) - by_rank_.begin(), 1);
+    const auto behind = std::ranges::upper_bound(by_rank_, (own + span - distance) % span, {}, rank_at());
+    add_nearest(behind - by_rank_.begin() + size() - 1, size() - 1);
   }
   return found;
 }

@@ -53,6 +53,8 @@ struct member_info {
   std::uint64_t host = 0;
   worker_id worker = 0;
   std::uint64_t root = 0;
+  /// The log entry that admitted it; 0 for a founder.
+  std::uint64_t since = 0;
   /// Its `member_record`, as it was first sent.
   bytes record;
 };
@@ -85,13 +87,16 @@ public:
   view(std::uint64_t number, std::vector<member_info> members);
 
   [[nodiscard]] std::uint64_t number() const noexcept { return number_; }
-  /// By rank.
+  /// By rank, but a member that is joining comes last, where it is a leaf of the tree.
   [[nodiscard]] const std::vector<member_info>& members() const noexcept { return members_; }
   [[nodiscard]] std::size_t size() const noexcept { return members_.size(); }
   [[nodiscard]] const member_info& operator[](std::size_t place) const { return members_[place]; }
   /// Null for one that is no member.
   [[nodiscard]] const member_info* find(member_id id) const;
   [[nodiscard]] const member_info* find_rank(int rank) const;
+  /// Members join one at a time. Null if none does.
+  [[nodiscard]] const member_info* joiner() const noexcept;
+  [[nodiscard]] int highest_rank() const noexcept { return members_[by_rank_.back()].rank; }
   [[nodiscard]] std::size_t place_of(member_id id) const { return places_.at(id); }
 
   /// More than half, or half with the lowest rank.
@@ -111,8 +116,13 @@ public:
   [[nodiscard]] std::vector<std::size_t> chord_neighbours(std::size_t place, const member_set& skipped) const;
 
 private:
+  [[nodiscard]] auto rank_at() const noexcept {
+    return [this](std::size_t place) { return members_[place].rank; };
+  }
+
   std::uint64_t number_;
   std::vector<member_info> members_;
+  std::vector<std::size_t> by_rank_;
   std::map<member_id, std::size_t> places_;
 };
 

@@ -4,6 +4,7 @@
 #include <comm/detail/pipeline_message.hpp>
 #include "actors/mail/mail_frames.hpp"
 #include "actors/services/control_rpc.hpp"
+#include "libcomm/membership/log_entry.hpp"
 #include "tests/fuzz/frame_player.hpp"
 
 namespace comm::fuzz {
@@ -65,6 +66,16 @@ public:
     return notice(services_topic, id, static_cast<std::uint64_t>(what), parts...);
   }
 
+  /// The log entry of that number, which has one command of rank 0's.
+  dialogue& entry(std::uint64_t number, command_kind what, bytes body) {
+    byte_writer out;
+    log_entry{{}, {{0, number, what, std::move(body)}}}.encode(out);
+    return notice(membership_topic, 0, 0, number - 1, 1U, block(out.view()));
+  }
+  dialogue& publish(std::uint64_t number, std::string_view name, std::uint64_t actor) {
+    return entry(number, command_kind::claim, packed(block(name), actor_name{rank_rig::member_id, actor}, 0U));
+  }
+
   /// To the director, or to the replica of that number from 1. The items follow.
   template <class... Parts>
   dialogue& deliver(std::uint64_t to, const pipeline_message& head, const std::vector<actor_name>& actors,
@@ -76,7 +87,7 @@ public:
   /// As far as the roster.
   dialogue& meet_for_pipeline() {
     return local(chore::run_pipeline)
-        .ask(verb::reply, 2, actor_name{rank_rig::member_id, 79}, 0U)
+        .publish(1, "comm.pipeline.0.pipeline", 79)
         .name_type("comm::detail::pipeline_message");
   }
   dialogue& start_pipeline() {
@@ -88,6 +99,7 @@ public:
 
   static constexpr std::uint32_t job_topic = 0;
   static constexpr std::uint32_t services_topic = 1;
+  static constexpr std::uint32_t membership_topic = 3;
   static constexpr std::uint32_t collectives_topic = 2;
 
 private:

@@ -1,4 +1,5 @@
 // Any sequence of frames. Whatever they are, the rank goes on serving a third worker.
+#include "libcomm/membership/gatherings.hpp"
 #include "tests/fuzz/frame_writing.hpp"
 
 namespace comm::fuzz {
@@ -138,14 +139,14 @@ void add_notice_seeds(std::vector<bytes>& all, const stage& setup) {
   const bytes record = packed(actor_name{rank_rig::member_id, 78}, 1U, block("line"));
   all.push_back(dialogue{setup}
                     .ask(verb::ping, 1)
-                    .ask(verb::find, 2, block("name"), std::uint8_t{1})
-                    .ask(verb::claim, 3, block("name"), record)
+                    .ask(verb::lookup, 2, block("name"), std::uint8_t{1})
+                    .entry(1, command_kind::claim, packed(block("name"), record))
                     .ask(verb::reply, 1)
                     .ask(verb::cancel, 2)
-                    .ask(verb::release, 0, "name")
-                    .ask(verb::restore, 0, block("other"), record)
-                    .ask(verb::restored, 0)
-                    .ask(verb::check, 4, "name")
+                    .entry(2, command_kind::release, packed(block("name")))
+                    .publish(3, "other", 78)
+                    .ask(verb::find, 4, "name")
+                    .entry(4, command_kind::call, gathering_call{}.encode())
                     .ask(verb::widen, 5)
                     .ask(verb::widened, 0, rank_rig::address_of(rank_rig::member_id).encode())
                     .as_guest()
@@ -168,7 +169,8 @@ void add_notice_seeds(std::vector<bytes>& all, const stage& setup) {
                     .notice(dialogue::collectives_topic, std::uint64_t{3} << 32 | 2, 1, "it failed"));
   dialogue ending{setup};
   ending.local(chore::mail, 10).control({.kind = kind::mail_mark});
-  for (std::uint64_t news = 0; news < 6; ++news) ending.notice(dialogue::job_topic, news, 1).wait(2000);
+  for (std::uint64_t news = 0; news < 5; ++news)
+    ending.notice(dialogue::job_topic, news, std::uint64_t{news == 1 ? 1U : 0U} << 32 | 1).wait(2000);
   all.push_back(ending);
 }
 

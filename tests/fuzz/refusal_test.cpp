@@ -63,8 +63,9 @@ TEST_CASE("a malformed frame closes its connection and names the rank, and other
     check_refused(talk().name_type("bool").mail(0, 1, attachment_head{{1, 7}, 13}), "broken element");
     check_refused(talk().name_type("bool").mail(0, 2, attachment_head{{1, 8}}, attachment_head{{1, 8}}), "twice");
     check_refused(talk().then(act::introduce, "no address"), "not a worker's address");
-    check_refused(talk().ask(verb::find, 0, block("name"), true), "a number of its own");
-    check_refused(talk().ask(verb::release, 1, "name").ask(verb::ping, 1), "a number of its own");
+    check_refused(talk().ask(verb::lookup, 0, block("name"), true), "a number of its own");
+    check_refused(talk().ask(verb::widened, 1, rank_rig::address_of(rank_rig::member_id).encode()).ask(verb::ping, 1),
+                  "a number of its own");
   }
 }
 
@@ -149,7 +150,7 @@ TEST_CASE("an offer that is withdrawn while it waits, and made again, is fetched
 TEST_CASE("a question past the limit of open ones fails, and so does one that the settings forbid") {
   dialogue talk;
   talk.then(act::hurry);
-  frame_player crowded{repeating(talk, 65537, [](dialogue& more, auto id) { more.ask(verb::restored, id); })};
+  frame_player crowded{repeating(talk, 65537, [](dialogue& more, auto id) { more.ask(verb::abort_known, id); })};
   CHECK(sent(crowded, kind::notice).size() == 1);
   CHECK(last_says(sent(crowded, kind::notice), "65536 of this process's questions are open"));
   frame_player narrow{bytes{dialogue{}.ask(verb::widen, 1)}};

@@ -46,13 +46,14 @@ comm::task<> work(caf::event_based_actor* /*self*/, comm::team world, std::strin
 /// Passes a number round, with an ear for deaths.
 comm::task<> ring(caf::event_based_actor* self, comm::team world) {
   comm::subscribe<comm::rank_down>(world, self);
-  const int mine = world.rank();
-  int theirs = -1;
-  co_await comm::all(world.recv(world.prev(), 1, theirs), world.send(world.next(), 1, mine));
-  const std::string name = "rank " + std::to_string(mine);
+  const std::string name = "rank " + std::to_string(world.rank());
   co_await comm::publish(world, name, caf::actor_cast<caf::actor>(self));
-  const int total = co_await world.allreduce(theirs + 0, comm::sum);
-  if (mine == 0) say("the ring has " + std::to_string(total));
+  int total = 0;
+  if (world.rank() != 0) co_await world.recv(world.prev(), 1, total);
+  co_await world.send(world.next(), 1, total + world.rank());
+  if (world.rank() != 0) co_return;
+  co_await world.recv(world.prev(), 1, total);
+  say("the ring has " + std::to_string(total));
 }
 
 }  // namespace

@@ -76,6 +76,8 @@ std::optional<unsigned> sim_network::generation_to_dial(int at, int other) {
   const auto known = stations_[at].connections.find(other);
   const bool is_first = known == stations_[at].connections.end();
   cable* line = cable_between(at, other);
+  // It is refused, as often as it is tried.
+  if (!is_first && !known->second.is_open && stations_[other].gone) return known->second.generation + 1;
   if (line == nullptr) return is_first ? std::optional{0U} : std::nullopt;
   if (!is_first && known->second.is_open) return std::nullopt;
   expire_timeouts(*line);
