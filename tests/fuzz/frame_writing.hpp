@@ -87,7 +87,7 @@ public:
   /// As far as the roster.
   dialogue& meet_for_pipeline() {
     return local(chore::run_pipeline)
-        .publish(1, "comm.pipeline.0.pipeline", 79)
+        .publish(1, "comm.pipeline.0.", 79)
         .name_type("comm::detail::pipeline_message");
   }
   dialogue& start_pipeline() {

@@ -30,8 +30,12 @@ struct model {
     if (results.try_emplace(name, values).first->second != values) fail("the ranks differ on " + name);
   }
 
+  /// Short around troubles, and longer in the calm, where little can go wrong.
+  duration nap(duration longest) { return random.scaled(longest) + 500ms + (job->elapsed() - last_trouble) / 4; }
+
   rng random;
   bool traces;
+  duration last_trouble{};
   simulation* job = nullptr;
   bool is_over = false;
   soak_result result;
@@ -67,7 +71,7 @@ private:
 task<> compete(caf::event_based_actor* self, team world, model* all, int generation) {
   const int rank = this_member(world).rank;
   while (!all->is_over) {
-    co_await sleep(all->random.scaled(duration{8s}) + 200ms);
+    co_await sleep(all->nap(8s));
     const caf::expected<void> claim = co_await as_expected(publish(world, "leader", caf::actor_cast<caf::actor>(self)));
     if (!claim) continue;
     {
@@ -98,7 +102,7 @@ task<bool> go_round(team world, model* all) {
 }
 
 task<> gather(team world, model* all) {
-  for (;; co_await sleep(all->random.scaled(duration{4s}) + 300ms)) {
+  for (;; co_await sleep(all->nap(4s))) {
     const caf::expected<bool> is_done = co_await as_expected(go_round(world, all));
     if (is_done ? *is_done : all->is_over) co_return;
   }
@@ -120,6 +124,7 @@ public:
     const int rank = random.one_in(3) ? 0 : random.below(ranks_);
     const int kind = random.below(may_cut ? 9 : 5);
     all_.note(rank, "meets trouble " + std::to_string(kind));
+    all_.last_trouble = job_.elapsed();
     switch (kind) {
       case 0:
       case 1:
