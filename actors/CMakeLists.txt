@@ -4,7 +4,7 @@ comm_choose_caf_interface(caf_interface)
 set(compat caf/${caf_interface})
 
 # A folder includes only those before it. The lint reads this list and checks that.
-set(layers caf runtime transport mail endpoint worker collective membership services job pipeline simulation)
+set(layers caf runtime transport mail endpoint worker collective membership services shards job pipeline simulation)
 
 list(TRANSFORM layers APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns} "${compat}/*.cpp")

@@ -70,6 +70,7 @@ void job_supervisor::handle(msg::round_flushed flushed) {
     // Counted twice, because a task on another thread may begin or end meanwhile.
     const bool has_mail = mail + half_handled + drain_watch::half_handled(actors) != 0 ||
                           worker_.directory->mail_count != flushed.mail_before ||
+                          worker_.directory->held_keyed_mail() != 0 ||
                           std::ranges::any_of(endpoints, &endpoint_report::is_transferring);
     const bool is_active = is_busy || env().host->pool_busy() || turns().has_ready_actors();
     const activity found = has_mail ? activity::mail : is_active ? activity::busy : activity::none;

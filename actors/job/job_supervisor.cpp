@@ -50,7 +50,8 @@ void job_supervisor::handle(msg::count_mail_if_idle order) {
     if (is_active()) return answer(std::nullopt);
     const auto [mail, is_busy] = drain_.look(watched_actors());
     // Again, because what an actor has sent before it fell idle is on its way to the loop by now.
-    answer(mail != 0 || is_busy || is_active() ? std::nullopt : std::optional{endpoints});
+    const bool has_mail = mail + worker_.directory->held_keyed_mail() != 0;
+    answer(has_mail || is_busy || is_active() ? std::nullopt : std::optional{endpoints});
   });
 }
 

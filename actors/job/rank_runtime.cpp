@@ -1,5 +1,6 @@
 #include "actors/job/rank_runtime.hpp"
 
+#include "actors/shards/shard_actor.hpp"
 #include "libcomm/telemetry/timeline.hpp"
 
 namespace comm::detail {
@@ -19,15 +20,17 @@ rank_runtime::rank_runtime(worker_options options)
       membership_{actor_ref<membership_actor>::spawn(frontend_->shared_env(), frontend_->worker(), collectives_)},
       services_{actor_ref<services_actor>::spawn(frontend_->shared_env(), frontend_->worker(), membership_, world())},
       supervisor_{actor_ref<job_supervisor>::spawn(frontend_->shared_env(), frontend_->worker(), collectives_,
-                                                   membership_, services_)} {
+                                                   membership_, services_)},
+      keys_{shard_actor::start(frontend_->shared_env(), frontend_->worker(), world())} {
   frontend_->worker().directory->on_failure = [supervisor = supervisor_](const status& reason) {
     tell_by_mail(*supervisor, msg::fail_rank{reason});
   };
-  frontend_->rank = {&*collectives_, &*membership_, &*services_, &ranks_, &*supervisor_};
+  frontend_->rank = {&*collectives_, &*membership_, &*services_, &ranks_, &*supervisor_, keys_.get()};
   frontend_->env().system().registry().put(services_actor::registry_key, caf::strong_actor_ptr{services_->ctrl()});
 }
 
 rank_runtime::~rank_runtime() {
+  tell(*keys_->server, msg::close_keys{});
   frontend_->close();
   frontend_->env().system().registry().erase(services_actor::registry_key);
   tell(*supervisor_, msg::shut_down{});
@@ -68,6 +71,7 @@ void rank_runtime::start(const root_factory& spawn_root, std::function<void(abor
   const bool is_late = frontend_->env().where.joins_late;
   const peer_view_ptr view = membership_->current_view();
   if (is_late) form_late_world(*view);
+  tell(*keys_->server, msg::open_keys{recipient<membership_orders>{*membership_}});
   tell(*services_, msg::start_services{recipient<job_events>{*supervisor_}});
   tell(*collectives_,
        msg::start_collectives{&world_, view->self, recipient<protocol_of<msg::count_mail_if_idle>>{*supervisor_}});

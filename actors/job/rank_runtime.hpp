@@ -48,6 +48,7 @@ private:
   actor_ref<membership_actor> membership_;
   actor_ref<services_actor> services_;
   actor_ref<job_supervisor> supervisor_;
+  std::shared_ptr<keyed_home> keys_;
 };
 
 }  // namespace comm::detail

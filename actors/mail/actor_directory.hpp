@@ -6,6 +6,7 @@
 
 #include "actors/mail/export_table.hpp"
 #include "actors/mail/import_table.hpp"
+#include "actors/mail/key_handle.hpp"
 
 namespace comm::detail {
 
@@ -34,6 +35,9 @@ public:
   [[nodiscard]] actor_name name_of_block(const caf::actor_control_block* handle) const;
   /// Null only for the name of no actor.
   caf::strong_actor_ptr handle_of(actor_name name) override;
+  caf::strong_actor_ptr handle_at(std::string_view address) override {
+    return keys != nullptr ? keys->handle_at(address) : codec_context::handle_at(address);
+  }
   type_table& types() override;
   /// Emptied, for one message at a time.
   encoder& scratch() {
@@ -61,6 +65,9 @@ public:
 
   /// Messages accepted and delivered, for the end of the job to tell when all is quiet.
   std::uint64_t mail_count = 0;
+  /// Null outside a job.
+  key_service* keys = nullptr;
+  [[nodiscard]] std::size_t held_keyed_mail() const { return keys != nullptr ? keys->held_mail() : 0; }
 
 private:
   static constexpr std::size_t largest_kept_scratch = std::size_t{1} << 20;

@@ -2,12 +2,15 @@
 
 #include <comm/detail/type_table.hpp>
 
+#include "actors/mail/key_handle.hpp"
 #include "actors/mail/mail_frames.hpp"
 
 namespace comm::detail {
 namespace {
 
 constexpr std::size_t longest_type_name = 4096;
+/// The address of a key follows this.
+constexpr actor_name name_of_key{0, key_handle::id_bit};
 
 template <std::size_t Index = 1>
 attachment_holder empty_holder(std::size_t index) {
@@ -51,7 +54,8 @@ void compat::check(const caf::error& problem) {
 void encoder::save_array(bytes_view data, const buffer* owner, std::uint8_t holder) {
   const bool is_shared = owner != nullptr && owner->kind() == memory_kind::shared;
   // One place is kept for the body.
-  if (!data.empty() && (data.size() >= attach_from_ || is_shared) && attachments.size() + 1 < most_attachments) {
+  if (!data.empty() && (data.size() >= attach_from_ || is_shared) && attach_from_ != no_attachments &&
+      attachments.size() + 1 < most_attachments) {
     buffer keeper;
     if (owner != nullptr || !lasting_) keeper = owner != nullptr ? *owner : buffer::copy_of(data);
     attachments.push_back({keeper.empty() ? data : keeper.view(), keeper, holder});
@@ -62,8 +66,23 @@ void encoder::save_array(bytes_view data, const buffer* owner, std::uint8_t hold
 }
 
 void encoder::save_handle(const caf::weak_actor_ptr& handle) {
+  auto alive = handle.lock();
+  if (const key_handle* key = key_handle::behind(alive)) {
+    out.put(name_of_key);
+    return out.put_text(key->address());
+  }
   out.put(context.name_of(handle));
-  if (auto alive = handle.lock()) handles.push_back(std::move(alive));
+  if (alive) handles.push_back(std::move(alive));
+}
+
+caf::strong_actor_ptr decoder::load_handle() {
+  const auto name = in.get<actor_name>();
+  const bool is_key = name.worker == name_of_key.worker && name.id == name_of_key.id;
+  return is_key ? context.handle_at(in.get_text()) : context.handle_of(name);
+}
+
+caf::strong_actor_ptr codec_context::handle_at(std::string_view /*address*/) {
+  throw error{errc::unknown_type, "only a rank of a job can have the handle of a key"};
 }
 
 void encoder::save_message(const caf::message& value) {

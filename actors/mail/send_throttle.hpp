@@ -79,6 +79,8 @@ public:
   [[nodiscard]] std::optional<receiver_key> holder_of(caf::abstract_actor& actor);
   /// Nobody is held any more.
   void close();
+  /// The rank has told its actors to exit.
+  [[nodiscard]] bool is_closed() const noexcept { return is_closed_; }
 
 private:
   struct waiting_thread {

@@ -11,6 +11,7 @@ class job_supervisor;
 class membership_actor;
 class roster;
 class services_actor;
+struct keyed_home;
 
 /// How the actors of a rank reach their worker, and the two tables that all of them read.
 struct worker_ref {
@@ -43,6 +44,7 @@ public:
     services_actor* services = nullptr;
     const roster* ranks = nullptr;
     job_supervisor* supervisor = nullptr;
+    keyed_home* keys = nullptr;
   };
 
   static worker_frontend& of(const messenger& peers) {

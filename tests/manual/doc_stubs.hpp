@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 
 #include <comm/io_source.hpp>
+#include <comm/keyed.hpp>
 #include <comm/pipeline.hpp>
 #include <comm/queue.hpp>
 

@@ -42,6 +42,8 @@ class codec_context {
 public:
   virtual actor_name name_of(const caf::weak_actor_ptr& handle) = 0;
   virtual caf::strong_actor_ptr handle_of(actor_name name) = 0;
+  /// For the handle of a key. By default it throws.
+  virtual caf::strong_actor_ptr handle_at(std::string_view address);
   virtual type_table& types() = 0;
 
 protected:
@@ -105,6 +107,9 @@ private:
 /// Its calls throw `comm::error`.
 class encoder {
 public:
+  /// For `attach_from`: not even a shared buffer is attached.
+  static constexpr std::size_t no_attachments = 0;
+
   encoder(codec_context& home, std::size_t attach_from) : context{home}, attach_from_{attach_from} {}
 
   template <class T>
@@ -197,7 +202,7 @@ public:
     } else if constexpr (codec::number_array<T> || std::is_same_v<T, buffer>) {
       load_array(value);
     } else if constexpr (codec::handle<T>) {
-      value = caf::actor_cast<T>(context.handle_of(in.get<actor_name>()));
+      value = caf::actor_cast<T>(load_handle());
     } else if constexpr (std::is_same_v<T, caf::message>) {
       value = load_message();
     } else if constexpr (codec::tuple_like<T>) {
@@ -278,6 +283,7 @@ private:
 
   attachment_holder& next_attachment();
   static bytes_view bytes_in(const attachment_holder& holder);
+  caf::strong_actor_ptr load_handle();
   caf::message load_message();
 
   std::span<attachment_holder> attachments_;
