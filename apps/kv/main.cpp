@@ -1,7 +1,5 @@
-// comm-kv: a store with one shard on each rank, and each key on two of them. Rank 0 takes the commands.
-#include <unordered_map>
-
-#include <comm/actors.hpp>
+// comm-kv: a store with one keyed actor for each key. Rank 0 takes the commands.
+#include <comm/keyed.hpp>
 #include <comm/queue.hpp>
 
 #include "command_line.hpp"
@@ -9,108 +7,55 @@
 #include "kv/commands.hpp"
 #include "standard_output.hpp"
 
-CAF_BEGIN_TYPE_ID_BLOCK(kv, caf::first_custom_type_id)
-CAF_ADD_ATOM(kv, kv, set_atom, "set")
-CAF_ADD_ATOM(kv, kv, get_atom, "get")
-
 namespace kv {
 
 /// An empty value means that the key is not set.
-using shard = caf::typed_actor<comm::handles<void(set_atom, std::string, std::string)>,
-                               comm::handles<std::string(get_atom, std::string)>>;
+using entry =
+    caf::typed_actor<comm::handles<std::string(caf::put_atom, std::string)>, comm::handles<std::string(caf::get_atom)>>;
 
-}  // namespace kv
-
-CAF_ADD_TYPE_ID(kv, (kv::shard))
-CAF_END_TYPE_ID_BLOCK(kv)
-
-namespace kv {
-
-struct shard_state {
-  std::unordered_map<std::string, std::string> values;
-};
-
-shard::behavior_type keep_values(shard::stateful_pointer<shard_state> self) {
-  auto& values = comm::state_of(self).values;
-  self->set_exception_handler([](std::exception_ptr& thrown) { return comm::to_error(app::failure_of(thrown)); });
+entry::behavior_type keep_value(entry::pointer /*self*/, comm::stored<std::string> value) {
   return {
-      [&values](set_atom, const std::string& key, std::string& value) {
-        if (value.empty())
-          values.erase(key);
-        else
-          values[key] = std::move(value);
+      [=](caf::put_atom, std::string& fresh) {
+        *value = std::move(fresh);
+        value->empty() ? value.erase() : value.save();
+        return std::string{"OK"};
       },
-      [&values](get_atom, const std::string& key) {
-        const auto found = values.find(key);
-        return found == values.end() ? std::string{} : found->second;
-      },
+      [=](caf::get_atom) { return value->empty() ? std::string{"(nil)"} : *value; },
   };
 }
 
-/// Needs no timeouts and no monitors: a request to a rank that dies fails by itself.
-class store {
-public:
-  store(caf::blocking_actor* self, const comm::team& team) : self_{self} {
-    for (int rank = 0; rank < team.size(); ++rank) {
-      if (auto made = comm::spawn_on<shard>(team, rank, "shard").result())
-        shards_.push_back(*made);
-      else
-        std::cerr << "comm-kv: " << comm::to_status(made.error()).message() << '\n';
-    }
-    if (shards_.empty()) throw comm::error{comm::errc::aborted, "no shard could be started"};
-  }
-
-  /// Answers only when each of the key's living shards has the value.
-  std::string set(const std::string& key, const std::string& value) {
-    bool is_kept = false;
-    std::string failure;
-    for (const shard& each : shards_of(key))
-      comm::mail(self_, set_atom_v, key, value)
-          .request(each, caf::infinite)
-          .receive([&] { is_kept = true; }, [&](const caf::error& reason) { failure = describe(reason); });
-    return is_kept ? "OK" : failure;
-  }
-
-  std::string get(const std::string& key) {
-    std::optional<std::string> found;
-    std::string failure;
-    for (const shard& each : shards_of(key)) {
-      comm::mail(self_, get_atom_v, key)
-          .request(each, caf::infinite)
-          .receive([&](const std::string& value) { found = value; },
-                   [&](const caf::error& reason) { failure = describe(reason); });
-      if (found) return found->empty() ? "(nil)" : *found;
-    }
-    return failure;
-  }
-
-private:
-  [[nodiscard]] std::array<shard, 2> shards_of(const std::string& key) const {
-    const std::size_t first = std::hash<std::string>{}(key) % shards_.size();
-    return {shards_[first], shards_[(first + 1) % shards_.size()]};
-  }
-
-  static std::string describe(const caf::error& reason) {
-    const comm::status failure = comm::to_status(reason);
-    // Fail if a shard ran out of memory. It may still be alive, and would answer with the old value.
+struct store {
+  /// No command does harm if it is carried out twice, so one that a death has interrupted is simply repeated.
+  template <class... Values>
+  std::string ask(std::string_view key, const Values&... values) const {
+    std::string reply;
+    comm::status failure;
+    do {
+      failure = {};
+      comm::mail(self, values...)
+          .request(entries[key], caf::infinite)
+          .receive([&](std::string& answer) { reply = std::move(answer); },
+                   [&](const caf::error& reason) { failure = comm::to_status(reason); });
+    } while (failure.code() == comm::errc::outcome_unknown);
     if (failure.code() == comm::errc::exhausted) failure.check();
-    return "ERR both of this key's shards have failed: " + failure.message();
+    return failure.ok() ? reply : "ERR " + failure.message();
   }
 
-  caf::blocking_actor* self_;
-  std::vector<shard> shards_;
+  caf::blocking_actor* self;
+  comm::keyed_actors<entry> entries;
 };
 
-std::string answer(store& data, const command& order) {
-  const std::string key{order.key};
-  if (order.verb == "set" && !order.value.empty()) return data.set(key, std::string{order.value});
-  if (order.verb == "get" && !key.empty() && order.value.empty()) return data.get(key);
-  if (order.verb == "del" && !key.empty() && order.value.empty()) return data.set(key, "");
+std::string answer(const store& data, const command& order) {
+  const bool has_only_key = !order.key.empty() && order.value.empty();
+  if (order.key.size() > 4096) return "ERR a key may have 4096 bytes";
+  if ((order.verb == "set" && !order.value.empty()) || (order.verb == "del" && has_only_key))
+    return data.ask(order.key, caf::put_atom_v, std::string{order.value});
+  if (order.verb == "get" && has_only_key) return data.ask(order.key, caf::get_atom_v);
   return "ERR expected set KEY VALUE, get KEY, del KEY or quit, but got: " + std::string{order.text.substr(0, 80)};
 }
 
 /// Answers each line that is not blank. False after `quit`.
-bool obey(store& data, std::string_view lines) {
+bool obey(const store& data, std::string_view lines) {
   while (!lines.empty()) {
     const auto* end = std::ranges::find_if(lines, ends_line);
     const command order{{lines.begin(), end}};
@@ -125,7 +70,7 @@ bool obey(store& data, std::string_view lines) {
   return true;
 }
 
-void obey_input(store& data) {
+void obey_input(const store& data) {
   line_reader input;
   auto lines = input.next();
   if (lines && (lines->starts_with("\xFF\xFE") || lines->starts_with("\xFE\xFF")))
@@ -133,21 +78,19 @@ void obey_input(store& data) {
   while (lines && obey(data, *lines)) lines = input.next();
 }
 
-void obey_queue(store& data, const comm::team& team, const std::string& name) {
+void obey_queue(const store& data, const comm::team& team, const std::string& name) {
   const auto commands = comm::queue::create(team, name, {.exclusive = true});
   while (obey(data, commands.recv().start().wait().data.text())) continue;
   comm::queue::unlink(name).check();
 }
 
 /// A blocking actor has a thread of its own, so it may wait for input. The other ranks serve until it ends.
-void root(caf::blocking_actor* self, const comm::team& team, const std::string& queue_name) {
-  if (team.rank() != 0) return;
+void root(caf::blocking_actor* self, const comm::team& team, const std::string& queue, const std::string& directory) {
   try {
-    store data{self, team};
-    if (queue_name.empty())
-      obey_input(data);
-    else
-      obey_queue(data, team, queue_name);
+    const store data{self, comm::keyed<std::string>(team, {.name = "entry", .directory = directory}, keep_value)};
+    if (team.rank() != 0) return;
+    data.entries.ready().wait();
+    queue.empty() ? obey_input(data) : obey_queue(data, team, queue);
   } catch (...) {
     comm::abort(team, app::failure_of(std::current_exception()).message());
   }
@@ -160,11 +103,10 @@ int main(int argc, char** argv) {
       "A store that keeps each key on two ranks. It takes the lines set KEY VALUE, get KEY, del KEY and quit, and "
       "answers each with OK, the value, (nil) or ERR and a reason.",
       "comm-kv"};
-  std::string queue_name;
-  program.add_option("--queue", queue_name, "Makes a POSIX message queue of this name, and takes the commands from it");
+  std::string queue;
+  std::string directory;
+  program.add_option("--queue", queue, "Makes a POSIX message queue of this name, and takes the commands from it");
+  program.add_option("--data", directory, "Also keeps the keys in this directory, where the next job finds them");
   app::parse(program, argc, argv);
-
-  caf::actor_system_config config;
-  config.add_actor_type("shard", kv::keep_values);
-  return comm::run<caf::id_block::kv>({.caf = &config}, kv::root, queue_name);
+  return comm::run(comm::run_options{}, kv::root, queue, directory);
 }

@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 #include <mqueue.h>
 
+#include <array>
 #include <csignal>
 
 #include "tests/support/process.hpp"
@@ -25,7 +26,7 @@ std::string answers_to(const std::string& input, int ranks = 3) {
 
 /// Each rank first says its process id.
 command traceable_store(int ranks) {
-  return launcher(ranks) + command{"sh", "-c", R"(echo "pid of $COMM_RANK: $$" >&2; exec "$0")", program};
+  return launcher(ranks) + command{"sh", "-c", R"(echo "pid of $COMM_RANK: $$" >&2; exec "$0" "$@")", program};
 }
 
 int pid_of(process& store, int rank) {
@@ -88,9 +89,48 @@ TEST_CASE("comm-kv says so when both of a key's ranks are gone") {
   process store{traceable_store(3)};
   store.write("get a\n");
   store.wait_for_line("(nil)");
-  for (const int victim : {1, 2}) ::kill(pid_of(store, victim), SIGKILL);
+  // Stopped first, so that neither can copy what the other had.
+  const std::array victims{pid_of(store, 1), pid_of(store, 2)};
+  for (const int number : {SIGSTOP, SIGKILL})
+    for (const int pid : victims) ::kill(pid, number);
   store.write(commands_for_keys(100, "get"));
-  CHECK(contains(store.wait().out, "ERR both of this key's shards have failed: rank 2"));
+  CHECK(contains(store.wait().out, "is lost, because both of its ranks died"));
+}
+
+TEST_CASE("comm-kv --data keeps each answered write through the death of the whole job, for any number of ranks") {
+  const scratch_directory folder;
+  const command options{"--data", folder / "data"};
+  {
+    process store{traceable_store(3) + options};
+    const std::array pids{pid_of(store, 0), pid_of(store, 1), pid_of(store, 2)};
+    store.write(commands_for_keys(30, "set") + "del key7\n");
+    for (int answered = 0; answered < 31; ++answered) store.wait_for_line("OK");
+    for (const int pid : pids) ::kill(pid, SIGKILL);
+    store.wait();
+  }
+  for (const int ranks : {1, 4}) {
+    const outcome result = run(launcher(ranks) + command{program} + options, {.input = commands_for_keys(30, "get")});
+    INFO(result);
+    const auto lines = lines_of(result.out);
+    REQUIRE(lines.size() == 30);
+    for (int key = 0; key < 30; ++key) CHECK(lines[key] == (key == 7 ? "(nil)" : "value " + std::to_string(key)));
+    CHECK(result.status == 0);
+  }
+}
+
+TEST_CASE("comm-kv --data refuses a damaged store, and names a limit that a write meets") {
+  const scratch_directory folder;
+  const outcome full = run({"prlimit", "--fsize=2000000", program, "--data", folder / "small"},
+                           {.input = "set a 1\nset b " + std::string(4 << 20, 'v') + "\n"});
+  CHECK(full.out == "OK\n");
+  CHECK(full.status == 1);
+  CHECK(contains(full.err, "cannot save entry \"b\""));
+
+  folder.write("state.db", "no database");
+  const outcome damaged = run(launcher(2) + command{program, "--data", folder.path()}, {.input = "get a\n"});
+  CHECK(damaged.out == "");
+  CHECK(damaged.status != 0);
+  CHECK(contains(damaged.err, "state.db"));
 }
 
 TEST_CASE("comm-kv takes its commands from a queue, which it makes and removes") {

@@ -1,0 +1,1 @@
+comm_app(bank SOURCES main.cpp)
