@@ -36,6 +36,9 @@ const std::map<std::string, test_kind> tests{
     {"wakeup", {8, 8, true, true}},
     {"footprint", {8, 8, false, true}},
     {"pipeline", {8, 256 * kib, false, true}},
+    {"keyed", {8, 8, false, true}},
+    {"keys", {8, 8, false, true}},
+    {"failover", {8, 8, false, true}},
     {"start", {8, 8, false, true}},
 };
 
@@ -60,8 +63,10 @@ int main(int argc, char** argv) {
       ->check(CLI::Range(std::uint64_t{0}, std::uint64_t{1} << 34).description(""));
   program.add_flag("--json", chosen.json, "One JSON object for each size");
   program.callback([&] {
-    if (chosen.test == "pipeline" && chosen.api != "actor")
-      throw CLI::ValidationError{"pipeline has only the API actor"};
+    if ((chosen.test == "pipeline" || bench::is_keyed(chosen.test)) && chosen.api != "actor")
+      throw CLI::ValidationError{chosen.test + " has only the API actor"};
+    if (bench::is_keyed(chosen.test) && !chosen.sizes.empty())
+      throw CLI::ValidationError{chosen.test + " has only one size"};
     if (chosen.api == "task" && !tests_with_tasks.contains(chosen.test))
       throw CLI::ValidationError{chosen.test + " does not have the API task"};
     if (chosen.test == "histogram") {
@@ -85,6 +90,7 @@ int main(int argc, char** argv) {
   if (chosen.sizes.empty())
     for (std::uint64_t size = kind.smallest; size <= kind.largest; size *= 2) chosen.sizes.push_back(size);
   if (chosen.test == "pipeline") return bench::run_pipeline(chosen);
+  if (bench::is_keyed(chosen.test)) return bench::run_keyed(chosen);
   if (chosen.test == "histogram" && chosen.api != "worker") return bench::run_mail_histogram(chosen);
   return chosen.api == "worker" || bench::is_survey(chosen.test) ? bench::run_on_worker(chosen)
                                                                  : bench::run_in_actors(chosen);

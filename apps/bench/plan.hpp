@@ -71,6 +71,11 @@ inline bool is_survey(const std::string& test) {
 }
 void run_survey(const comm::team& team, const options& chosen);
 
+inline bool is_keyed(const std::string& test) {
+  return test == "keyed" || test == "keys" || test == "failover";
+}
+int run_keyed(const options& chosen);
+
 int run_pipeline(const options& chosen);
 int run_mail_histogram(const options& chosen);
 int run_on_worker(const options& chosen);
