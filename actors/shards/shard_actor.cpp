@@ -96,6 +96,7 @@ void shard_actor::handle(const msg::entry_applied& news) {
 
 void shard_actor::handle(msg::command_applied news) {
   if (news.ticket == shard_mover::ticket) keys().mover.on_placed();
+  let_leavers_go();
 }
 
 void shard_actor::handle(msg::majority_changed news) {
@@ -113,9 +114,13 @@ void shard_actor::handle(msg::member_leaving news) {
 void shard_actor::let_leavers_go() {
   if (leavers_.empty()) return;
   const bool has_heirs = std::ranges::count(view->members->members(), standing::serving, &member_info::state) != 0;
-  std::erase_if(leavers_, [&](const msg::member_leaving& each) {
-    return !has_heirs || !parts_ || !parts_->routes.needs(each.member);
-  });
+  // A backup may yet become an owner, and an open command may yet make the leaver a holder.
+  const auto is_needed = [this](member_id leaver) {
+    return parts_->routes.needs(leaver) || parts_->mover.is_placing() ||
+           (shards && std::ranges::any_of(*shards, [=](const shard_place& each) { return each.holders.has(leaver); }));
+  };
+  std::erase_if(leavers_,
+                [&](const msg::member_leaving& each) { return !has_heirs || !parts_ || !is_needed(each.member); });
 }
 
 void shard_actor::submit(command_kind kind, bytes body, std::uint64_t ticket) {

@@ -22,6 +22,7 @@ public:
   /// Has the shard looked at in a later turn.
   void wake(shard_id shard);
   void on_placed();
+  [[nodiscard]] bool is_placing() const noexcept { return !placing_.empty(); }
 
 private:
   /// Of a shard whose new owner is ready.

@@ -67,6 +67,10 @@ public:
     job_.pass(40s);
     verify();
     job_.finish();
+    for (int rank = 0; rank < ranks_; ++rank) {
+      const status end = job_.simulated.outcome(rank);
+      CHECK_MESSAGE(!contains(end.message(), "did not end"), end);
+    }
   }
 
 private:
