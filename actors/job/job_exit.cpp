@@ -28,16 +28,14 @@ void job_supervisor::exit_actors() {
   worker_.directory->throttle().close();
   tell(*collectives_, msg::rank_stopping{});
   tell(*services_, msg::close_services{});
-  tell(*membership_, msg::quit_membership{!outcome_.ok()});
   unreported_.clear();
   // A rank that has failed does not keep the others waiting for its actors.
-  if (!outcome_.ok()) drop_links();
+  outcome_.ok() ? tell(*membership_, msg::quit_membership{}) : drop_links();
   check_exits();
 }
 
 void job_supervisor::drop_links() {
-  const status reason{errc::closed, "this rank has failed: " + outcome_.message()};
-  tell(*worker_.actor, msg::drop_all{reason});
+  tell(*membership_, msg::quit_membership{{errc::closed, "this rank has failed: " + outcome_.message()}});
 }
 
 void job_supervisor::check_exits() {

@@ -41,11 +41,17 @@ void membership_actor::start(member_id self, job_state known) {
   ask_to_clear_leavers();
 }
 
-void membership_actor::handle(msg::quit_membership order) {
-  // The others need not wait for this process to end.
-  if (order.has_failed && is_active())
-    for (const std::size_t place : view_->members->tree_neighbours(view_->own_place()))
-      notify(view_->peers[place], news::resigned);
+void membership_actor::resign() {
+  if (!is_active()) return;
+  for (const std::size_t place : view_->members->tree_neighbours(view_->own_place()))
+    notify(view_->peers[place], news::resigned);
+}
+
+void membership_actor::handle(const msg::quit_membership& order) {
+  if (!order.failure.ok()) {
+    resign();
+    tell(*worker_.actor, msg::drop_all{order.failure});
+  }
   has_quit_ = true;
   if (refusal_.ok()) refusal_ = {errc::closed, "the job has ended"};
   while (!gatherings_.empty()) withdraw(gatherings_.begin()->first, refusal_);
@@ -64,13 +70,14 @@ void membership_actor::handle(msg::shut_down /*order*/) {
 }
 
 void membership_actor::fail(const status& reason) {
+  resign();
+  handle(msg::quit_membership{});
   if (admission_ && admission_->ok()) {
     env().log.error(reason.message());
     tell(supervisor_, msg::fail_rank{reason});
   } else if (!admission_) {
     admission_ = reason;
   }
-  handle(msg::quit_membership{true});
 }
 
 // Followers

@@ -38,7 +38,7 @@ public:
   void handle(msg::interrupt_request order);
   void handle(msg::leave_job order);
   void handle(msg::rank_finished news);
-  void handle(msg::quit_membership order);
+  void handle(const msg::quit_membership& order);
   void handle(msg::shut_down order);
   void handle(const msg::notice_arrived& notice);
   void handle(const msg::peer_lost& loss);
@@ -103,6 +103,8 @@ private:
   void ask_to_clear_leavers();
   void notify(int peer, news what, bytes_view body = {}, errc code = errc::ok);
   [[nodiscard]] std::uint64_t proof_for(worker_id sender) const;
+  /// Spares the others the wait for this process to end.
+  void resign();
   void fail(const status& reason);
   template <class Message>
   void tell_followers(const Message& message) {

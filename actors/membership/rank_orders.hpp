@@ -74,7 +74,8 @@ struct leave_job {};
 
 /// The rank is ending, and votes no more.
 struct quit_membership {
-  bool has_failed = false;
+  /// If it has failed: the reason with which all its links are closed, once it has told its neighbours.
+  status failure{};
 };
 
 // From its own helpers
