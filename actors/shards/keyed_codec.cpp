@@ -34,9 +34,8 @@ public:
   caf::strong_actor_ptr handle_at(std::string_view address) override {
     return keyed_handle::make(std::string{address}, *home_, {});
   }
-  type_table& types() override {
-    throw error{errc::unknown_type, "a keyed actor's state cannot hold a caf::message or a caf::error"};
-  }
+  /// Only for its actor system, which any thread may ask for: `first_state_of` has refused the types that need more.
+  type_table& types() override { return home_->worker.directory->types(); }
 
 private:
   keyed_home* home_;
@@ -145,11 +144,22 @@ caf::strong_actor_ptr body_codec::handle_at(std::string_view address) {
 
 // States
 
+bytes first_state_of(const keyed_kind& kind, keyed_home& home) {
+  for (const shape& each : {shape_of<caf::message>(), shape_of<caf::error>()})
+    if (kind.layout.find(each.kind) != std::string::npos)
+      throw error{errc::unknown_type, "a keyed actor's state cannot hold " + each.kind};
+  // The table is made on first use, which must be on the loop.
+  home.worker.directory->types();
+  const auto cell = kind.make_state();
+  cell->home = home.shared_from_this();
+  return encode_state(*cell);
+}
+
 bytes encode_state(const state_cell& cell) {
   state_context context{cell.home.get()};
   encoder out{context, encoder::no_attachments};
   cell.encode(out);
-  const std::size_t limit = cell.home ? std::min(largest_state, cell.home->env->config.max_mail / 2) : largest_state;
+  const std::size_t limit = std::min(largest_state, cell.home->env->config.max_mail / 2);
   if (out.out.view().size() > limit)
     throw error{errc::overloaded, "a state of " + std::to_string(out.out.view().size()) +
                                       " bytes cannot be saved: the limit is " + std::to_string(limit)};

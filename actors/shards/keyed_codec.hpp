@@ -42,6 +42,8 @@ private:
   std::shared_ptr<const client_link> link_;
 };
 
+/// The encoding of `State{}`. Throws `comm::error` for a type that cannot be a state. On the loop, before the next two.
+bytes first_state_of(const keyed_kind& kind, keyed_home& home);
 /// These two throw `comm::error`. Any thread that may use the state.
 bytes encode_state(const state_cell& cell);
 void decode_state(state_cell& cell, bytes_view data);

@@ -66,7 +66,7 @@ void kind_table::add(keyed_kind declared) {
   kind.outcome.reset();
   if (kind.options().directory.empty()) kind.store_id = 0;
   try {
-    kind.first_state = encode_state(*kind.declared->make_state());
+    kind.first_state = first_state_of(*kind.declared, port_.home);
   } catch (const error& problem) {
     settle(name, kind, problem.status());
   }

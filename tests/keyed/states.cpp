@@ -142,6 +142,16 @@ TEST_CASE("another type's states and a damaged store give an error, and never a 
   CHECK(failure().code() == errc::protocol_error);
 }
 
+TEST_CASE("a state that could hold a message is refused") {
+  using messages = std::vector<caf::message>;
+  counter_job job{{.ranks = 1}};
+  job.on(0, [](const rank_context& here) {
+    keyed<messages>(here.members, {.name = "list"}, [](const stored<messages>& /*state*/) { return caf::behavior{}; });
+  });
+  const auto to = [](const rank_context& here) { return keyed_actors<>{here.members, "list"}["a"]; };
+  CHECK(contains(job.await(job.start(0, to, caf::get_atom_v)).failure.message(), "cannot hold a caf::message"));
+}
+
 TEST_CASE("a rank whose declaration differs from the first one is not ready, and says how") {
   const scratch_directory folder;
   counter_job job;
