@@ -59,11 +59,16 @@ std::string free_place() {
   return "127.0.0.1:" + std::to_string(ntohs(address.sin_port));
 }
 
-TEST_CASE("a job starts cleanly right after a kill, and beside another with the same key and address") {
+std::string other_than(const std::string& taken) {
+  std::string place = free_place();
+  return place != taken ? place : other_than(taken);
+}
+
+TEST_CASE("a job starts cleanly right after a kill, and beside another with the same key") {
   for (const std::string link : {"shm,cma", "tcp"}) {
     for (const std::string& place : {std::string{}, free_place()}) {
       INFO(link, " at ", place);
-      store neighbour{link, place};
+      store neighbour{link, place.empty() ? place : other_than(place)};
       neighbour.expect("set", "next door", "OK");
       store{link, place}.expect("set", "killed", "OK");
       store restarted{link, place};

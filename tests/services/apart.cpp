@@ -351,7 +351,9 @@ TEST_CASE("a busy host stays alive, and a silent one is declared dead") {
     }
     CHECK(on.next<rank_down>().rank == other);
   };
-  if (plays_one_of({{"rank", rank}}) || !can_make_hosts()) return;
+  const char* role = std::getenv(role_variable);
+  const bool is_minority = role != nullptr && role == std::string_view{"minority"};
+  if (plays_one_of({{"rank", rank}, {"minority", rank}}, is_minority ? 1 : 0) || !can_make_hosts()) return;
   on_two_hosts({address_on_cable("1"),
                 [](remote& far) {
                   auto zero = start_role("rank", as_rank(0));
@@ -361,7 +363,8 @@ TEST_CASE("a busy host stays alive, and a silent one is declared dead") {
                   far.join();
                 }},
                {address_on_cable("2"), [](const wire&) {
-                  auto one = start_role("rank", as_rank(1));
+                  auto one = start_role("minority", as_rank(1));
+                  one.wait_for_error_line("cannot reach a majority");
                   ends_well(one);
                 }});
 }
