@@ -99,6 +99,8 @@ void membership_actor::check_majority() {
   if (log_->can_stay()) return cancel_timer(isolation_timer_);
   if (isolation_timer_ != 0) return;
   isolation_timer_ = start_timer(bounded(env().config.silence_timeout) / 8, [this] {
+    if (std::ranges::count(log_->verdict().removals, std::pair{log_->self(), departure::overdue}) != 0)
+      return fail(put_out_because(departure::overdue, "this rank"));
     const status first_loss =
         inquiries_.empty() ? status{} : worker_.peers->loss_of(view_->peer_of(inquiries_.begin()->first));
     const std::string why =

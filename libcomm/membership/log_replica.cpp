@@ -62,7 +62,7 @@ bool log_replica::is_with_majority() const {
 }
 
 bool log_replica::can_stay() const {
-  return !verdict_.needs_grace || (!verdict_.dropped.has(own_place()) && has_heard_majority_beside(verdict_.dropped));
+  return !verdict_.dropped.has(own_place()) && (!verdict_.needs_grace || has_heard_majority_beside(verdict_.dropped));
 }
 
 bool log_replica::is_in_minority() const {

@@ -18,7 +18,8 @@ void log_replica::put_entries(byte_writer& out, neighbour& known) {
   auto end = first;
   for (std::size_t size = 0; end != log_.end() && size < most_entry_bytes; ++end) size += end->size();
   out.put(known.has_through);
-  put_list(out, std::ranges::subrange{first, end}, [&](const bytes& entry) { out.put_block(entry); });
+  out.put(static_cast<std::uint32_t>(end - first));
+  std::for_each(first, end, [&](const bytes& entry) { out.put_block(entry); });
   known.has_through += end - first;
 }
 

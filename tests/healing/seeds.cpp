@@ -17,6 +17,9 @@ using detail::rng;
 /// Longer than any cut takes to be settled, so that only a stopped rank misses it.
 constexpr duration deadline = 90s;
 
+/// A rank, and how often the test had restarted it.
+using process = std::pair<int, int>;
+
 struct model {
   void fail(const std::string& what) {
     if (result.failure.empty()) result.failure = what;
@@ -25,9 +28,14 @@ struct model {
     if (traces)
       std::printf("%10.6f rank %d %s\n", std::chrono::duration<double>{job->elapsed()}.count(), rank, what.c_str());
   }
-  /// All who get a result of that name must get the same.
-  void compare(const std::string& name, const std::vector<int>& values) {
-    if (results.try_emplace(name, values).first->second != values) fail("the ranks differ on " + name);
+  [[nodiscard]] bool runs(process which) {
+    return which.second == generations[which.first] && job->outcome(which.first).message().ends_with("still runs");
+  }
+  /// All who get a result of that name must get the same, but what only the dead have known is decided anew.
+  void compare(const std::string& name, process reporter, const std::vector<int>& values) {
+    for (const auto& [other, theirs] : results[name])
+      if (theirs != values && runs(other) && runs(reporter)) fail("the ranks differ on " + name);
+    results[name][reporter] = values;
   }
 
   /// Short around troubles, and longer in the calm, where little can go wrong.
@@ -39,9 +47,9 @@ struct model {
   simulation* job = nullptr;
   bool is_over = false;
   soak_result result;
-  std::map<std::string, std::vector<int>> results;
-  /// The rank that holds the name, by its own belief, and which of its processes that is.
-  std::set<std::pair<int, int>> owners;
+  std::map<std::string, std::map<process, std::vector<int>>> results;
+  /// Those that hold the name, by their own belief.
+  std::set<process> owners;
   /// How often each rank has been restarted by the test.
   std::map<int, int> generations;
   /// A rank that is put out while it is stopped cannot know that.
@@ -51,12 +59,12 @@ struct model {
 /// The root's belief that it holds the name, which ends with its task.
 class ownership {
 public:
-  ownership(model& all, std::pair<int, int> process) : all_{all}, process_{process} {
+  ownership(model& all, process own) : all_{all}, process_{own} {
     for (const auto& [rank, generation] : all.owners)
-      if (generation == all.generations[rank] && all.job->outcome(rank).code() == errc::timed_out &&
-          !all.once_paused.contains(rank) && !all.once_paused.contains(process.first))
-        all.fail("ranks " + std::to_string(rank) + " and " + std::to_string(process.first) + " own one name");
-    all.owners.insert(process);
+      if (all.runs({rank, generation}) && all.runs(own) && !all.once_paused.contains(rank) &&
+          !all.once_paused.contains(own.first))
+        all.fail("ranks " + std::to_string(rank) + " and " + std::to_string(own.first) + " own one name");
+    all.owners.insert(own);
     ++all.result.counts["names granted"];
   }
   ownership(const ownership&) = delete;
@@ -65,18 +73,17 @@ public:
 
 private:
   model& all_;
-  std::pair<int, int> process_;
+  process process_;
 };
 
-task<> compete(caf::event_based_actor* self, team world, model* all, int generation) {
-  const int rank = this_member(world).rank;
+task<> compete(caf::event_based_actor* self, team world, model* all, process own) {
   while (!all->is_over) {
     co_await sleep(all->nap(8s));
     const caf::expected<void> claim = co_await as_expected(publish(world, "leader", caf::actor_cast<caf::actor>(self)));
     if (!claim) continue;
     {
-      const ownership held{*all, {rank, generation}};
-      all->note(rank, "has the name");
+      const ownership held{*all, own};
+      all->note(own.first, "has the name");
       co_await sleep(all->random.up_to(30s));
     }
     co_await unpublish(world, "leader");
@@ -84,12 +91,12 @@ task<> compete(caf::event_based_actor* self, team world, model* all, int generat
 }
 
 /// True when all have seen that the test is over.
-task<bool> go_round(team world, model* all) {
+task<bool> go_round(team world, model* all, process own) {
   const regroup_options options{deadline};
   const regrouped now = co_await regroup(world, options);
   const std::string name = "team " + std::to_string(detail::messenger_access::communicator_of(now.team).context);
-  const int rank = this_member(world).rank;
-  all->compare(name, now.job_rank_of);
+  const int rank = own.first;
+  all->compare(name, own, now.job_rank_of);
   all->note(rank, "is in " + name + " of " + std::to_string(now.team.size()));
   ++all->result.counts["regroups"];
   const caf::expected<int> total = co_await as_expected(now.team.allreduce(rank + 0, sum));
@@ -97,13 +104,13 @@ task<bool> go_round(team world, model* all) {
     all->fail("a wrong sum in " + name);
   agreement end = co_await agree(now.team, all->is_over, deadline);
   end.missing.push_back(end.flag ? 1 : 0);
-  all->compare("the agreement of " + name, end.missing);
+  all->compare("the agreement of " + name, own, end.missing);
   co_return end.flag;
 }
 
-task<> gather(team world, model* all) {
+task<> gather(team world, model* all, process own) {
   for (;; co_await sleep(all->nap(4s))) {
-    const caf::expected<bool> is_done = co_await as_expected(go_round(world, all));
+    const caf::expected<bool> is_done = co_await as_expected(go_round(world, all, own));
     if (is_done ? *is_done : all->is_over) co_return;
   }
 }
@@ -111,7 +118,8 @@ task<> gather(team world, model* all) {
 task<> root(caf::event_based_actor* self, team world, model* all) {
   const int rank = this_member(world).rank;
   all->note(rank, "starts");
-  co_await comm::all(compete(self, world, all, all->generations[rank]), gather(world, all));
+  const process own{rank, all->generations[rank]};
+  co_await comm::all(compete(self, world, all, own), gather(world, all, own));
 }
 
 /// What happens to a job.
