@@ -10,7 +10,7 @@ static_assert(std::has_unique_object_representations_v<keyed_head>, "it is sent 
 
 constexpr std::size_t largest_kept_scratch = std::size_t{1} << 20;
 /// Leaves room for receipts within the store's limit.
-constexpr std::size_t largest_state = std::size_t{60} << 20;
+constexpr std::size_t largest_state = std::size_t{500} << 20;
 /// What a message needs beside its body.
 constexpr std::size_t room_for_head = 8192;
 

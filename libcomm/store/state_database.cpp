@@ -132,7 +132,7 @@ status state_database::check_sizes(const std::string& key, std::size_t state_siz
   return {errc::invalid_argument,
           "the store in " + directory_.path() + " takes " +
               (key.size() > longest_key ? "keys of up to 4 KiB, not of " + std::to_string(key.size())
-                                        : "states of up to 64 MiB, not of " + std::to_string(state_size)) +
+                                        : "states of up to 512 MiB, not of " + std::to_string(state_size)) +
               " bytes"};
 }
 

@@ -14,7 +14,7 @@ namespace comm::detail {
 class state_database {
 public:
   static constexpr std::size_t longest_key = std::size_t{4} << 10;
-  static constexpr std::size_t largest_state = std::size_t{64} << 20;
+  static constexpr std::size_t largest_state = std::size_t{512} << 20;
 
   state_database(const store_options& options, const lock_wait& wait);
 

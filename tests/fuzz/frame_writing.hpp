@@ -86,9 +86,7 @@ public:
   }
   /// As far as the roster.
   dialogue& meet_for_pipeline() {
-    return local(chore::run_pipeline)
-        .publish(1, "comm.pipeline.0.", 79)
-        .name_type("comm::detail::pipeline_message");
+    return local(chore::run_pipeline).publish(1, "comm.pipeline.0.", 79).name_type("comm::detail::pipeline_message");
   }
   dialogue& start_pipeline() {
     const actor_name theirs{rank_rig::member_id, 80};

@@ -26,6 +26,13 @@ bool plays_one_of(const std::map<std::string, script>& roles, int exit_code = 0)
   return role != nullptr;
 }
 
+/// The same for the two sides of a cut, "rank" and "minority", of which the second fails.
+bool plays_a_side(const script& body) {
+  const char* role = std::getenv(role_variable);
+  return plays_one_of({{"rank", body}, {"minority", body}},
+                      role != nullptr && role == std::string_view{"minority"} ? 1 : 0);
+}
+
 process start_role(const std::string& role, variables environment = {}, const command& launcher = {}) {
   std::string name = doctest::getContextOptions()->currentTest->m_name;
   std::ranges::replace(name, ',', '?');
@@ -351,9 +358,7 @@ TEST_CASE("a busy host stays alive, and a silent one is declared dead") {
     }
     CHECK(on.next<rank_down>().rank == other);
   };
-  const char* role = std::getenv(role_variable);
-  const bool is_minority = role != nullptr && role == std::string_view{"minority"};
-  if (plays_one_of({{"rank", rank}, {"minority", rank}}, is_minority ? 1 : 0) || !can_make_hosts()) return;
+  if (plays_a_side(rank) || !can_make_hosts()) return;
   on_two_hosts({address_on_cable("1"),
                 [](remote& far) {
                   auto zero = start_role("rank", as_rank(0));
@@ -378,7 +383,7 @@ TEST_CASE("a rank whose network drops all packets ends in time with a full send 
     for (int number = 0; number < 300; ++number)
       mail(on.self, order::item_v, number, std::string(16 << 10, 'x')).send(far);
   };
-  if (plays_one_of({{"rank", rank}}) || !can_make_hosts()) return;
+  if (plays_a_side(rank) || !can_make_hosts()) return;
 
   for (const char* link : {"tcp", "ofi"}) {
     if (!HAVE_OFI && link == std::string{"ofi"}) continue;
@@ -397,7 +402,7 @@ TEST_CASE("a rank whose network drops all packets ends in time with a full send 
       far.join();
     };
     const auto far = [&](const wire&) {
-      auto one = start_role("rank", as(1));
+      auto one = start_role("minority", as(1));
       ends_well(one);
     };
     on_two_hosts({address_on_cable("1"), near}, {address_on_cable("2"), far});

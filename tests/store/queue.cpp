@@ -32,15 +32,17 @@ TEST_CASE("any bytes serve as keys and states, and outlast the job") {
   CHECK(client{{.directory = scratch / "other"}}.info.store_id != id);
 }
 
-TEST_CASE("the largest state is kept, and anything larger is turned away alone") {
+TEST_CASE("a large state is kept, and one past the limit is turned away alone") {
   const scratch_directory scratch;
   client store{{.directory = scratch.path()}};
-  const std::string largest(64 << 20, 's');
-  REQUIRE(store.write(change_of("large", largest)).ok());
-  require_failure(store.write(change_of("large", largest + "s")), errc::invalid_argument, scratch.path(), "64 MiB");
+  const std::string large(100 << 20, 's');
+  REQUIRE(store.write(change_of("large", large)).ok());
+  state_change excess = change_of("large", "");
+  excess.state.emplace((512 << 20) + 1);
+  require_failure(store.write(std::move(excess)), errc::invalid_argument, scratch.path(), "512 MiB");
   require_failure(store.write(change_of(std::string(4097, 'k'), "")), errc::invalid_argument, scratch.path(), "4 KiB");
   require_failure(store.write({"other", "key"}), errc::invalid_argument, scratch.path(), "not added");
-  CHECK((store.get("large") == largest));
+  CHECK((store.get("large") == large));
 }
 
 TEST_CASE("a path that SQLite would take for something else is just a path") {
