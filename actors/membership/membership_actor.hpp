@@ -92,7 +92,7 @@ private:
   };
 
   // The log
-  void start(member_id self, job_state state);
+  void start(member_id self, job_state known);
   void advance();
   void send(member_id to, bytes_view message) override;
   void on_applied(state_changes changes) override;
