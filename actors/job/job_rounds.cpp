@@ -104,8 +104,8 @@ void job_supervisor::on_stop(activity cut_off) {
   }
   survey([this, what](const reports& endpoints) {
     const auto actors = watched_actors();
-    const std::size_t waiting =
-        drain_.look(actors).mail + drain_watch::half_handled(actors) + unconfirmed_in(endpoints);
+    const std::size_t waiting = drain_.look(actors).mail + drain_watch::half_handled(actors) +
+                                unconfirmed_in(endpoints) + worker_.directory->held_keyed_mail();
     const status failure{errc::timed_out, "the job did not end: " + what + "; " + std::to_string(waiting) +
                                               " messages wait here, and may be discarded (see COMM_SHUTDOWN_TIMEOUT)"};
     if (coordinates() || waiting != 0) env().log.error(failure.message());

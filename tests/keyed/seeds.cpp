@@ -69,7 +69,8 @@ public:
     job_.finish();
     for (int rank = 0; rank < ranks_; ++rank) {
       const status end = job_.simulated.outcome(rank);
-      CHECK_MESSAGE(!contains(end.message(), "did not end"), end);
+      // A leaver's last mail may be for an owner beyond the cut.
+      if (!has_cut_ || !leavers_.contains(rank)) CHECK_MESSAGE(!contains(end.message(), "did not end"), end);
     }
   }
 
@@ -96,7 +97,10 @@ private:
       return load(victim);
     }
     if (!is_running(victim)) return;
-    if (choice == 3) return job_.leave(victim);
+    if (choice == 3) {
+      leavers_.insert(victim);
+      return job_.leave(victim);
+    }
     if (choice == 4) {
       job_.simulated.pause(victim);
       job_.pass(std::chrono::milliseconds{random_() % 500});
@@ -138,6 +142,7 @@ private:
   bool has_hosts_;
   bool has_cut_ = false;
   int deaths_ = 0;
+  std::set<int> leavers_;
 };
 
 TEST_CASE("under random failures each repeatable request takes effect once, and no acknowledged save is lost") {
