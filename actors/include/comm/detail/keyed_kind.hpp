@@ -70,9 +70,9 @@ public:
 struct keyed_kind {
   keyed_options options;
   /// Empty for `no_state`.
-  std::string layout;
-  std::function<std::shared_ptr<state_cell>()> make_state;
-  std::function<caf::strong_actor_ptr(caf::actor_system&, std::shared_ptr<state_cell>)> spawn;
+  std::string layout{};
+  std::function<std::shared_ptr<state_cell>()> make_state{};
+  std::function<caf::strong_actor_ptr(caf::actor_system&, std::shared_ptr<state_cell>)> spawn{};
   /// Its one key is empty, and its actor runs without waiting for mail.
   bool is_singleton = false;
 };
