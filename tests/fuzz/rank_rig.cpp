@@ -118,8 +118,11 @@ struct rank_rig::parts {
             .drivers = {make}};
   }
 
+  /// Without the gateways for keyed mail, which have no handlers.
   [[nodiscard]] std::vector<caf::strong_actor_ptr> exported() const {
-    return rank.frontend().worker().directory->exports().actors();
+    auto actors = rank.frontend().worker().directory->exports().actors();
+    std::erase_if(actors, [](const auto& each) { return dynamic_cast<caf::scheduled_actor*>(each->get()) == nullptr; });
+    return actors;
   }
 
   stepped_clock clock;
