@@ -68,13 +68,14 @@ metrics footprint(const comm::team& team) {
     arrival.wait();
   }
   const std::filesystem::directory_iterator open_files{"/proc/self/fd"};
-  std::array<double, 2> own{own_megabytes(), static_cast<double>(std::distance(open_files, {}) - 1)};
-  if (team.rank() != 0) team.send(0, 1, own).start().wait();
+  const std::array<double, 2> own{own_megabytes(), static_cast<double>(std::distance(open_files, {}) - 1)};
+  // Round the ring, because sending to rank 0 would open the connections that are being counted.
   std::array<double, 2> most{};
-  for (int rank = 1; team.rank() == 0 && rank < team.size(); ++rank) {
-    std::array<double, 2> theirs{};
-    team.recv(rank, 1, theirs).start().wait();
-    most = {std::max(most[0], theirs[0]), std::max(most[1], theirs[1])};
+  if (team.rank() == 0) team.send(team.next(), 1, most).start().wait();
+  team.recv(team.prev(), 1, most).start().wait();
+  if (team.rank() != 0) {
+    most = {std::max(most[0], own[0]), std::max(most[1], own[1])};
+    team.send(team.next(), 1, most).start().wait();
   }
   return {{"mb", most[0]}, {"descriptors", most[1]}, {"rank_0_mb", own[0]}, {"rank_0_descriptors", own[1]}};
 }
