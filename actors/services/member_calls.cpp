@@ -17,6 +17,11 @@ membership_actor& membership_of(const team& members) {
   return *frontend.rank.membership;
 }
 
+member member_at(const team& any, const peer_view& view, int peer) {
+  const member_info& info = *view.member_at(peer);
+  return {info.rank, info.restarts, info.state == standing::leaving, peer_access::make(any, peer, {})};
+}
+
 /// `make(gathering_outcome&)` gives the operation's value.
 template <class Make>
 auto gather(const team& members, const char* title, msg::begin_gathering call, Make make) {
@@ -35,18 +40,14 @@ caf::actor member::root() const {
 std::vector<member> members_of(const team& any) {
   const peer_view_ptr view = membership_of(any).current_view();
   std::vector<member> all;
-  for (const int peer : view->started_peers()) {
-    const member_info& each = *view->member_at(peer);
-    all.push_back({each.rank, each.restarts, each.state == standing::leaving, peer_access::make(any, peer, {})});
-  }
+  for (const int peer : view->started_peers()) all.push_back(member_at(any, *view, peer));
   std::ranges::sort(all, {}, &member::rank);
   return all;
 }
 
 member this_member(const team& any) {
   const peer_view_ptr view = membership_of(any).current_view();
-  const member_info& own = view->own();
-  return {own.rank, own.restarts, own.state == standing::leaving, peer_access::make(any, own.rank, {})};
+  return member_at(any, *view, view->peer_of(view->self));
 }
 
 bool has_joined_late(const team& any) {

@@ -1,7 +1,6 @@
 #include "actors/shards/kind_table.hpp"
 
-#include <random>
-
+#include "libcomm/key.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -9,11 +8,6 @@ namespace {
 
 /// No kind has this name. The `store_id` of its declaration is the number by which stores know the job.
 constexpr const char* job_marker = "";
-
-std::uint64_t random_job_number() {
-  std::random_device source;
-  return std::uniform_int_distribution<std::uint64_t>{1}(source);
-}
 
 status misfit(const known_kind& kind, const kind_declaration& first) {
   if (first.store_id != *kind.store_id)
@@ -123,7 +117,8 @@ void kind_table::on_opened(const msg::store_opened& news) {
 }
 
 void kind_table::propose_job() {
-  if (!std::exchange(has_proposed_job_, true)) declare(job_marker, random_job_number(), {});
+  if (!std::exchange(has_proposed_job_, true))
+    declare(job_marker, std::max<std::uint64_t>(random_value<std::uint64_t>(), 1), {});
 }
 
 void kind_table::declare(const std::string& name, std::uint64_t store_id, const std::string& layout) {
