@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(libcomm VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "CAF actors across processes at the speed of MPI")
+project(libcomm VERSION 0.2.0 LANGUAGES CXX DESCRIPTION "CAF actors across processes at the speed of MPI")
 
 include(CMakeDependentOption)
 option(COMM_SHARED "Build shared libraries, which can be installed" ${PROJECT_IS_TOP_LEVEL})

@@ -12,6 +12,32 @@ function(comm_warnings target)
                                            $<$<BOOL:${COMM_WERROR}>:-Werror>)
 endfunction()
 
+# Most of a file's time goes into the headers and their templates. So the files that a target has in one folder are
+# compiled together, a dozen or so at a time, and must not share a name even in anonymous namespaces.
+function(comm_compile_together target)
+  cmake_language(EVAL CODE "cmake_language(DEFER CALL comm_group_sources ${target})")
+endfunction()
+
+function(comm_group_sources target)
+  get_target_property(sources ${target} SOURCES)
+  list(LENGTH sources count)
+  if(count EQUAL 1)
+    return()
+  endif()
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    list(APPEND in_${folder} "${source}")
+    list(LENGTH in_${folder} count)
+    math(EXPR part "(${count} - 1) / 13")
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder}_${part})
+  endforeach()
+  # GCC takes the included files for headers.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()
+
 # A part of the library. Its sources include internal headers by their path from the project's root.
 function(comm_library target kind)
   add_library(${target} ${kind} ${ARGN})
@@ -25,6 +51,7 @@ function(comm_library target kind)
   # In a project that has chosen no kind of build, libcomm is still to be fast.
   target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
   comm_warnings(${target})
+  comm_compile_together(${target})
 endfunction()
 
 # comm_public_library(TARGET NAME SOURCES...): the library that users know as comm::NAME.
@@ -33,6 +60,9 @@ function(comm_public_library target name)
     comm_library(${target} SHARED ${ARGN})
     # Calls within the library then cost what they do in a static one.
     target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions)
+    set(map "${PROJECT_SOURCE_DIR}/cmake/local_symbols.map")
+    target_link_options(${target} PRIVATE "LINKER:--version-script=${map}")
+    set_target_properties(${target} PROPERTIES LINK_DEPENDS "${map}")
   else()
     comm_library(${target} STATIC ${ARGN})
   endif()

@@ -12,5 +12,7 @@ comm_library(comm_tcp STATIC
   socket.cpp
   stream.cpp
   tcp.cpp)
+# It needs the kernel's own header of TCP, which clashes with the C library's.
+set_source_files_properties(liveness.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(comm_tcp PUBLIC comm_core)
 comm_driver(tcp comm_tcp)
