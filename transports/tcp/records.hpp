@@ -6,6 +6,10 @@
 
 namespace comm::detail::tcp {
 
+/// The frames to ask for under encryption. Each is sealed whole and takes one system call. At this size it is still in
+/// the cache when it has been decrypted; smaller ones cost more system calls than they save.
+inline constexpr std::size_t max_encrypted_frame = (std::size_t{512} << 10) + 256;
+
 /// Encrypts a stream and writes it to a socket. A record cannot be made again, so it keeps those that the kernel
 /// leaves.
 class record_writer {
@@ -24,9 +28,6 @@ public:
   [[nodiscard]] int failure() const noexcept { return failure_; }
 
 private:
-  /// False if the kernel has left some.
-  bool send();
-
   int socket_;
   buffer_pool& pool_;
   tls::session& tls_;

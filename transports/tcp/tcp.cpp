@@ -29,7 +29,7 @@ public:
     std::vector<std::string> places{connector_.where().loopback.text()};
     for (const auto& place : connector_.where().places) places.push_back(place.text());
     return {.name = "tcp",
-            .max_frame = max_frame,
+            .max_frame = context_.config.encryption ? max_encrypted_frame : max_frame,
             .latency = std::chrono::microseconds{20},
             .bytes_per_second = 1.25e9,
             .details = "listens on " + joined(places, ", ")};
