@@ -85,7 +85,9 @@ private:
     bool is_permanent = false;
     std::size_t pins = 0;
     std::map<int, holder> holders;
-    std::unordered_multimap<std::uint64_t, open_request> requests;
+    std::unordered_multimap<std::uint64_t, open_request, std::hash<std::uint64_t>, std::equal_to<>,
+                            block_allocator<std::pair<const std::uint64_t, open_request>>>
+        requests;
     /// At this many open requests the actor is asked which of them have timed out.
     std::size_t next_audit = least_audit;
     std::optional<caf::error> reason;

@@ -1,7 +1,7 @@
 // What mail needs to know of actors by key, which are a higher layer's.
 #pragma once
 
-#include "actors/caf/compat.hpp"
+#include "actors/runtime/loop_actor.hpp"
 
 namespace comm::detail {
 
@@ -23,9 +23,25 @@ private:
   std::string address_;
 };
 
+namespace msg {
+
+/// What a peer's `send_packed` has sent.
+struct packed_arrived {
+  int peer;
+  caf::actor_id to;
+  bytes_view content;
+  std::vector<caf::strong_actor_ptr> handles;
+  caf::strong_actor_ptr sender;
+
+  void own(message_storage& storage) { storage.copy(content); }
+};
+
+}  // namespace msg
+
 /// The rank's keyed actors. On the loop.
 class key_service {
 public:
+  virtual void take(msg::packed_arrived&& mail) = 0;
   /// Throws `comm::error`.
   virtual caf::strong_actor_ptr handle_at(std::string_view address) = 0;
   /// Mail and saves that have been accepted, and are in no mailbox and no endpoint.

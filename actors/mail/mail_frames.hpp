@@ -29,6 +29,11 @@ inline constexpr std::size_t most_signature_bytes = std::size_t{16} << 20;
 /// A longer body is attached too.
 inline constexpr std::size_t longest_inline_body = (std::size_t{32} << 10) - 256;
 
+/// In place of a list of types, for mail whose bytes the receiving rank's `key_service` reads. With the second, a list
+/// of handles comes before those.
+inline constexpr std::uint32_t packed_signature = most_signatures;
+inline constexpr std::uint32_t packed_with_handles = packed_signature + 1;
+
 /// Followed by the message id and the sender's worker where the flags say so, the attachments, and the body. A run has
 /// none of those but the bodies of its messages, after their number as 32 bits.
 struct mail_head {

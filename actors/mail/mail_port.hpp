@@ -21,10 +21,18 @@ public:
   ~mail_in_transit();
 
   void begin(proxy& to, const caf::mailbox_element& element);
+  void begin(proxy& to, std::size_t size);
 
 private:
   caf::strong_actor_ptr proxy_;
   std::size_t cost_ = 0;
+};
+
+/// The same for packed mail, with all that it has borrowed.
+struct packed_in_transit : mail_in_transit {
+  bytes content;
+  std::vector<caf::strong_actor_ptr> handles;
+  caf::strong_actor_ptr sender;
 };
 
 namespace msg {
@@ -38,6 +46,24 @@ struct send_mail {
   caf::mailbox_element_ptr element;
 
   void own(mail_in_transit& transit) const { transit.begin(*to, *element); }
+  void bounce(const status& reason) const;
+};
+
+/// Mail that is bytes already, for the peer's `key_service`. It takes the credit of `to` as other mail does.
+struct send_packed {
+  using storage = packed_in_transit;
+  static constexpr bool is_hot = true;
+
+  int peer;
+  proxy* to;
+  /// They arrive as one.
+  bytes_view front;
+  bytes_view rest{};
+  std::span<const caf::strong_actor_ptr> handles{};
+  /// May be null.
+  caf::actor_control_block* sender = nullptr;
+
+  void own(packed_in_transit& transit);
   void bounce(const status& reason) const;
 };
 
@@ -120,9 +146,9 @@ struct requests_expired {
 
 }  // namespace msg
 
-using peer_mail =
-    protocol_of<msg::send_mail, msg::send_link, msg::ask_room, msg::send_control, msg::send_down, msg::imports_changed,
-                msg::confirm_imports, msg::pass_probe, msg::introduce_peer, msg::watch_peer, msg::drop_peer>;
+using peer_mail = protocol_of<msg::send_mail, msg::send_packed, msg::send_link, msg::ask_room, msg::send_control,
+                              msg::send_down, msg::imports_changed, msg::confirm_imports, msg::pass_probe,
+                              msg::introduce_peer, msg::watch_peer, msg::drop_peer>;
 using mail_events = peer_mail::with<msg::export_ended, msg::requests_expired>;
 using mail_port = recipient<mail_events>;
 

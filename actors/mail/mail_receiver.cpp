@@ -44,7 +44,12 @@ bool has_only_shared(std::size_t attachments, byte_reader in, std::size_t most_b
         cover.count > compat::longest_run)
       malformed("a run of mail that cannot be");
   }
-  if (cover.head.signature >= signatures_.size()) malformed("mail of types that it never named");
+  if (cover.head.signature >= signatures_.size()) {
+    if (!cover.is_packed() || cover.head.signature > packed_with_handles)
+      malformed("mail of types that it never named");
+    if ((cover.head.flags & (mail_head::has_message_id | mail_head::is_run)) != 0)
+      malformed("packed mail that cannot be");
+  }
   if (!cover.id.is_normal_message() && !cover.id.is_urgent_message()) malformed("mail of no known priority");
   if (cover.head.attachments != 0 || !held_.empty()) return hold_back(cover, in);
   cover.size = in.rest().size();
@@ -161,16 +166,22 @@ caf::mailbox_element_ptr mail_receiver::decode(const mail_cover& cover, bytes_vi
                                                std::span<attachment_holder> attachments) {
   const auto& [types, problem] = signatures_[cover.head.signature];
   problem.check();
-  if ((cover.head.flags & mail_head::body_is_attached) != 0 && !attachments.empty()) {
-    body = memory_of(attachments.back());
-    attachments = attachments.first(attachments.size() - 1);
-  }
   decoder in{directory_, body, attachments};
   auto element = directory_.types().load_element(in, types);
   in.finish();
   element->sender = sender_of(cover);
   element->mid = cover.id;
   return element;
+}
+
+void mail_receiver::pass_on_packed(const mail_cover& cover, bytes_view body) {
+  msg::packed_arrived mail{peer_, cover.head.to, body, {}, sender_of(cover)};
+  if (cover.head.signature == packed_with_handles) {
+    decoder in{directory_, body, {}};
+    in.load(mail.handles);
+    mail.content = in.in.rest();
+  }
+  if (directory_.keys != nullptr) directory_.keys->take(std::move(mail));
 }
 
 void mail_receiver::deliver(const mail_cover& cover, bytes_view body, std::span<attachment_holder> attachments,
@@ -187,7 +198,14 @@ void mail_receiver::deliver(const mail_cover& cover, bytes_view body, std::span<
   if (cover.id.is_response()) directory_.on_answered(receiver, cover.id);
   try {
     failure.check();
-    enqueue(*target, decode(cover, body, attachments), mail_cost(cover.size));
+    if ((cover.head.flags & mail_head::body_is_attached) != 0 && !attachments.empty()) {
+      body = memory_of(attachments.back());
+      attachments = attachments.first(attachments.size() - 1);
+    }
+    if (cover.is_packed())
+      pass_on_packed(cover, body);
+    else
+      enqueue(*target, decode(cover, body, attachments), mail_cost(cover.size));
   } catch (const error& problem) {
     reject(cover, *target, problem.status());
   } catch (const std::exception& problem) {
@@ -265,6 +283,11 @@ void mail_receiver::reject(const mail_cover& cover, inbox& target, const status&
       directory_.env().in_job ? "rank " + std::to_string(directory_.env().where.rank) : "its receiver";
   const status told{reason.code(),
                     "mail from " + port_.peer_name() + " could not be read by " + here + ": " + reason.message()};
+  if (cover.is_packed()) {
+    // It is part of a protocol, which would wait for it for ever.
+    const bool is_own_lack = reason.code() == errc::exhausted && directory_.peers().is_member(peer_);
+    return is_own_lack ? directory_.fail_rank(told) : disown_peer(told);
+  }
   if (cover.id.is_response()) return compat::deliver(receiver, compat::make_element(nullptr, cover.id, to_error(told)));
   // The sender may be gone before the error reaches it, so only an answer to a request is enough alone.
   if (!cover.id.is_request()) directory_.report_loss(told, directory_.peers().is_member(peer_));

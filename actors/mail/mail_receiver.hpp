@@ -41,6 +41,8 @@ private:
     std::size_t size = 0;
     /// Above 1 for a run.
     std::uint32_t count = 1;
+
+    [[nodiscard]] bool is_packed() const noexcept { return head.signature >= packed_signature; }
   };
 
   /// Mail whose attachments are on their way, or anything that must not pass such mail.
@@ -80,6 +82,7 @@ private:
   [[gnu::noinline]] void deliver_run(const mail_cover& run, bytes_view bodies);
   void enqueue(inbox& target, caf::mailbox_element_ptr element, std::size_t cost);
   caf::mailbox_element_ptr decode(const mail_cover& cover, bytes_view body, std::span<attachment_holder> attachments);
+  [[gnu::noinline]] void pass_on_packed(const mail_cover& cover, bytes_view body);
   [[gnu::noinline]] void reject(const mail_cover& cover, inbox& target, const status& reason);
   inbox* find_inbox(caf::actor_id id);
   [[gnu::noinline]] inbox* look_up_inbox(caf::actor_id id);

@@ -37,7 +37,11 @@ void mail_sender::encode(outgoing_cover& cover, const caf::mailbox_element& elem
   const auto& values = compat::content_of(element);
   cover.head.signature = signature_for(values);
   type_table::save(out, values, signatures_[cover.head.signature]);
-  if (auto* sender = element.sender.get()) {
+  complete(cover, element.sender.get(), out);
+}
+
+void mail_sender::complete(outgoing_cover& cover, const caf::actor_control_block* sender, encoder& out) {
+  if (sender != nullptr) {
     cover.head.from = sender->id();
     if (!refs_.is_last_local(sender)) identify_sender(cover, *sender);
   }
@@ -95,11 +99,45 @@ mail_sender::destination* mail_sender::look_up_destination(const proxy& to) {
     return refuse(to, *element, status_of(problem, errc::unknown_type));
   }
   ++directory_.mail_count;
-  const bool has_credit = target->in_flight + cover.cost <= budget_ && total_in_flight_ <= total_budget_ / 2;
-  if (!out.attachments.empty() || !out.handles.empty() || target->stalled || !has_credit)
+  if (!out.attachments.empty() || !out.handles.empty() || !has_ample_credit(*target, cover.cost))
     return send_or_keep(*target, cover, out, std::move(element));
   if (element->sender) refs_.pin(element->sender.get());
   transmit(*target, cover, out.out.view(), nullptr);
+}
+
+[[gnu::flatten]] void mail_sender::send(const msg::send_packed& mail) {
+  destination* target = find_destination(*mail.to);
+  if (target == nullptr) return directory_.throttle().count_dropped(1);
+  ++directory_.mail_count;
+  outgoing_cover cover{.head = {.signature = packed_signature, .to = target->id}, .cost = mail_cost(mail.front.size())};
+  const bool is_small = mail.rest.empty() && mail.front.size() <= std::min(longest_inline_body, config_.max_mail);
+  const bool is_local = mail.sender == nullptr || refs_.is_last_local(mail.sender) ||
+                        mail.sender->node() == directory_.env().system().node();
+  if (!is_small || !is_local || !mail.handles.empty() || !has_ample_credit(*target, cover.cost))
+    return send_rarely(*target, mail);
+  if (mail.sender != nullptr) {
+    cover.head.from = mail.sender->id();
+    refs_.pin(mail.sender);
+  }
+  transmit(*target, cover, mail.front, nullptr);
+}
+
+void mail_sender::send_rarely(destination& target, const msg::send_packed& mail) {
+  encoder& out = directory_.scratch();
+  outgoing_cover cover{{.signature = mail.handles.empty() ? packed_signature : packed_with_handles, .to = target.id}};
+  try {
+    if (!mail.handles.empty()) out.save(std::vector(mail.handles.begin(), mail.handles.end()));
+    out.out.put_raw(mail.front);
+    out.out.put_raw(mail.rest);
+    complete(cover, mail.sender, out);
+  } catch (const std::exception& problem) {
+    out.clear();
+    const status cause = status_of(problem, errc::unknown_type);
+    // It is part of a protocol between ranks, which would wait for it for ever.
+    return directory_.fail_rank({cause.code(), "mail to " + port_.peer_name() + " was not sent: " + cause.message()});
+  }
+  send_or_keep(target, cover, out.out.view(), mail.sender,
+               {std::exchange(out.attachments, {}), {}, std::exchange(out.handles, {})});
 }
 
 void mail_sender::send_run(proxy& to, destination& target, caf::mailbox_element_ptr run) {
@@ -165,7 +203,6 @@ void mail_sender::transmit(destination& target, const outgoing_cover& cover, byt
 void mail_sender::transmit_with_extras(outgoing_cover cover, bytes_view body, const mail_extras* extras) {
   const bool has_id = cover.has_own_id();
   const auto attachments = extras != nullptr ? std::span{extras->attachments} : std::span<const attachment>{};
-  if (cover.id.is_request()) note_request(cover);
   cover.head.flags |=
       (has_id ? mail_head::has_message_id : 0) | (cover.third_party != 0 ? mail_head::has_third_party_sender : 0);
   if (cover.count != 1) cover.head.flags |= mail_head::is_run;
@@ -181,6 +218,8 @@ void mail_sender::transmit_with_extras(outgoing_cover cover, bytes_view body, co
   }
   port_.send(head_.view(), body);
   bulk_.announced();
+  // While the request is on its way.
+  if (cover.id.is_request()) note_request(cover);
 }
 
 void mail_sender::refuse(proxy& to, const caf::mailbox_element& element, const status& reason) {

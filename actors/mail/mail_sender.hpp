@@ -27,6 +27,7 @@ public:
   /// Mail waits until the peer's budget is known.
   void open(std::size_t budget);
   void send(proxy& to, caf::mailbox_element_ptr&& element);
+  void send(const msg::send_packed& mail);
   /// Behind all the mail of that actor.
   void send_down(caf::actor_id ended, const caf::error& reason);
   void ask_for_room(const caf::actor& receiver, caf::strong_actor_ptr asker);
@@ -98,6 +99,9 @@ private:
   /// False if its messages have to go one by one.
   bool encode_run(outgoing_cover& cover, caf::mailbox_element& run, encoder& out);
   void encode(outgoing_cover& cover, const caf::mailbox_element& element, encoder& out);
+  [[gnu::noinline]] void send_rarely(destination& target, const msg::send_packed& mail);
+  /// Notes the sender, which may be null, and the cost of what `out` has.
+  void complete(outgoing_cover& cover, const caf::actor_control_block* sender, encoder& out);
   [[gnu::noinline]] void wrap_large(outgoing_cover& cover, encoder& out);
   [[gnu::noinline]] void identify_sender(outgoing_cover& cover, const caf::actor_control_block& sender) const;
   std::uint32_t signature_for(const compat::content& values);
@@ -114,9 +118,15 @@ private:
   void set_in_flight(destination& target, std::size_t amount) noexcept;
   [[nodiscard]] std::size_t window() const noexcept;
   [[nodiscard]] bool admits(const destination& target, std::size_t cost) const noexcept;
+  /// True only in the common case, which needs no closer look.
+  [[nodiscard]] bool has_ample_credit(const destination& target, std::size_t cost) const noexcept {
+    return !target.stalled && target.in_flight + cost <= budget_ && total_in_flight_ <= total_budget_ / 2;
+  }
   [[nodiscard]] bool may_go_now(destination& target, const outgoing_cover& cover);
   [[gnu::noinline]] void send_or_keep(destination& target, const outgoing_cover& cover, encoder& out,
                                       caf::mailbox_element_ptr element);
+  void send_or_keep(destination& target, const outgoing_cover& cover, bytes_view body,
+                    const caf::strong_actor_ptr& sender, mail_extras extras);
   void keep(destination& target, const outgoing_cover& cover, bytes_view body, const caf::strong_actor_ptr& sender,
             mail_extras extras);
   stall& stall_of(destination& target);

@@ -88,9 +88,14 @@ void mail_sender::send_or_keep(destination& target, const outgoing_cover& cover,
   if (std::ranges::any_of(extras.attachments, [](const attachment& each) { return each.owner.empty(); }))
     extras.keeper = std::move(element);
   // A waiting `down` is sent with another encoder, so the body stays.
-  if (!may_go_now(target, cover)) return keep(target, cover, out.out.view(), sender, std::move(extras));
+  send_or_keep(target, cover, out.out.view(), sender, std::move(extras));
+}
+
+void mail_sender::send_or_keep(destination& target, const outgoing_cover& cover, bytes_view body,
+                               const caf::strong_actor_ptr& sender, mail_extras extras) {
+  if (!may_go_now(target, cover)) return keep(target, cover, body, sender, std::move(extras));
   pin(sender, extras.handles);
-  transmit(target, cover, out.out.view(), &extras);
+  transmit(target, cover, body, &extras);
   if (target.stalled) drain(target);
 }
 

@@ -39,6 +39,11 @@ void mail_in_transit::begin(proxy& to, const caf::mailbox_element& element) {
   cost_ = to.throttle().begin_transit(element);
 }
 
+void mail_in_transit::begin(proxy& to, std::size_t size) {
+  proxy_ = to.ctrl();
+  cost_ = to.throttle().begin_transit(mail_cost(size));
+}
+
 mail_in_transit::~mail_in_transit() {
   if (proxy_) proxy::behind(proxy_).throttle().end_transit(cost_);
 }
@@ -46,6 +51,21 @@ mail_in_transit::~mail_in_transit() {
 void msg::send_mail::bounce(const status& reason) const {
   if (compat::as_exit_message(*element) == nullptr) to->throttle().count_dropped(compat::count_of(*element));
   bounce_mail(element->sender, element->mid, to_error(reason));
+}
+
+void msg::send_packed::own(packed_in_transit& transit) {
+  transit.content.reserve(front.size() + rest.size());
+  for (const bytes_view part : {front, rest}) transit.content.insert(transit.content.end(), part.begin(), part.end());
+  transit.handles.assign(handles.begin(), handles.end());
+  transit.sender = sender;
+  transit.begin(*to, transit.content.size());
+  front = transit.content;
+  rest = {};
+  handles = transit.handles;
+}
+
+void msg::send_packed::bounce(const status& /*reason*/) const {
+  to->throttle().count_dropped(1);
 }
 
 void proxy::drop(const caf::mailbox_element& element) {

@@ -20,9 +20,7 @@ send_throttle::send_throttle(const runtime& env, const mail_port& port, const ty
 
 std::size_t send_throttle::begin_transit(const caf::mailbox_element& mail) {
   const bool is_behind = in_transit_.load(std::memory_order_relaxed) >= weighed_from;
-  const std::size_t cost = mail_cost(is_behind ? scale_.size_of(mail) : 0) * compat::count_of(mail);
-  in_transit_.fetch_add(cost, std::memory_order_relaxed);
-  return cost;
+  return begin_transit(mail_cost(is_behind ? scale_.size_of(mail) : 0) * compat::count_of(mail));
 }
 
 void send_throttle::end_transit(std::size_t cost) noexcept {

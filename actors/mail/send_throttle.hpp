@@ -48,6 +48,10 @@ public:
   void admit(receiver_key to, const caf::mailbox_element& mail, const compat::waker_context* waker);
   /// Counts mail that is on its way to its endpoint through mailboxes. Gives the amount for `end_transit`.
   std::size_t begin_transit(const caf::mailbox_element& mail);
+  std::size_t begin_transit(std::size_t cost) noexcept {
+    in_transit_.fetch_add(cost, std::memory_order_relaxed);
+    return cost;
+  }
   void end_transit(std::size_t cost) noexcept;
 
   /// The caller is a handler or a callback on the loop.

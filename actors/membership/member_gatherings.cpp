@@ -82,7 +82,7 @@ void membership_actor::withdraw(std::uint64_t serial, const status& reason) {
 void membership_actor::handle(msg::interrupt_request order) {
   const request_state* request = dispatcher::find(order.which);
   if (request == nullptr || !gatherings_.contains(request->key)) return;
-  withdraw(request->key, order.why == errc::closed ? status{errc::closed, "the job has ended"}
+  withdraw(request->key, order.why == errc::closed ? job_has_ended()
                                                    : interruption(*request, order.why, request->extra->work->title()));
   advance();
 }

@@ -65,6 +65,10 @@ void membership_actor::on_answer(int peer, news what, errc code, bytes_view body
     });
     return;
   }
+  // All members know a leaver until it has gone, and they close the links of one that is put out.
+  if (what == news::no_member && code == errc::closed && is_active() && view_->member_at(peer) != nullptr &&
+      view_->own().state == standing::leaving)
+    return on_own_removal(departure::left);
   if (!application_ || has_quit_ || !application_->asked.contains(peer)) return;
   if (what == news::no_member) return drop_contact(peer);
   if (what == news::refused) return fail({code != errc::ok && code <= last_errc ? code : errc::refused, text_of(body)});

@@ -75,10 +75,11 @@ void membership_actor::look_into(member_id lost) {
 void membership_actor::part_from(const member_info& gone, departure how, int peer) {
   inquiries_.erase(gone.id);
   known_leavers_.erase(gone.id);
+  // Beyond a cut its link may outlast it, and it would be admitted again and again.
+  applicants_.erase(peer);
   // Connecting finds the death too, and first delivers what the rank had sent us.
   if (how == departure::died) return tell(*worker_.actor, msg::watch_peer{peer});
-  const auto neighbours = view_->members->tree_neighbours(view_->own_place());
-  if (std::ranges::count(neighbours, view_->members->place_of(gone.id)) != 0) log_->send_log(gone.id);
+  if (std::ranges::count(view_->tree_neighbours(), peer) != 0) log_->send_log(gone.id);
   if (how == departure::left) return;
   tell(*worker_.actor, msg::drop_peer{peer, worker_.peers->describe_loss(peer, put_out_because(how, "it"))});
   if (how == departure::overdue) use_gate([&] { gate_->put_out(gone.rank, gone.record); });
@@ -86,10 +87,10 @@ void membership_actor::part_from(const member_info& gone, departure how, int pee
 
 void membership_actor::on_own_removal(departure how) {
   // This rank may be the only one that knows the entry.
-  for (const std::size_t place : view_->members->tree_neighbours(view_->own_place()))
-    log_->send_log((*view_->members)[place].id);
+  for (const int peer : view_->tree_neighbours()) log_->send_log(view_->member_at(peer)->id);
   if (how != departure::left) return fail(put_out_because(how, "this rank"));
   handle(msg::quit_membership{});
+  for (const auto& each : departure_listeners_) tell(each, msg::rank_left{});
   tell(supervisor_, msg::rank_left{});
 }
 

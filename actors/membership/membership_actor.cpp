@@ -43,8 +43,7 @@ void membership_actor::start(member_id self, job_state known) {
 
 void membership_actor::resign() {
   if (!is_active()) return;
-  for (const std::size_t place : view_->members->tree_neighbours(view_->own_place()))
-    notify(view_->peers[place], news::resigned);
+  for (const int peer : view_->tree_neighbours()) notify(peer, news::resigned);
 }
 
 void membership_actor::handle(const msg::quit_membership& order) {
@@ -53,7 +52,7 @@ void membership_actor::handle(const msg::quit_membership& order) {
     tell(*worker_.actor, msg::drop_all{order.failure});
   }
   has_quit_ = true;
-  if (refusal_.ok()) refusal_ = {errc::closed, "the job has ended"};
+  if (refusal_.ok()) refusal_ = job_has_ended();
   while (!gatherings_.empty()) withdraw(gatherings_.begin()->first, refusal_);
   for (timer* each : {&log_timer_, &isolation_timer_, &admission_timer_}) cancel_timer(*each);
   inquiries_.clear();
@@ -65,6 +64,7 @@ void membership_actor::handle(const msg::quit_membership& order) {
 void membership_actor::handle(msg::shut_down /*order*/) {
   handle(msg::quit_membership{});
   followers_.clear();
+  departure_listeners_.clear();
   supervisor_ = {};
   exit(refusal_);
 }
@@ -109,8 +109,11 @@ void membership_actor::handle(msg::entry_released news) {
 void membership_actor::ask_to_clear_leavers() {
   for (const member_info& each : view_->members->members()) {
     if (each.state != standing::leaving || !known_leavers_.insert(each.id).second) continue;
-    const auto clear = [self = actor_ref{*this}, id = each.id](void*) {
-      tell_by_mail(*self, msg::submit_command{command_kind::clear, {bytes_of(id).begin(), bytes_of(id).end()}});
+    byte_writer out;
+    out.put(each.id);
+    out.put(state().index());
+    const auto clear = [self = actor_ref{*this}, body = out.take()](void*) {
+      tell_by_mail(*self, msg::submit_command{command_kind::clear, body});
     };
     tell_followers(msg::member_leaving{each.id, {nullptr, clear}});
   }
@@ -130,6 +133,14 @@ void membership_actor::advance() {
       log_timer_ = start_timer_at(due, [this] { advance(); });
   }
   if (!is_active()) return;
+  // The others may decide a leaver's removal after its last message, when the neighbour that would tell it is lost.
+  // It asks sooner than an inquiry looks again, which would set this timer anew.
+  if (log_timer_ == 0 && view_->own().state == standing::leaving && log_->verdict().suspects.count() != 0)
+    log_timer_ = start_timer(std::chrono::milliseconds{50}, [this] {
+      for (std::size_t place = 0; is_active() && place < view_->peers.size(); ++place)
+        if (place != view_->own_place() && !log_->verdict().dropped.has(place)) notify(view_->peers[place], news::ping);
+      advance();
+    });
   // The admission may have become stable.
   sponsor();
   check_majority();
@@ -168,8 +179,7 @@ void membership_actor::take_view() {
 }
 
 void membership_actor::follow_view() {
-  for (const std::size_t place : view_->members->tree_neighbours(view_->own_place()))
-    tell(*worker_.actor, msg::watch_peer{view_->peers[place]});
+  for (const int peer : view_->tree_neighbours()) tell(*worker_.actor, msg::watch_peer{peer});
   show_view_to_gate();
 }
 
@@ -199,7 +209,8 @@ void membership_actor::on_applied(state_changes changes) {
       tell(open.mapped().sender, msg::command_applied{open.mapped().ticket, is_granted, done->index});
   }
   for (const gathering_result& each : done->gatherings) on_gathered(each);
-  if (done->has_new_view) ask_to_clear_leavers();
+  if (done->has_new_owners) known_leavers_.clear();
+  if (done->has_new_view || done->has_new_owners) ask_to_clear_leavers();
   finish_if_awaited();
 }
 
@@ -212,11 +223,12 @@ std::uint64_t membership_actor::proof_for(worker_id sender) const {
 void membership_actor::notify(int peer, news what, bytes_view body, errc code) {
   // Founders know each other. Any other rank may be a guest to its receiver still.
   const bool needs_proof = env().where.joins_late || !worker_.peers->is_founder(peer);
+  if (needs_proof && !own_proof_) own_proof_ = proof_for(env().self.id);
   const control_head head{.kind = frame_kind::notice,
                           .code = code,
                           .small = static_cast<std::uint32_t>(topic::membership),
                           .offset = static_cast<std::uint64_t>(what),
-                          .size = needs_proof ? proof_for(env().self.id) : 0};
+                          .size = needs_proof ? *own_proof_ : 0};
   tell(*worker_.actor, msg::send_notice{peer, head, body});
 }
 
@@ -234,6 +246,8 @@ void membership_actor::handle(const msg::notice_arrived& notice) {
       case news::log:
         if (application_) application_->early.emplace_back(peer, bytes{notice.body.begin(), notice.body.end()});
         if (is_active() && member != nullptr) log_->on_message(member->id, notice.body);
+        // A leaver asks on if it has lost the neighbours that would have told it of its removal.
+        if (is_active() && member == nullptr) notify(peer, news::no_member, {}, errc::closed);
         break;
       case news::resigned:
         if (is_active() && member != nullptr) log_->suspect(member->id, departure::died);
@@ -241,6 +255,7 @@ void membership_actor::handle(const msg::notice_arrived& notice) {
       case news::apply: on_application(peer, notice.body); break;
       case news::ping:
         if (is_active()) notify(peer, news::pong);
+        if (is_active() && member == nullptr) notify(peer, news::no_member, {}, errc::closed);
         break;
       default: on_answer(peer, what, notice.head.code, notice.body);
     }

@@ -33,6 +33,7 @@ public:
   void handle(msg::found_job order);
   void handle(msg::join_job order);
   void handle(msg::follow_log order);
+  void handle(msg::await_departure order) { departure_listeners_.push_back(std::move(order.listener)); }
   void handle(msg::submit_command order);
   void handle(msg::begin_gathering order);
   void handle(msg::interrupt_request order);
@@ -141,6 +142,7 @@ private:
   actor_ref<collective_actor> collectives_;
   recipient<rank_reports> supervisor_;
   std::vector<recipient<membership_events>> followers_;
+  std::vector<recipient<protocol_of<msg::rank_left>>> departure_listeners_;
   std::optional<log_replica> log_;
   timer log_timer_ = 0;
   /// The loop takes it only to write.
@@ -152,6 +154,7 @@ private:
   std::uint64_t told_stable_ = 0;
   std::map<std::uint64_t, msg::submit_command> submitted_;
   std::set<member_id> known_leavers_;
+  std::optional<std::uint64_t> own_proof_;
   bool has_quit_ = false;
 
   std::map<member_id, inquiry> inquiries_;

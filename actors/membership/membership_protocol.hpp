@@ -27,6 +27,12 @@ struct peer_view {
       if ((*members)[place].id == self || (*members)[place].state != standing::joining) started.push_back(peers[place]);
     return started;
   }
+  /// The peers of this rank's parent and children in the view's tree.
+  [[nodiscard]] std::vector<int> tree_neighbours() const {
+    std::vector<int> found;
+    for (const std::size_t place : members->tree_neighbours(own_place())) found.push_back(peers[place]);
+    return found;
+  }
   /// Null for a peer that is no member.
   [[nodiscard]] const member_info* member_at(int peer) const {
     const auto found = places.find(peer);
@@ -35,6 +41,10 @@ struct peer_view {
 };
 
 using peer_view_ptr = std::shared_ptr<const peer_view>;
+
+inline status job_has_ended() {
+  return {errc::closed, "the job has ended"};
+}
 
 namespace msg {
 
@@ -69,7 +79,7 @@ struct majority_changed {
 };
 
 /// A member wants to leave, which may be this rank. It stays until every follower on every rank has dropped `hold`, and
-/// it has no shard left.
+/// it has no shard left. This comes again behind each entry that `has_new_owners`, and then only the new hold counts.
 struct member_leaving {
   member_id member;
   std::shared_ptr<void> hold;
@@ -87,6 +97,13 @@ struct follow_log {
   recipient<membership_events> follower;
 };
 
+/// This rank has asked to leave, and is no member any more. Its followers have had all the entries before that one.
+struct rank_left {};
+
+struct await_departure {
+  recipient<protocol_of<rank_left>> listener;
+};
+
 /// A rank's commands take effect in the order in which they were submitted. One that is still open when the rank ends
 /// gets no answer.
 struct submit_command {
@@ -100,6 +117,6 @@ struct submit_command {
 }  // namespace msg
 
 /// Any actor of the rank reaches it as `worker_frontend::rank_actors::membership`.
-using membership_orders = protocol_of<msg::follow_log, msg::submit_command>;
+using membership_orders = protocol_of<msg::follow_log, msg::await_departure, msg::submit_command>;
 
 }  // namespace comm::detail

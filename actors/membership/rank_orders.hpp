@@ -3,9 +3,9 @@
 
 #include <comm/team.hpp>
 
+#include "actors/membership/membership_protocol.hpp"
 #include "actors/runtime/loop_dispatcher.hpp"
 #include "libcomm/driver.hpp"
-#include "libcomm/membership/job_state.hpp"
 
 namespace comm::detail {
 
@@ -22,9 +22,6 @@ struct fail_rank {
 struct successors_awaited {
   bool are_awaited;
 };
-
-/// This rank has asked to leave, and is no member any more.
-struct rank_left {};
 
 }  // namespace msg
 

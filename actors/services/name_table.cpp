@@ -26,13 +26,12 @@ status check_type(const std::string& name, const actor_interface& offered, const
 }  // namespace
 
 void put_interface(byte_writer& out, const actor_interface& lines) {
-  out.put(static_cast<std::uint32_t>(lines.size()));
-  for (const auto& line : lines) out.put_text(line);
+  put_list(out, lines, [&](const std::string& line) { out.put_text(line); });
 }
 
 actor_interface get_interface(byte_reader& in) {
   actor_interface lines;
-  for (auto left = in.get<std::uint32_t>(); left != 0 && in.ok(); --left) lines.insert(in.get_text());
+  get_list(in, [&] { lines.insert(in.get_text()); });
   return lines;
 }
 

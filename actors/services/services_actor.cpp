@@ -18,10 +18,6 @@ constexpr std::size_t largest_direct_stop = 32;
 /// How long a rank that has heard of an abort waits for ranks that are too busy to hear of it.
 constexpr duration wait_for_busy_ranks = std::chrono::seconds{1};
 
-status job_has_ended() {
-  return {errc::closed, "the job has ended"};
-}
-
 }  // namespace
 
 services_actor::services_actor(caf::actor_config& config, runtime_ptr shared, worker_ref worker,
@@ -265,8 +261,7 @@ void services_actor::say_to_others(verb what, bytes_view body) {
 
 void services_actor::pass_stop_on() {
   if (std::exchange(stop_passed_in_, view_->members->number()) == view_->members->number()) return;
-  for (const std::size_t place : view_->members->tree_neighbours(view_->own_place()))
-    rpc_.say(view_->peers[place], verb::stop, bytes_of(true));
+  for (const int peer : view_->tree_neighbours()) rpc_.say(peer, verb::stop, bytes_of(true));
 }
 
 void services_actor::trap_signals() {

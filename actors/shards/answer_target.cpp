@@ -2,17 +2,17 @@
 
 namespace comm::detail {
 
-answer_target::answer_target(const caf::mailbox_element& mail, std::shared_ptr<const client_link> link) {
+answer_target::answer_target(const caf::mailbox_element& mail, const std::shared_ptr<const client_link>& link) {
   if (!mail.mid.is_request()) return;
-  actor_ = mail.sender;
+  if (mail.sender) actor_ = compat::take_handle(*mail.sender->get());
   response_ = mail.mid.response_id();
-  link_ = std::move(link);
+  link_ = link;
 }
 
 void answer_target::answer(shard_port& port, keyed_message&& reply) const {
   if (!actor_) {
     reply.head = {.verb = keyed_verb::answer, .number = number_};
-    return port.post_outside(client_, std::move(reply));
+    return client_ >= 0 ? port.post_outside(client_, std::move(reply)) : port.post(origin_, std::move(reply));
   }
   status failure;
   if (auto response = port.codec.unpack(reply, failure, link_)) return deliver(port, std::move(response));
@@ -21,7 +21,7 @@ void answer_target::answer(shard_port& port, keyed_message&& reply) const {
 
 void answer_target::fail(shard_port& port, const status& reason) const {
   if (actor_) return deliver(port, compat::make_element(nullptr, response_, to_error(reason)));
-  if (client_ < 0) return;
+  if (!*this) return;
   keyed_message reply;
   port.codec.pack_error(reason, reply);
   answer(port, std::move(reply));
@@ -30,7 +30,7 @@ void answer_target::fail(shard_port& port, const status& reason) const {
 void answer_target::deliver(shard_port& port, caf::mailbox_element_ptr response) const {
   response->mid = response_;
   if (!compat::is_proxy(*actor_->get())) port.env().host->forget_timeout(*actor_->get(), response_);
-  compat::deliver(*actor_->get(), std::move(response));
+  port.deliver(*actor_->get(), std::move(response));
 }
 
 status interrupted_by(const std::string& who, int rank) {

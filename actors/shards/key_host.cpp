@@ -6,12 +6,12 @@ namespace comm::detail {
 
 // Shards
 
-void key_host::on_entry() {
+void key_host::on_entry(const shard_set& changed) {
   bool has_gained = false;
-  for (shard_id shard = 0; shard < shard_count; ++shard) {
+  changed.for_each([&](shard_id shard) {
     hosted_shard& hosted = shards_[shard];
     const std::uint64_t epoch = port_.owns(shard) ? port_.place_of(shard).epoch : 0;
-    if (std::exchange(hosted.epoch, epoch) == epoch) continue;
+    if (std::exchange(hosted.epoch, epoch) == epoch) return;
     has_gained |= epoch != 0;
     // A living owner loses a shard only by its own command, after `drain`.
     for (auto& [label, slot] : hosted.slots) {
@@ -19,9 +19,10 @@ void key_host::on_entry() {
       unlist(slot);
     }
     hosted.slots.clear();
+    hosted.last_slot = nullptr;
     hosted.is_frozen = false;
-    for (keyed_message& mail : std::exchange(hosted.waiting, {})) take(std::move(mail));
-  }
+    take_again(hosted.waiting);
+  });
   if (has_gained) kinds_.for_each_ready([this](known_kind& kind) { start_singleton(kind); });
 }
 
@@ -47,7 +48,12 @@ void key_host::reopen(shard_id shard) {
     if (slot.must_run || !slot.queue.empty()) labels.push_back(label);
   for (const std::string& label : labels)
     if (key_slot* slot = find_slot(label)) advance(*slot);
-  for (keyed_message& mail : std::exchange(hosted.waiting, {})) take(std::move(mail));
+  take_again(hosted.waiting);
+}
+
+void key_host::take_again(std::list<keyed_message>& waiting) {
+  held_ -= waiting.size();
+  for (keyed_message& mail : std::exchange(waiting, {})) take(std::move(mail));
 }
 
 key_slot& key_host::slot_for(shard_id shard, std::string_view label) {
@@ -66,26 +72,30 @@ key_slot* key_host::find_slot(std::string_view label) {
   return found != slots.end() ? &found->second : nullptr;
 }
 
-std::size_t key_host::held_mail() const {
-  std::size_t count = 0;
-  for (const hosted_shard& each : shards_) {
-    count += each.waiting.size();
-    for (const auto& [label, slot] : each.slots) count += slot.queue.size() + (slot.is_writing ? 1 : 0);
-  }
-  return count;
-}
-
 // Mail
 
 void key_host::take(keyed_message&& mail) {
   hosted_shard& hosted = shards_[mail.head.shard];
   if (mail.head.epoch != hosted.epoch || hosted.epoch == 0) return port_.send_back(std::move(mail));
-  if (!is_open(mail.head.shard)) return hosted.waiting.push_back(std::move(mail));
-  key_slot& slot = slot_for(mail.head.shard, mail.label);
-  if (slot.queue.empty() && slot.actor && can_take(slot, mail.head)) {
-    deliver(slot, mail);
-    return touch(slot);
+  if (!is_open(mail.head.shard)) {
+    ++held_;
+    return hosted.waiting.push_back(std::move(mail));
   }
+  if (hosted.last_slot == nullptr || hosted.last_slot->label != mail.label) {
+    if (mail.head.shard != shard_of(mail.label))
+      return fail_mail(mail, {errc::protocol_error, "mail to " + describe_label(mail.label) + " names another shard"},
+                       false);
+    hosted.last_slot = &slot_for(mail.head.shard, mail.label);
+  }
+  key_slot& slot = *hosted.last_slot;
+  if (slot.queue.empty() && slot.actor && can_take(slot, mail.head)) {
+    const std::size_t open_before = slot.open_calls;
+    deliver(slot, mail);
+    // The answer does that, once it has left.
+    if (slot.open_calls == open_before || !slot.is_linked()) touch(slot);
+    return;
+  }
+  ++held_;
   slot.queue.push_back(std::move(mail));
   advance(slot);
 }
@@ -96,13 +106,15 @@ void key_host::advance(key_slot& slot) {
     if (slot.queue.empty() || !can_take(slot, slot.queue.front().head)) break;
     deliver(slot, slot.queue.front());
     slot.queue.pop_front();
+    --held_;
     has_delivered = true;
   }
   if (has_delivered) return touch(slot);
   if (!slot.is_vacant() || slot.must_run || !slot.queue.empty() || !slot.failures.empty()) return;
   unlist(slot);
-  auto& slots = shards_[slot.shard].slots;
-  slots.erase(slots.find(slot.label));
+  hosted_shard& hosted = shards_[slot.shard];
+  hosted.last_slot = nullptr;
+  hosted.slots.erase(hosted.slots.find(slot.label));
 }
 
 bool key_host::prepare(key_slot& slot) {
@@ -139,16 +151,17 @@ void key_host::deliver(key_slot& slot, keyed_message& mail) {
   element->sender = std::move(mail.sender);
   element->mid = caf::make_message_id();
   if (head.has(keyed_head::is_request)) {
-    calls_.emplace_hint(calls_.end(), ++last_number_,
-                        open_call{&slot, head.from, head.number, head.has(keyed_head::is_once)});
+    calls_.add(++last_number_, open_call{&slot, head.from, head.number, head.has(keyed_head::is_once)});
     ++slot.open_calls;
     if (head.has(keyed_head::is_once)) slot.repeatable = {mail.call, head.has(keyed_head::is_from_client)};
-    element->sender = reply_port::make(port_.home, last_number_, std::move(element->sender));
+    caf::strong_actor_ptr port = spare_port_ ? std::move(spare_port_) : reply_port::make(port_.home);
+    static_cast<reply_port*>(port->get())->open(last_number_, std::move(element->sender));
+    element->sender = std::move(port);
     element->mid = reply_port::request_id();
   }
   if (head.has(keyed_head::is_urgent)) element->mid = element->mid.with_high_priority();
   if (last_receiver_.get() != slot.actor.get()) last_receiver_ = slot.actor.get();
-  compat::deliver(*slot.actor->get(), std::move(element));
+  port_.deliver(*slot.actor->get(), std::move(element));
 }
 
 bool key_host::replay(key_slot& slot, const keyed_message& mail) {
@@ -163,16 +176,17 @@ bool key_host::replay(key_slot& slot, const keyed_message& mail) {
   }
   // The earlier owner may have died before the record was on two ranks.
   slot.is_dirty = true;
-  answer(slot, mail.head.from, mail.head.number, {.body = earlier->answer});
+  answer(slot, mail.head.from, mail.head.number, answer_from(earlier->answer));
   return true;
 }
 
 // Answers
 
 void key_host::on_answered(msg::call_answered&& news) {
-  const auto ended = calls_.extract(news.ticket);
-  if (ended.empty()) return;
-  const open_call& call = ended.mapped();
+  const open_call* ended = calls_.find(news.ticket);
+  if (ended == nullptr) return;
+  const open_call call = *ended;
+  calls_.erase(news.ticket);
   key_slot& slot = *call.slot;
   --slot.open_calls;
   keyed_message reply;
@@ -186,13 +200,15 @@ void key_host::on_answered(msg::call_answered&& news) {
   if (!failure.ok()) port_.codec.pack_error(failure, reply);
   if (call.is_repeatable) {
     if (receipt* made = slot.saved.find(slot.repeatable->call); made != nullptr && slot.spoiled.ok()) {
-      if (reply.handles.empty()) made->answer = reply.body;
+      if (reply.handles.empty()) made->answer = stored_form_of(reply);
       slot.is_dirty = true;
     }
     slot.repeatable.reset();
   }
   answer(slot, call.origin, call.number, std::move(reply));
+  if (slot.is_linked()) touch(slot);
   advance(slot);
+  if (!spare_port_) spare_port_ = reply_port::make(port_.home);
 }
 
 void key_host::answer(key_slot& slot, member_id origin, std::uint64_t number, keyed_message&& reply) {
@@ -216,20 +232,19 @@ void key_host::fail_mail(const keyed_message& mail, const status& reason, bool i
 
 void key_host::refuse(key_slot& slot, const status& reason, bool is_our_fault) {
   if (std::exchange(slot.must_run, false) && !port_.is_ending()) port_.env().log.error(reason.message());
+  held_ -= slot.queue.size();
   for (const keyed_message& mail : std::exchange(slot.queue, {})) fail_mail(mail, reason, is_our_fault);
 }
 
 void key_host::fail_calls(key_slot& slot, const status& reason) {
-  for (auto at = calls_.begin(); slot.open_calls != 0;) {
-    if (at->second.slot != &slot) {
-      ++at;
-      continue;
+  if (slot.open_calls != 0) {
+    for (const std::uint64_t ticket : calls_.numbers_of([&](const open_call& each) { return each.slot == &slot; })) {
+      const open_call call = *calls_.find(ticket);
+      calls_.erase(ticket);
+      fail_mail({{.flags = keyed_head::is_request, .from = call.origin, .number = call.number}}, reason, false);
     }
-    fail_mail({{.flags = keyed_head::is_request, .from = at->second.origin, .number = at->second.number}}, reason,
-              false);
-    at = calls_.erase(at);
-    --slot.open_calls;
   }
+  slot.open_calls = 0;
   slot.repeatable.reset();
 }
 

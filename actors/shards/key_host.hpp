@@ -3,6 +3,7 @@
 #pragma once
 
 #include "actors/shards/key_slot.hpp"
+#include "actors/shards/numbered_table.hpp"
 #include "actors/shards/shard_copies.hpp"
 
 namespace comm::detail {
@@ -19,7 +20,7 @@ public:
       : port_{port}, copies_{copies}, kinds_{kinds}, shards_(shard_count) {}
 
   /// After an entry that has changed the shards.
-  void on_entry();
+  void on_entry(const shard_set& changed);
   void on_kind_settled(known_kind& kind);
   void on_majority_regained();
 
@@ -43,7 +44,7 @@ public:
   drained drain(shard_id shard, duration waited);
   void thaw(shard_id shard);
 
-  [[nodiscard]] std::size_t held_mail() const;
+  [[nodiscard]] std::size_t held_mail() const noexcept { return held_; }
   /// At the rank's end: gives the disk what it has not had.
   void write_all();
 
@@ -56,6 +57,8 @@ private:
     /// 0 unless it is ours.
     std::uint64_t epoch = 0;
     bool is_frozen = false;
+    /// The one that had its last mail, unless that has gone.
+    key_slot* last_slot = nullptr;
     std::list<keyed_message> waiting;
     std::unordered_map<std::string, key_slot, hash_label, std::equal_to<>> slots;
   };
@@ -79,6 +82,7 @@ private:
   key_slot& slot_for(shard_id shard, std::string_view label);
   key_slot* find_slot(std::string_view label);
   void reopen(shard_id shard);
+  void take_again(std::list<keyed_message>& waiting);
   /// Does what can be done for the slot, and may destroy it.
   void advance(key_slot& slot);
   /// False if the slot has to wait.
@@ -123,10 +127,15 @@ private:
   std::map<const known_kind*, usage> usages_;
   std::vector<hosted_shard> shards_;
   std::unordered_map<std::uint64_t, key_slot*> activations_;
-  std::map<std::uint64_t, open_call> calls_;
+  /// For the next request. It is made when an answer has left, so that no request waits for that.
+  caf::strong_actor_ptr spare_port_;
+  /// The mail that waits in shards and in slots, and the writes under way.
+  std::size_t held_ = 0;
+  byte_writer scratch_;
   /// Numbers activations and calls.
   std::uint64_t last_number_ = 0;
   caf::weak_actor_ptr last_receiver_;
+  numbered_table<open_call> calls_;
 };
 
 }  // namespace comm::detail

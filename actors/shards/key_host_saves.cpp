@@ -75,7 +75,8 @@ void key_host::write(key_slot& slot) {
   if (!slot.is_dirty || slot.is_writing || (slot.repeatable && slot.after_next_write.empty())) return;
   slot.is_dirty = false;
   slot.is_writing = true;
-  slot.written = slot.saved.encode();
+  ++held_;
+  slot.written = slot.saved.encode(scratch_);
   slot.after_write.swap(slot.after_next_write);
   if (slot.kind->store == nullptr) return replicate(slot);
   slot.kind->store->write(change_for(slot, slot.written),
@@ -102,6 +103,7 @@ void key_host::on_written(const msg::record_written& news) {
 
 void key_host::replicate(key_slot& slot) {
   slot.is_writing = false;
+  --held_;
   const bytes data = std::move(slot.written);
   if (!port_.is_ending()) copies_.save(slot.shard, slot.label, data);
   for (waiter& each : slot.after_write) copies_.when_acknowledged(slot.shard, std::move(each));
@@ -112,6 +114,7 @@ void key_host::spoil(key_slot& slot, const status& cause) {
   const status reason{cause.code(), "cannot save " + describe_label(slot.label) + ": " + cause.message()};
   if (slot.after_write.empty() && slot.after_next_write.empty()) port_.directory().report_loss(reason, true);
   slot.is_writing = slot.is_dirty = false;
+  --held_;
   for (auto* waiters : {&slot.after_write, &slot.after_next_write})
     for (const waiter& each : std::exchange(*waiters, {})) each(reason);
   slot.load = key_slot::loading::needed;
@@ -124,7 +127,7 @@ void key_host::write_all() {
   for (const hosted_shard& each : shards_)
     for (const auto& [label, slot] : each.slots)
       if (slot.is_dirty && slot.kind->store != nullptr)
-        slot.kind->store->write(change_for(slot, slot.saved.encode()), [](const status& /*outcome*/) {});
+        slot.kind->store->write(change_for(slot, slot.saved.encode(scratch_)), [](const status& /*outcome*/) {});
 }
 
 // Waiting

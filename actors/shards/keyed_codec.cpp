@@ -1,22 +1,16 @@
 #include "actors/shards/keyed_codec.hpp"
 
+#include "actors/mail/mail_frames.hpp"
 #include "actors/shards/stand_ins.hpp"
 #include "libcomm/os/exhaustion.hpp"
 
 namespace comm::detail {
 namespace {
 
-static_assert(std::has_unique_object_representations_v<keyed_head>, "it is sent as its bytes");
-
-constexpr std::size_t largest_kept_scratch = std::size_t{1} << 20;
 /// Leaves room for receipts within the store's limit.
 constexpr std::size_t largest_state = std::size_t{500} << 20;
 /// What a message needs beside its body.
 constexpr std::size_t room_for_head = 8192;
-
-bool has_call(const keyed_head& head) noexcept {
-  return head.has(keyed_head::is_once) || head.verb == keyed_verb::relayed;
-}
 
 /// A state outlives every actor, so it can name only keys.
 class state_context final : public codec_context {
@@ -43,24 +37,6 @@ private:
 
 }  // namespace
 
-// Messages between ranks
-
-template <>
-void encoder::save<keyed_message>(const keyed_message& value) {
-  out.put(value.head);
-  if (has_call(value.head)) out.put(value.call);
-  save(std::tie(value.label, value.body, value.handles, value.sender));
-}
-
-template <>
-void decoder::load<keyed_message>(keyed_message& value) {
-  value.head = in.get<keyed_head>();
-  if (value.head.shard >= shard_count) codec::damaged("names a shard that does not exist");
-  if (has_call(value.head)) value.call = in.get<call_id>();
-  auto fields = std::tie(value.label, value.body, value.handles, value.sender);
-  load(fields);
-}
-
 // Bodies
 
 status body_codec::pack(const caf::mailbox_element& values, keyed_message& into) {
@@ -68,14 +44,15 @@ status body_codec::pack(const caf::mailbox_element& values, keyed_message& into)
   try {
     if (compat::has_forwarding_stages(values))
       throw error{errc::invalid_argument, "composed actors and streams do not reach keys"};
-    const auto& [types, names] = signature_for(compat::content_of(values));
-    out_.out.put_block(names);
-    type_table::save(out_, compat::content_of(values), types);
-    const bytes_view body = out_.out.view();
-    if (body.size() > room_for_head && body.size() + room_for_head > home_.env->config.max_mail)
-      throw error{errc::overloaded, "its " + std::to_string(body.size()) + " bytes are more than COMM_MAX_MAIL allows"};
-    into.body = body.size() > largest_kept_scratch ? out_.out.take() : bytes{body.begin(), body.end()};
-    into.handles = std::move(out_.handles);
+    const compat::content& content = compat::content_of(values);
+    const value_types_ptr& types = types_of(content);
+    type_table::save(out_, content, *types->known);
+    const std::size_t size = types->names.size() + out_.out.view().size();
+    if (size > room_for_head && size + room_for_head > home_.env->config.max_mail)
+      throw error{errc::overloaded, "its " + std::to_string(size) + " bytes are more than COMM_MAX_MAIL allows"};
+    into.types = types;
+    into.body.take_from(out_.out);
+    if (!out_.handles.empty()) into.handles = std::move(out_.handles);
   } catch (const error& problem) {
     outcome = problem.status();
   } catch (const std::exception& problem) {
@@ -94,8 +71,13 @@ caf::mailbox_element_ptr body_codec::unpack(keyed_message& message, status& fail
   handles_ = message.handles;
   link_ = link;
   try {
-    decoder in{*this, message.body, {}};
-    auto element = types().load_element(in, signature_in(in.in.get_block()));
+    std::optional<signature>& known = message.types->known;
+    if (!known) {
+      byte_reader names{message.types->names};
+      known = get_signature(names, types());
+    }
+    decoder in{*this, message.body.view(), {}};
+    auto element = types().load_element(in, *known);
     in.finish();
     return element;
   } catch (const error& problem) {
@@ -106,26 +88,19 @@ caf::mailbox_element_ptr body_codec::unpack(keyed_message& message, status& fail
   return nullptr;
 }
 
-const std::pair<signature, bytes>& body_codec::signature_for(const compat::content& values) {
+const value_types_ptr& body_codec::types_of(const compat::content& values) {
   for (std::size_t tried = 0; tried < sent_.size(); ++tried) {
-    if (type_table::has_signature(values, sent_[last_sent_].first)) return sent_[last_sent_];
+    if (type_table::has_signature(values, *sent_[last_sent_]->known)) return sent_[last_sent_];
     last_sent_ = (last_sent_ + 1) % sent_.size();
   }
   signature fresh = types().signature_of(values);
   byte_writer names;
   put_signature(names, fresh);
+  if (names.view().size() > longest_signature) codec::damaged("has types whose names are over 1 MiB long in all");
   if (sent_.size() == most_signatures_kept) sent_.clear();
   last_sent_ = sent_.size();
-  return sent_.emplace_back(std::move(fresh), names.take());
-}
-
-const signature& body_codec::signature_in(bytes_view names) {
-  const std::string_view text{reinterpret_cast<const char*>(names.data()), names.size()};
-  if (const auto found = received_.find(text); found != received_.end()) return found->second;
-  byte_reader in{names};
-  signature fresh = get_signature(in, types());
-  if (received_.size() == most_signatures_kept) received_.clear();
-  return received_.emplace(text, std::move(fresh)).first->second;
+  sent_.emplace_back(new value_types{names.view()})->known = std::move(fresh);
+  return sent_.back();
 }
 
 /// The encoder lists each living actor after it has asked for its name, which is its place in that list from 1.
@@ -140,6 +115,25 @@ caf::strong_actor_ptr body_codec::handle_of(actor_name name) {
 
 caf::strong_actor_ptr body_codec::handle_at(std::string_view address) {
   return keyed_handle::make(std::string{address}, home_, link_);
+}
+
+// Receipts
+
+bytes stored_form_of(const keyed_message& answer) {
+  bytes stored;
+  const auto names = static_cast<std::uint32_t>(answer.types->names.size());
+  stored.reserve(sizeof names + names + answer.body.view().size());
+  for (const bytes_view part : {bytes_of(names), bytes_view{answer.types->names}, answer.body.view()})
+    stored.insert(stored.end(), part.begin(), part.end());
+  return stored;
+}
+
+keyed_message answer_from(bytes_view stored) {
+  byte_reader in{stored};
+  const bytes_view names = in.get_block();
+  // Damaged names fail the request where they are read.
+  return {.types = new value_types{names.size() <= longest_signature ? names : bytes_view{}},
+          .body = message_body{in.rest()}};
 }
 
 // States

@@ -5,8 +5,8 @@
 
 namespace comm::detail {
 
-/// A body is the list of its types and then its values. It needs no connection's numbering, so it can be returned,
-/// relayed and stored. On the loop.
+/// A body is values, whose handles are places in its message's list. It needs no connection's numbering, so it can be
+/// returned, relayed and stored. On the loop.
 class body_codec final : codec_context {
 public:
   explicit body_codec(keyed_home& home) : home_{home} {}
@@ -14,7 +14,7 @@ public:
   body_codec& operator=(const body_codec&) = delete;
   ~body_codec() = default;
 
-  /// Sets the body and the handles, unless it fails.
+  /// Sets the types, the body and the handles, unless it fails.
   [[nodiscard]] status pack(const caf::mailbox_element& values, keyed_message& into);
   void pack_error(const status& failure, keyed_message& into);
   /// Null after a `failure`. The handles of keys in it send through `link`.
@@ -29,18 +29,20 @@ private:
   caf::strong_actor_ptr handle_at(std::string_view address) override;
   type_table& types() override { return home_.worker.directory->types(); }
 
-  const std::pair<signature, bytes>& signature_for(const compat::content& values);
-  const signature& signature_in(bytes_view names);
+  const value_types_ptr& types_of(const compat::content& values);
 
   keyed_home& home_;
   encoder out_{*this, encoder::no_attachments};
-  std::vector<std::pair<signature, bytes>> sent_;
+  std::vector<value_types_ptr> sent_;
   std::size_t last_sent_ = 0;
-  std::map<std::string, signature, std::less<>> received_;
   /// Those of the body that is being read.
   std::span<const caf::strong_actor_ptr> handles_;
   std::shared_ptr<const client_link> link_;
 };
+
+/// The names of its types and its body, as a receipt keeps them; and the way back.
+bytes stored_form_of(const keyed_message& answer);
+keyed_message answer_from(bytes_view stored);
 
 /// The encoding of `State{}`. Throws `comm::error` for a type that cannot be a state. On the loop, before the next two.
 bytes first_state_of(const keyed_kind& kind, keyed_home& home);

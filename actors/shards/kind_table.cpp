@@ -1,21 +1,22 @@
 #include "actors/shards/kind_table.hpp"
 
-#include "libcomm/key.hpp"
+#include "actors/runtime/job_store.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
 namespace {
 
-/// No kind has this name. The `store_id` of its declaration is the number by which stores know the job.
-constexpr const char* job_marker = "";
+/// Empty if they are alike. A kind without a state has no layout.
+std::string state_difference(const std::string& theirs, const char* where, const known_kind& kind) {
+  const std::string& ours = kind.declared->layout;
+  if (theirs.empty() != ours.empty()) return "only one of the two has a state";
+  return ours.empty() ? "" : layout_difference({theirs, where}, {ours, "in this program"});
+}
 
 status misfit(const known_kind& kind, const kind_declaration& first) {
   if (first.store_id != *kind.store_id)
     return {errc::mismatch, "its ranks do not all have the same directory (it must be one that all can see)"};
-  if (first.layout.empty() != kind.declared->layout.empty())
-    return {errc::mismatch, "it has a state on some ranks, and none on others"};
-  const std::string difference =
-      first.layout.empty() ? "" : layout_difference({first.layout, "on another rank"}, {kind.declared->layout, "here"});
+  const std::string difference = state_difference(first.layout, "on another rank", kind);
   return difference.empty() ? status{} : status{errc::mismatch, "its state differs between ranks: " + difference};
 }
 
@@ -86,13 +87,8 @@ void kind_table::advance(const std::string& name, known_kind& kind) {
 }
 
 void kind_table::open_store(const std::string& name, known_kind& kind) {
-  const kind_declaration* job = declaration_of(job_marker);
-  if (job == nullptr) return propose_job();
   if (kind.store != nullptr) return;
-  const store_options options{.directory = kind.options().directory,
-                              .job = job->store_id,
-                              .spans_hosts = port_.env().spans_hosts(),
-                              .has_thread = !port_.env().is_simulated()};
+  const store_options options = job_store_in(kind.options().directory, port_.env());
   kind.store = &stores_.try_emplace(options.directory, options).first->second;
   kind.store->add_kind(name, kind.declared->layout,
                        [orders = port_.home.orders, name](const status& outcome, store_queue::kind_info info) {
@@ -103,22 +99,11 @@ void kind_table::open_store(const std::string& name, known_kind& kind) {
 void kind_table::on_opened(const msg::store_opened& news) {
   known_kind& kind = kinds_.at(news.kind);
   if (!news.outcome.ok()) return settle(news.kind, kind, news.outcome);
-  const std::string& ours = kind.declared->layout;
-  std::string difference;
-  if (ours.empty() != news.info.layout.empty())
-    difference = "only one of the two has a state";
-  else if (!ours.empty())
-    difference = layout_difference({news.info.layout, "in the store"}, {ours, "in this program"});
-  if (!difference.empty())
+  if (const std::string difference = state_difference(news.info.layout, "in the store", kind); !difference.empty())
     return settle(news.kind, kind,
                   {errc::mismatch, kind.options().directory + " holds states of another type: " + difference});
   kind.store_id = news.info.store_id;
   advance(news.kind, kind);
-}
-
-void kind_table::propose_job() {
-  if (!std::exchange(has_proposed_job_, true))
-    declare(job_marker, std::max<std::uint64_t>(random_value<std::uint64_t>(), 1), {});
 }
 
 void kind_table::declare(const std::string& name, std::uint64_t store_id, const std::string& layout) {
@@ -133,8 +118,8 @@ void kind_table::settle(const std::string& name, known_kind& kind, const status&
   kind.outcome = status{outcome.code(), "rank " + std::to_string(port_.env().where.rank) +
                                             " cannot run the keyed actors \"" + name + "\": " + outcome.message()};
   for (const waiter& each : std::exchange(kind.waiters, {})) each(*kind.outcome);
-  // Without shards no mail would get as far as the error.
-  if (!port_.shards) propose_job();
+  // Without shards no mail would get as far as the error. Any declaration makes them, and no kind has this name.
+  if (!port_.shards && !std::exchange(has_asked_for_shards_, true)) declare("", 0, {});
   on_settled_(kind);
 }
 

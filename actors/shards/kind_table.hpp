@@ -52,7 +52,6 @@ public:
 private:
   void advance(const std::string& name, known_kind& kind);
   void open_store(const std::string& name, known_kind& kind);
-  void propose_job();
   void declare(const std::string& name, std::uint64_t store_id, const std::string& layout);
   void settle(const std::string& name, known_kind& kind, const status& outcome);
   [[nodiscard]] const kind_declaration* declaration_of(const std::string& name) const;
@@ -62,7 +61,7 @@ private:
   std::map<std::string, known_kind, std::less<>> kinds_;
   /// By directory.
   std::map<std::string, store_queue> stores_;
-  bool has_proposed_job_ = false;
+  bool has_asked_for_shards_ = false;
 };
 
 }  // namespace comm::detail

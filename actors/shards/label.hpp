@@ -9,6 +9,7 @@ using shard_id = std::uint16_t;
 
 inline constexpr std::size_t longest_kind_name = 255;
 inline constexpr std::size_t longest_key = 4096;
+inline constexpr std::size_t longest_label = longest_kind_name + 1 + longest_key;
 
 inline std::string label_for(std::string_view kind, std::string_view key) {
   return std::string{kind}.append(1, '\0').append(key);

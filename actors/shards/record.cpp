@@ -10,12 +10,13 @@ constexpr std::uint8_t has_receipts = 2;
 
 /// Nothing tells when a client has gone for good, so a key remembers only those that have changed it last.
 constexpr std::size_t most_clients = 64;
+constexpr std::size_t largest_kept_scratch = std::size_t{1} << 20;
 
 }  // namespace
 
-bytes record::encode() const {
+bytes record::encode(byte_writer& out) const {
   if (!state && receipts.empty()) return {};
-  byte_writer out;
+  out.clear();
   out.put<std::uint8_t>((state ? has_state : 0) | (receipts.empty() ? 0 : has_receipts));
   if (!receipts.empty())
     put_list(out, receipts, [&](const receipt& each) {
@@ -24,7 +25,7 @@ bytes record::encode() const {
       out.put_block(each.answer);
     });
   if (state) out.put_raw(*state);
-  return out.take();
+  return out.view().size() > largest_kept_scratch ? out.take() : bytes{out.view().begin(), out.view().end()};
 }
 
 record record::decode(bytes_view data) {

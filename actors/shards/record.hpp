@@ -4,8 +4,7 @@
 #include <optional>
 #include <unordered_set>
 
-#include <comm/detail/keyed_message.hpp>
-
+#include "actors/shards/keyed_message.hpp"
 #include "actors/shards/label.hpp"
 
 namespace comm::detail {
@@ -23,8 +22,8 @@ struct record {
   /// Oldest first.
   std::vector<receipt> receipts;
 
-  /// Empty if there is nothing to keep.
-  [[nodiscard]] bytes encode() const;
+  /// Empty if there is nothing to keep. `out` is scratch.
+  [[nodiscard]] bytes encode(byte_writer& out) const;
   /// Throws `comm::error`.
   static record decode(bytes_view data);
 

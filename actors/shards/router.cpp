@@ -2,58 +2,39 @@
 
 namespace comm::detail {
 
-void router::send(keyed_message&& mail, answer_target asker) {
+void router::send(keyed_message&& mail, answer_target&& asker) {
   keyed_head& head = mail.head;
-  head.verb = keyed_verb::mail;
-  head.number = ++last_number_;
-  route& way = routes_[head.shard];
-  open_request* request = nullptr;
-  if (asker)
-    request = &open_.emplace_hint(open_.end(), head.number, open_request{std::move(asker), head.shard})->second;
+  const shard_id shard = head.shard;
+  const std::uint64_t number = head.number = ++last_number_;
+  if (port_.is_leaving && head.has(keyed_head::is_once)) head.flags |= keyed_head::is_from_client;
   // A client repeats its requests only when it loses us, so we repeat them too.
-  if (request != nullptr && head.has(keyed_head::is_once)) {
-    if (!head.has(keyed_head::is_from_client)) {
-      way.repeatable.insert(way.repeatable.end(), head.number);
-      mail.call = {port_.env().self.id, head.number, *way.repeatable.begin()};
-    }
-    request->copy = std::make_unique<keyed_message>(mail);
-  }
-  if (way.awaits_echo || !way.held.empty() || !port_.can_reach(way.target)) {
-    way.held.emplace_hint(way.held.end(), head.number, std::move(mail));
-    return;
-  }
-  if (request != nullptr) request->holder = way.target;
-  transmit(way, std::move(mail));
+  auto copy = asker ? open_.prepare(mail) : nullptr;
+  route& way = routes_[shard];
+  const bool is_sent = !way.awaits_echo && way.held.empty() && transmit(way, mail);
+  if (!is_sent) way.held.emplace_hint(way.held.end(), number, std::move(mail));
+  if (asker) open_.add(number, std::move(asker), is_sent ? way.target : open_requests::nobody, std::move(copy));
+  // The news of a lost target is still to come, and with it the mail that must go first.
+  if (port_.has_left && way.target == no_member) find_other_way(shard);
 }
 
-void router::transmit(route& way, keyed_message&& mail) {
-  way.is_used = true;
+bool router::transmit(route& way, keyed_message& mail) {
   mail.head.verb = keyed_verb::mail;
   mail.head.epoch = way.epoch;
-  port_.post(way.target, std::move(mail));
+  if (!port_.try_post(way.target, mail)) return false;
+  way.is_used = true;
+  return true;
 }
 
 // Moves and deaths
 
-void router::on_entry(const state_changes& changes) {
+void router::on_entry(const state_changes& changes, const shard_set& changed) {
   for (const auto& [gone, how] : changes.departed) recover_from(gone);
-  for (shard_id shard = 0; shard < shard_count; ++shard) follow(shard);
+  changed.for_each([this](shard_id shard) { follow(shard); });
 }
 
 void router::recover_from(const member_info& gone) {
-  for (auto at = open_.begin(); at != open_.end();) {
-    open_request& request = at->second;
-    if (request.holder != gone.id) {
-      ++at;
-    } else if (request.copy) {
-      request.holder = no_member;
-      routes_[request.shard].held.emplace(at++->first, *request.copy);
-    } else {
-      const answer_target asker = std::move(request.asker);
-      at = open_.erase(at);
-      asker.fail(port_, interrupted_by("rank " + std::to_string(gone.rank), gone.rank));
-    }
-  }
+  open_.recover(gone.id, interrupted_by("rank " + std::to_string(gone.rank), gone.rank),
+                [this](const keyed_message& mail) { routes_[mail.head.shard].held.emplace(mail.head.number, mail); });
 }
 
 void router::follow(shard_id shard) {
@@ -65,22 +46,26 @@ void router::follow(shard_id shard) {
       port_.post(way.target, {{.verb = keyed_verb::mark, .shard = shard, .epoch = way.epoch}});
     return;
   }
-  way.target = place.holders.owner;
-  way.epoch = place.epoch;
+  lead_to(shard, place.holders.owner, place.epoch);
+}
+
+void router::lead_to(shard_id shard, member_id target, std::uint64_t epoch) {
+  route& way = routes_[shard];
+  way.target = target;
+  way.epoch = epoch;
   way.is_used = way.awaits_echo = false;
-  port_.home.owners[shard].store(port_.view->peer_of(way.target), std::memory_order_relaxed);
-  if (way.held.empty() || !port_.can_reach(way.target)) return;
-  for (auto& [number, mail] : std::exchange(way.held, {})) {
-    if (const auto request = open_.find(number); request != open_.end()) request->second.holder = way.target;
-    transmit(way, std::move(mail));
-  }
+  port_.home.owners[shard].store(port_.view->peer_of(target), std::memory_order_relaxed);
+  for (auto at = way.held.begin(); at != way.held.end() && transmit(way, at->second); at = way.held.erase(at))
+    open_.move(at->first, target);
 }
 
 void router::on_returned(keyed_message&& mail) {
   route& way = routes_[mail.head.shard];
+  // That member has yet to hear that this rank has left.
+  if (port_.has_left && way.target == mail.head.from && transmit(way, mail)) return;
   // Otherwise the owner has been removed since, and what it had has been dealt with.
   if (!way.awaits_echo || way.target != mail.head.from) return;
-  if (const auto request = open_.find(mail.head.number); request != open_.end()) request->second.holder = no_member;
+  open_.move(mail.head.number, open_requests::nobody);
   way.held.emplace(mail.head.number, std::move(mail));
 }
 
@@ -91,18 +76,32 @@ void router::on_marked(const keyed_head& head) {
   follow(head.shard);
 }
 
-// Ends
+// Leaving
 
-void router::on_answer(keyed_message&& reply) {
-  const auto found = open_.find(reply.head.number);
-  if (found == open_.end() || found->second.holder != reply.head.from) return;
-  const auto request = open_.extract(found);
-  if (request.mapped().copy) routes_[request.mapped().shard].repeatable.erase(request.key());
-  request.mapped().asker.answer(port_, std::move(reply));
+void router::avoid_lost_members() {
+  std::set<member_id> lost{no_member};
+  for (const member_info& each : port_.view->members->members()) {
+    if (port_.can_reach(each.id)) continue;
+    lost.insert(each.id);
+    recover_from(each);
+  }
+  for (shard_id shard = 0; shard < shard_count; ++shard)
+    if (lost.contains(routes_[shard].target)) find_other_way(shard);
+}
+
+void router::find_other_way(shard_id shard) {
+  const auto& members = port_.view->members->members();
+  const auto helper = std::ranges::find_if(
+      members, [this](const member_info& each) { return each.state == standing::serving && port_.can_reach(each.id); });
+  // No shard is ever in epoch 0.
+  lead_to(shard, helper != members.end() ? helper->id : no_member, 0);
+  if (helper == members.end())
+    open_.give_up(std::exchange(routes_[shard].held, {}), {errc::closed, "this rank has left, and lost the others"});
 }
 
 bool router::needs(member_id member) const {
   const bool is_self = member == port_.self();
+  if (is_self && open_.needs_membership()) return true;
   return std::ranges::any_of(routes_, [&](const route& each) {
     return each.target == member || (is_self && (each.awaits_echo || !each.held.empty()));
   });
@@ -112,10 +111,6 @@ std::size_t router::held_mail() const {
   std::size_t count = 0;
   for (const route& each : routes_) count += each.held.size() + (each.awaits_echo ? 1 : 0);
   return count;
-}
-
-void router::fail_all(const status& reason) {
-  for (const auto& [number, request] : std::exchange(open_, {})) request.asker.fail(port_, reason);
 }
 
 }  // namespace comm::detail

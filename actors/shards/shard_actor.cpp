@@ -1,18 +1,32 @@
 #include "actors/shards/shard_actor.hpp"
 
-#include "actors/mail/proxy.hpp"
 #include "actors/shards/client_links.hpp"
 #include "actors/shards/credit_gate.hpp"
+#include "actors/shards/keyed_links.hpp"
 #include "actors/shards/router.hpp"
 #include "actors/shards/shard_mover.hpp"
 #include "actors/shards/stand_ins.hpp"
 
 namespace comm::detail {
+namespace {
+
+/// All of them if there is no `before`.
+shard_set differences(const shard_map* before, const shard_map& now) {
+  shard_set found;
+  for (shard_id shard = 0; shard < shard_count; ++shard)
+    if (before == nullptr || (*before)[shard].holders != now[shard].holders ||
+        (*before)[shard].epoch != now[shard].epoch)
+      found.insert(shard);
+  return found;
+}
+
+}  // namespace
 
 struct shard_actor::parts {
   explicit parts(shard_port& rank) : port{rank} {}
 
   shard_port& port;
+  keyed_links links{port.directory()};
   router routes{port};
   client_links clients{port};
   credit_gate credit{port};
@@ -42,19 +56,19 @@ shard_actor::shard_actor(caf::actor_config& config, runtime_ptr shared, keyed_ho
 
 shard_actor::~shard_actor() = default;
 
-shard_actor::parts& shard_actor::keys() {
-  if (!parts_) parts_ = std::make_unique<parts>(static_cast<shard_port&>(*this));
-  return *parts_;
+void shard_actor::make_parts() {
+  parts_ = std::make_unique<parts>(static_cast<shard_port&>(*this));
 }
 
 void shard_actor::handle(msg::open_keys order) {
   membership_ = std::move(order.membership);
   tell(*home.worker.actor, msg::subscribe{topic::shards, recipient<peer_events>{*this}});
   tell(membership_, msg::follow_log{recipient<membership_events>{*this}});
+  tell(membership_, msg::await_departure{recipient<protocol_of<msg::rank_left>>{*this}});
 }
 
 void shard_actor::handle(msg::close_keys /*order*/) {
-  const status reason{errc::closed, "the job has ended"};
+  const status reason = job_has_ended();
   if (parts_) {
     if (is_ending() && is_with_majority) parts_->host.write_all();
     parts_->routes.fail_all(reason);
@@ -64,7 +78,6 @@ void shard_actor::handle(msg::close_keys /*order*/) {
   directory().keys = nullptr;
   exit(reason);
   parts_.reset();
-  gateways_.clear();
   early_.clear();
   leavers_.clear();
   membership_ = {};
@@ -79,19 +92,33 @@ std::size_t shard_actor::held_mail() const {
 // The log
 
 void shard_actor::handle(const msg::entry_applied& news) {
+  const state_changes& changes = *news.changes;
+  const shard_map_ptr before = std::exchange(shards, news.shards);
   view = news.view;
-  shards = news.shards;
   declarations = news.kinds;
-  index = news.changes->index;
-  if (shards && (news.changes->has_new_view || news.changes->has_new_shards)) {
-    keys().copies.on_entry(*news.changes);
-    keys().routes.on_entry(*news.changes);
-    keys().host.on_entry();
-    keys().mover.on_entry();
+  index = changes.index;
+  if (changes.has_new_view) note_members(changes);
+  if (shards && (changes.has_new_view || changes.has_new_shards)) {
+    const shard_set changed = differences(changes.has_new_view ? nullptr : before.get(), *shards);
+    keys().copies.on_entry(changes, changed);
+    keys().routes.on_entry(changes, changed);
+    keys().host.on_entry(changed);
+    keys().mover.on_entry(changed);
   }
   if (parts_) parts_->kinds.on_entry();
   catch_up();
   let_leavers_go();
+}
+
+void shard_actor::note_members(const state_changes& changes) {
+  is_leaving = view->own().state == standing::leaving;
+  for (std::size_t place = 0; place < view->peers.size(); ++place) {
+    const member_id id = (*view->members)[place].id;
+    if (id >= peers_.size()) peers_.resize(std::size_t{id} + 1, -1);
+    peers_[id] = view->peers[place];
+  }
+  for (const auto& [gone, how] : changes.departed)
+    if (how != departure::left && gone.id < peers_.size()) peers_[gone.id] = -1;
 }
 
 void shard_actor::handle(msg::command_applied news) {
@@ -107,8 +134,16 @@ void shard_actor::handle(msg::majority_changed news) {
 }
 
 void shard_actor::handle(msg::member_leaving news) {
-  leavers_.push_back(std::move(news));
+  leavers_[news.member] = std::move(news.hold);
   let_leavers_go();
+}
+
+void shard_actor::handle(msg::rank_left /*news*/) {
+  has_left = true;
+  // The others take its mail only once they know that it has left.
+  ++index;
+  catch_up();
+  if (parts_) parts_->routes.avoid_lost_members();
 }
 
 void shard_actor::let_leavers_go() {
@@ -119,8 +154,7 @@ void shard_actor::let_leavers_go() {
     return parts_->routes.needs(leaver) || parts_->mover.is_placing() ||
            (shards && std::ranges::any_of(*shards, [=](const shard_place& each) { return each.holders.has(leaver); }));
   };
-  std::erase_if(leavers_,
-                [&](const msg::member_leaving& each) { return !has_heirs || !parts_ || !is_needed(each.member); });
+  std::erase_if(leavers_, [&](const auto& each) { return !has_heirs || !parts_ || !is_needed(each.first); });
 }
 
 void shard_actor::submit(command_kind kind, bytes body, std::uint64_t ticket) {
@@ -130,7 +164,7 @@ void shard_actor::submit(command_kind kind, bytes body, std::uint64_t ticket) {
 // Sending
 
 void shard_actor::handle(msg::route_mail&& order) {
-  const keyed_handle& to = keyed_handle::of(order.to);
+  const keyed_handle& to = *order.to;
   caf::mailbox_element& element = *order.element;
   answer_target asker{element, to.link()};
   keyed_message mail{.head = {.shard = to.shard()}, .label = std::string{to.label()}};
@@ -151,52 +185,41 @@ void shard_actor::handle(msg::route_mail&& order) {
   keys().routes.send(std::move(mail), std::move(asker));
 }
 
-shard_actor::gateways& shard_actor::gateways_of(int peer) {
-  gateways& known = gateways_[peer];
-  if (!known[0])
-    known = {directory().imports().proxy_for(peer, gateway::mail_id),
-             directory().imports().proxy_for(peer, gateway::control_id)};
-  return known;
-}
-
 bool shard_actor::can_reach(member_id member) {
-  const int peer = view ? view->peer_of(member) : -1;
-  return peer >= 0 && (member == self() || !compat::has_ended(*gateways_of(peer)[0]->get()));
+  return view && (member == self() || keys().links.can_reach(peer_of(member)));
 }
 
-void shard_actor::post(member_id to, keyed_message&& message) {
+bool shard_actor::try_post(member_id to, keyed_message& message) {
+  if (!view) return false;
   message.head.from = self();
   message.head.index = index;
-  if (to == self()) return tell(*this, msg::keyed_arrived{std::move(message)});
-  if (const int peer = view->peer_of(to); peer >= 0) transmit(peer, std::move(message));
+  if (to != self()) return keys().links.send(peer_of(to), message);
+  tell(*this, msg::keyed_arrived{std::move(message)});
+  return true;
 }
 
 void shard_actor::post_outside(int peer, keyed_message&& message) {
   message.head.from = no_member;
-  if (gateways_.contains(peer) || home.worker.peers->loss_of(peer).ok()) transmit(peer, std::move(message));
-}
-
-void shard_actor::transmit(int peer, keyed_message&& message) {
-  const caf::strong_actor_ptr& target = gateways_of(peer)[message.head.verb <= keyed_verb::relayed ? 0 : 1];
-  if (compat::has_ended(*target->get())) return;
-  // Not through the proxy, which might hold this actor. The application's senders were held at their handles.
-  tell(directory().port(), msg::send_mail{peer, &proxy::behind(target),
-                                          compat::make_element(nullptr, caf::make_message_id(), std::move(message))});
+  keys().links.send(peer, message);
 }
 
 void shard_actor::send_back(keyed_message&& mail) {
-  if (is_member(mail.head.from)) {
+  const keyed_head head = mail.head;
+  if (is_member(head.from)) {
     mail.head.verb = keyed_verb::returned;
-    post(mail.head.from, std::move(mail));
-  } else if (!mail.head.has(keyed_head::is_request)) {
+    post(head.from, std::move(mail));
+  } else if (!head.has(keyed_head::is_request)) {
     keys().routes.send(std::move(mail), {});
+  } else if (peer_of(head.from) >= 0) {
+    keys().routes.send(std::move(mail), {head, -1});
   }
 }
 
 void shard_actor::handle(const msg::peer_lost& news) {
   if (!parts_) return;
-  gateways_.erase(news.peer);
+  parts_->links.on_peer_lost(news.peer);
   parts_->clients.on_peer_lost(news.peer);
+  if (has_left) parts_->routes.avoid_lost_members();
 }
 
 void shard_actor::handle(const msg::link_dialled& news) {
@@ -205,9 +228,17 @@ void shard_actor::handle(const msg::link_dialled& news) {
 
 // Receiving
 
-void shard_actor::handle(msg::keyed_arrived&& news) {
-  if (early_.empty() && news.message.head.index <= index) return dispatch(std::move(news.message));
-  early_.emplace_back(std::move(news.message));
+[[gnu::flatten]] void shard_actor::take(msg::packed_arrived&& mail) {
+  tell_here(*this, std::move(mail));
+}
+
+void shard_actor::handle(msg::packed_arrived&& mail) {
+  if (keyed_message message; keys().links.receive(mail, message)) accept(std::move(message));
+}
+
+void shard_actor::accept(keyed_message&& message) {
+  if (early_.empty() && (message.head.index <= index || has_left)) return dispatch(std::move(message));
+  early_.emplace_back(std::move(message));
 }
 
 void shard_actor::handle(msg::credit_due&& news) {
@@ -218,29 +249,38 @@ void shard_actor::handle(msg::credit_due&& news) {
 void shard_actor::catch_up() {
   for (; !early_.empty(); early_.pop_front()) {
     auto* message = std::get_if<keyed_message>(&early_.front());
-    if (message != nullptr && message->head.index > index) return;
+    if (message != nullptr && message->head.index > index && !has_left) return;
     if (message != nullptr) dispatch(std::move(*message));
   }
 }
 
 void shard_actor::dispatch(keyed_message&& message) {
-  const keyed_head head = message.head;
+  const keyed_head& head = message.head;
   if (head.verb == keyed_verb::relayed) return relay(std::move(message));
   if (head.verb == keyed_verb::answer && head.from == no_member) return keys().clients.on_answer(std::move(message));
-  if (!shards) return;
+  if (head.verb == keyed_verb::answer) {
+    keys().routes.on_answer(std::move(message));
+    if (is_leaving) let_leavers_go();
+    return;
+  }
+  if (!shards) {
+    // From a rank that has left before any kind was declared.
+    if (!view || head.verb != keyed_verb::mail) return;
+    keys().kinds.find(kind_in(message.label));
+    return send_back(std::move(message));
+  }
   switch (head.verb) {
-    case keyed_verb::mail:
-      if (head.shard == shard_of(message.label)) keys().host.take(std::move(message));
-      return;
+    case keyed_verb::mail: return keys().host.take(std::move(message));
     case keyed_verb::mark: return post(head.from, {{.verb = keyed_verb::marked, .shard = head.shard}});
     case keyed_verb::returned: return keys().routes.on_returned(std::move(message));
     case keyed_verb::marked: keys().routes.on_marked(head); return let_leavers_go();
-    case keyed_verb::answer: return keys().routes.on_answer(std::move(message));
     case keyed_verb::copy:
     case keyed_verb::records:
     case keyed_verb::stored:
     case keyed_verb::drop: return keys().copies.on_message(message);
-    case keyed_verb::relayed: return;
+    case keyed_verb::relayed:
+    case keyed_verb::answer:
+    case keyed_verb::types: return;
   }
 }
 
@@ -248,7 +288,7 @@ void shard_actor::relay(keyed_message&& mail) {
   const int client = home.worker.peers->find(mail.call.caller);
   const bool is_request = mail.head.has(keyed_head::is_request);
   if (is_request && client < 0) return;
-  answer_target asker = is_request ? answer_target{client, mail.head.number} : answer_target{};
+  answer_target asker = is_request ? answer_target{mail.head, client} : answer_target{};
   if (const std::string_view kind = kind_in(mail.label); !keys().kinds.exists(kind)) {
     const status reason{errc::not_found, "the job has no keyed actors \"" + std::string{kind} + "\""};
     return asker ? asker.fail(*this, reason) : directory().report_loss(reason, false);

@@ -13,6 +13,7 @@ class shard_actor final : public loop_actor, shard_port, key_service {
 public:
   using protocol =
       all_of<loop_actor::protocol, key_orders, membership_events, peer_events,
+             protocol_of<msg::packed_arrived, msg::rank_left>,
              protocol_of<msg::open_keys, msg::close_keys, msg::await_kind, msg::await_saves, msg::interrupt_request>>;
 
   /// Spawns it. The caller keeps the result until it has sent `close_keys`, and the loop has settled.
@@ -32,11 +33,13 @@ public:
   void handle(msg::command_applied news);
   void handle(msg::majority_changed news);
   void handle(msg::member_leaving news);
+  void handle(msg::rank_left news);
   void handle(const msg::notice_arrived& /*news*/) {}
   void handle(const msg::peer_lost& news);
 
   void handle(msg::route_mail&& order);
-  void handle(msg::keyed_arrived&& news);
+  void handle(msg::packed_arrived&& mail);
+  void handle(msg::keyed_arrived&& news) { accept(std::move(news.message)); }
   void handle(msg::credit_due&& news);
   void handle(const msg::link_dialled& news);
 
@@ -54,34 +57,39 @@ public:
 
 private:
   struct parts;
-  /// Proxies for a peer's two gateways.
-  using gateways = std::array<caf::strong_actor_ptr, 2>;
 
-  void post(member_id to, keyed_message&& message) override;
+  bool try_post(member_id to, keyed_message& message) override;
   void post_outside(int peer, keyed_message&& message) override;
   void send_back(keyed_message&& mail) override;
   bool can_reach(member_id member) override;
   void run_after(duration delay, std::function<void()> action) override { start_timer(delay, std::move(action)); }
   void submit(command_kind kind, bytes body, std::uint64_t ticket) override;
+  void take(msg::packed_arrived&& mail) override;
   caf::strong_actor_ptr handle_at(std::string_view address) override;
   [[nodiscard]] std::size_t held_mail() const override;
 
   /// Made on first use, so that a job without keys pays nothing for them.
-  parts& keys();
-  gateways& gateways_of(int peer);
-  void transmit(int peer, keyed_message&& message);
+  parts& keys() {
+    if (!parts_) make_parts();
+    return *parts_;
+  }
+  [[gnu::noinline]] void make_parts();
+  void note_members(const state_changes& changes);
+  [[nodiscard]] int peer_of(member_id member) const noexcept { return member < peers_.size() ? peers_[member] : -1; }
+  void accept(keyed_message&& message);
   void dispatch(keyed_message&& message);
-  void relay(keyed_message&& mail);
+  [[gnu::noinline]] void relay(keyed_message&& mail);
   void catch_up();
-  void let_leavers_go();
+  [[gnu::noinline]] void let_leavers_go();
   waiter waiter_for(request_state& request);
 
   recipient<membership_orders> membership_;
   std::unique_ptr<parts> parts_;
-  std::unordered_map<int, gateways> gateways_;
+  /// By member, with those that have left; -1 for the dead.
+  std::vector<int> peers_;
   /// In order of arrival. The first is from a member that has applied more of the log than this one.
   std::deque<std::variant<keyed_message, caf::mailbox_element_ptr>> early_;
-  std::vector<msg::member_leaving> leavers_;
+  std::map<member_id, std::shared_ptr<void>> leavers_;
   std::map<std::uint64_t, request_state*> operations_;
   std::uint64_t last_operation_ = 0;
 };

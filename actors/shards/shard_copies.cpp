@@ -19,16 +19,16 @@ void put_record(byte_writer& out, std::string_view label, bytes_view data) {
 
 // The log
 
-void shard_copies::on_entry(const state_changes& changes) {
-  for (shard_id shard = 0; shard < shard_count; ++shard) {
+void shard_copies::on_entry(const state_changes& changes, const shard_set& changed) {
+  changed.for_each([&](shard_id shard) {
     shard_copy& copy = shards_[shard];
     const bool is_new = copy.epoch != port_.place_of(shard).epoch;
     if (is_new) begin_epoch(shard);
-    if (!port_.owns(shard)) continue;
+    if (!port_.owns(shard)) return;
     if (is_new || changes.has_new_view) copy.wanted = ideal_holders(*port_.view->members, shard);
     remove_followers(copy, [this](member_id id) { return !port_.is_member(id); });
     acknowledge(shard);
-  }
+  });
 }
 
 void shard_copies::begin_epoch(shard_id shard) {
@@ -59,12 +59,17 @@ void shard_copies::save(shard_id shard, std::string_view label, bytes_view data)
   copy.records.put(label, data);
   copy.version = ++last_number_;
   for (const follower& each : copy.followers) {
-    byte_writer body;
-    put_record(body, label, data);
-    port_.post(each.id, {.head = head_for(shard, keyed_verb::records, copy.version), .body = body.take()});
+    put_record(out_, label, data);
+    post_records(each.id, head_for(shard, keyed_verb::records, copy.version));
   }
   if (lacks_backup(shard)) on_change_(shard);
   if (copy.followers.empty()) acknowledge(shard);
+}
+
+void shard_copies::post_records(member_id to, const keyed_head& head) {
+  keyed_message message{head};
+  message.body.take_from(out_);
+  port_.post(to, std::move(message));
 }
 
 void shard_copies::when_acknowledged(shard_id shard, waiter then) {
@@ -116,15 +121,14 @@ bool shard_copies::adjust_followers(shard_id shard) {
 
 void shard_copies::add_learner(shard_id shard, member_id id) {
   follower learner{.id = id, .copied_at = ++last_number_, .bytes_under_way = cost_of_copy};
-  byte_writer body;
   keyed_verb verb = keyed_verb::copy;
   const auto send = [&](std::uint64_t number) {
-    learner.bytes_under_way += body.view().size();
-    port_.post(id, {.head = head_for(shard, std::exchange(verb, keyed_verb::records), number), .body = body.take()});
+    learner.bytes_under_way += out_.view().size();
+    post_records(id, head_for(shard, std::exchange(verb, keyed_verb::records), number));
   };
   shards_[shard].records.for_each([&](std::string_view label, bytes_view data) {
-    if (!body.view().empty() && body.view().size() + label.size() + data.size() > piece_size) send(0);
-    put_record(body, label, data);
+    if (!out_.view().empty() && out_.view().size() + label.size() + data.size() > piece_size) send(0);
+    put_record(out_, label, data);
   });
   send(learner.copied_at);
   bytes_under_way_ += learner.bytes_under_way;
@@ -157,7 +161,7 @@ void shard_copies::on_message(const keyed_message& message) {
 
 void shard_copies::take_records(const keyed_message& message) {
   const keyed_head& head = message.head;
-  for (byte_reader in{message.body}; !in.rest().empty();) {
+  for (byte_reader in{message.body.view()}; !in.rest().empty();) {
     const bytes_view label = in.get_block();
     const bytes_view data = in.get_block();
     if (!in.ok()) return port_.directory().fail_rank({errc::protocol_error, "a shard's owner has sent broken records"});

@@ -19,7 +19,7 @@ public:
       : port_{port}, on_change_{std::move(on_change)}, shards_(shard_count) {}
 
   /// After an entry that has changed the view or the shards.
-  void on_entry(const state_changes& changes);
+  void on_entry(const state_changes& changes, const shard_set& changed);
   /// For `copy`, `records`, `stored` and `drop`.
   void on_message(const keyed_message& message);
 
@@ -79,6 +79,8 @@ private:
 
   void begin_epoch(shard_id shard);
   void add_learner(shard_id shard, member_id id);
+  /// Those in `out_`.
+  void post_records(member_id to, const keyed_head& head);
   void take_records(const keyed_message& message);
   void note_stored(const keyed_head& head);
   template <class Predicate>
@@ -91,6 +93,7 @@ private:
   shard_port& port_;
   std::function<void(shard_id)> on_change_;
   std::vector<shard_copy> shards_;
+  byte_writer out_;
   std::uint64_t last_number_ = 0;
   std::size_t bytes_under_way_ = 0;
 };

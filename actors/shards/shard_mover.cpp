@@ -5,30 +5,33 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr duration poll_interval = 1ms;
+constexpr duration shortest_pause = 1ms;
+constexpr duration longest_pause = 64ms;
 /// How long a shard stays frozen for an actor that waits, and how long it then serves.
 constexpr duration longest_freeze = 20ms;
 constexpr duration rest = 80ms;
 
 }  // namespace
 
-void shard_mover::on_entry() {
-  for (shard_id shard = 0; shard < shard_count; ++shard) {
+void shard_mover::on_entry(const shard_set& changed) {
+  changed.for_each([this](shard_id shard) {
     if (!port_.owns(shard))
-      handovers_.erase(shard);
+      handing_over_.erase(shard);
     else if (port_.place_of(shard).holders != copies_.wanted(shard) || copies_.has_learners(shard))
       wake(shard);
-  }
+  });
 }
 
 void shard_mover::wake(shard_id shard) {
   due_.insert(shard);
+  pause_ = {};
   run_after({});
 }
 
 void shard_mover::on_placed() {
   due_.merge(std::exchange(placing_, {}));
   due_.merge(std::exchange(ready_, {}));
+  pause_ = {};
   run();
 }
 
@@ -45,23 +48,23 @@ void shard_mover::run_after(duration delay) {
 
 void shard_mover::run() {
   if (port_.is_ending()) return;
-  for (const auto& [shard, state] : handovers_) due_.insert(shard);
-  while (!uncopied_.empty()) {
-    const shard_id next = *uncopied_.begin();
+  due_.merge(handing_over_);
+  for (shard_id next = uncopied_.next(0); next != shard_count; next = uncopied_.next(next)) {
     if (port_.owns(next) && !placing_.contains(next) && !copies_.adjust_followers(next)) break;
     uncopied_.erase(next);
   }
   const bool can_submit = placing_.empty();
   byte_writer moves;
-  for (const shard_id shard : std::exchange(due_, {})) {
-    if (!port_.owns(shard) || placing_.contains(shard)) continue;
+  std::exchange(due_, {}).for_each([&](shard_id shard) {
+    if (!port_.owns(shard) || placing_.contains(shard)) return;
     const auto to = advance(shard);
-    if (!to) continue;
+    if (!to) return;
     (can_submit ? placing_ : ready_).insert(shard);
     if (can_submit) moves.put(shard_move{shard, *to});
-  }
+  });
   if (!moves.view().empty()) port_.submit(command_kind::place, moves.take(), ticket);
-  if (!handovers_.empty()) run_after(poll_interval);
+  pause_ = std::clamp<duration>(2 * pause_, shortest_pause, longest_pause);
+  if (!handing_over_.empty()) run_after(pause_);
 }
 
 std::optional<shard_holders> shard_mover::advance(shard_id shard) {
@@ -82,9 +85,12 @@ std::optional<shard_holders> shard_mover::advance(shard_id shard) {
 
 bool shard_mover::drain(shard_id shard) {
   const time_point now = port_.now();
-  handover& state = handovers_.try_emplace(shard, handover{now, now}).first->second;
-  if (now < state.resting_until) return false;
-  const key_host::drained result = host_.drain(shard, now - state.began);
+  handover& state = handovers_[shard];
+  if (!handing_over_.contains(shard)) state = {now, now};
+  handing_over_.insert(shard);
+  const key_host::drained result =
+      now < state.resting_until ? key_host::drained::working : host_.drain(shard, now - state.began);
+  if (result != key_host::drained::done) pause_ = {};
   if (result == key_host::drained::stuck && now - state.frozen_at >= longest_freeze) {
     state.frozen_at = state.resting_until = now + rest;
     host_.thaw(shard);
@@ -93,7 +99,9 @@ bool shard_mover::drain(shard_id shard) {
 }
 
 void shard_mover::call_off(shard_id shard) {
-  if (handovers_.erase(shard) != 0) host_.thaw(shard);
+  if (!handing_over_.contains(shard)) return;
+  handing_over_.erase(shard);
+  host_.thaw(shard);
 }
 
 }  // namespace comm::detail

@@ -15,10 +15,11 @@ public:
   /// Marks the commands that it submits.
   static constexpr std::uint64_t ticket = 1;
 
-  shard_mover(shard_port& port, shard_copies& copies, key_host& host) : port_{port}, copies_{copies}, host_{host} {}
+  shard_mover(shard_port& port, shard_copies& copies, key_host& host)
+      : port_{port}, copies_{copies}, host_{host}, handovers_(shard_count) {}
 
   /// After an entry that has changed the view or the shards.
-  void on_entry();
+  void on_entry(const shard_set& changed);
   /// Has the shard looked at in a later turn.
   void wake(shard_id shard);
   void on_placed();
@@ -42,13 +43,18 @@ private:
   shard_port& port_;
   shard_copies& copies_;
   key_host& host_;
-  std::set<shard_id> due_;
+  shard_set due_;
   /// They wait for other copies to arrive.
-  std::set<shard_id> uncopied_;
-  std::map<shard_id, handover> handovers_;
+  shard_set uncopied_;
+  shard_set handing_over_;
+  /// By shard, for those.
+  std::vector<handover> handovers_;
   /// One command is open at a time. Its shards, and those that are ready for the next.
-  std::set<shard_id> placing_;
-  std::set<shard_id> ready_;
+  shard_set placing_;
+  shard_set ready_;
+  /// Before the next look at the handovers. It grows while they wait only for followers, which may be stopped or cut
+  /// off.
+  duration pause_{};
   time_point next_run_ = time_point::max();
 };
 

@@ -1,8 +1,9 @@
 // What the parts of the shard actor know of their rank, and how they reach out.
 #pragma once
 
+#include "actors/caf/runs.hpp"
 #include "actors/shards/keyed_codec.hpp"
-#include "actors/shards/label.hpp"
+#include "actors/shards/shard_set.hpp"
 
 namespace comm::detail {
 
@@ -11,12 +12,15 @@ using waiter = std::function<void(const status&)>;
 
 class shard_port {
 public:
-  explicit shard_port(keyed_home& rank) : home{rank}, codec{rank} {}
+  explicit shard_port(keyed_home& rank)
+      : home{rank}, codec{rank}, directory_{*rank.worker.directory}, system_{rank.env->system()} {}
   shard_port(const shard_port&) = delete;
   shard_port& operator=(const shard_port&) = delete;
 
-  /// The member may be this one, which then gets the message after the present handler. One that has gone gets none.
-  virtual void post(member_id to, keyed_message&& message) = 0;
+  /// The member may be this one, which then gets the message after the present handler. One that has died gets none.
+  void post(member_id to, keyed_message&& message) { static_cast<void>(try_post(to, message)); }
+  /// The same, which may move from the message. False, with the message left whole, unless it `can_reach` the member.
+  [[nodiscard]] virtual bool try_post(member_id to, keyed_message& message) = 0;
   /// Between a client and its entry rank.
   virtual void post_outside(int peer, keyed_message&& message) = 0;
   /// For mail of an earlier epoch.
@@ -26,8 +30,13 @@ public:
   virtual void run_after(duration delay, std::function<void()> action) = 0;
   virtual void submit(command_kind kind, bytes body, std::uint64_t ticket) = 0;
 
+  void deliver(caf::abstract_actor& receiver, caf::mailbox_element_ptr mail) const {
+    if (mail->mid.is_urgent_message()) return compat::deliver(receiver, std::move(mail));
+    compat::deliver_on_loop(receiver, std::move(mail), system_);
+  }
+
   [[nodiscard]] const runtime& env() const noexcept { return *home.env; }
-  [[nodiscard]] actor_directory& directory() const noexcept { return *home.worker.directory; }
+  [[nodiscard]] actor_directory& directory() const noexcept { return directory_; }
   [[nodiscard]] time_point now() const noexcept { return env().turns->now(); }
   /// The rank's actors have been told to exit, and its peers may be gone.
   [[nodiscard]] bool is_ending() const noexcept { return directory().throttle().is_closed(); }
@@ -46,9 +55,16 @@ public:
   std::shared_ptr<const std::map<std::string, kind_declaration>> declarations;
   std::uint64_t index = 0;
   bool is_with_majority = true;
+  bool is_leaving = false;
+  /// This rank is no member any more, so its view and its shards stay as they are.
+  bool has_left = false;
 
 protected:
   ~shard_port() = default;
+
+private:
+  actor_directory& directory_;
+  caf::actor_system& system_;
 };
 
 }  // namespace comm::detail

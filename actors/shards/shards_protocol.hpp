@@ -2,14 +2,15 @@
 #pragma once
 
 #include <comm/detail/keyed_kind.hpp>
-#include <comm/detail/keyed_message.hpp>
 
 #include "actors/membership/membership_protocol.hpp"
+#include "actors/shards/keyed_message.hpp"
 #include "actors/worker/worker_frontend.hpp"
 #include "libcomm/store/store_queue.hpp"
 
 namespace comm::detail {
 
+class keyed_handle;
 class shard_actor;
 
 /// Counts a message for the throttle while it waits in the shard actor's mailbox.
@@ -20,7 +21,7 @@ public:
   keyed_transit& operator=(const keyed_transit&) = delete;
   ~keyed_transit();
 
-  void begin(const caf::strong_actor_ptr& handle, const caf::mailbox_element& element);
+  void begin(const keyed_handle& handle, const caf::mailbox_element& element);
 
 private:
   caf::strong_actor_ptr handle_;
@@ -34,11 +35,10 @@ namespace msg {
 struct route_mail {
   using storage = keyed_transit;
 
-  /// A `keyed_handle`.
-  caf::strong_actor_ptr to;
+  const keyed_handle* to;
   caf::mailbox_element_ptr element;
 
-  void own(keyed_transit& transit) const { transit.begin(to, *element); }
+  void own(keyed_transit& transit) const { transit.begin(*to, *element); }
   void bounce(const status& reason) const { bounce_mail(element->sender, element->mid, to_error(reason)); }
 };
 
@@ -73,7 +73,7 @@ struct activation_ended {
   caf::error reason;
 };
 
-// From the gateways
+// From itself, and from the gateways
 
 struct keyed_arrived {
   keyed_message message;

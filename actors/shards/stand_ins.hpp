@@ -41,9 +41,10 @@ public:
   [[nodiscard]] delivery_promise promise() const noexcept { return static_cast<delivery_promise>(address()[0]); }
   [[nodiscard]] shard_id shard() const noexcept { return shard_; }
   [[nodiscard]] const std::shared_ptr<const client_link>& link() const noexcept { return link_; }
-  [[nodiscard]] send_throttle& throttle() const noexcept { return home_->worker.directory->throttle(); }
+  [[nodiscard]] send_throttle& throttle() const noexcept { return throttle_; }
 
 private:
+  send_throttle& throttle_;
   std::shared_ptr<keyed_home> home_;
   std::shared_ptr<const client_link> link_;
   shard_id shard_;
@@ -53,14 +54,17 @@ private:
 /// passes other mail on to the requester.
 class reply_port final : public stand_in<> {
 public:
-  reply_port(caf::actor_config& config, recipient<key_orders> orders, std::uint64_t ticket,
-             caf::strong_actor_ptr requester)
-      : stand_in{config}, orders_{std::move(orders)}, ticket_{ticket}, requester_{std::move(requester)} {}
+  reply_port(caf::actor_config& config, recipient<key_orders> orders) : stand_in{config}, orders_{std::move(orders)} {}
   reply_port(const reply_port&) = delete;
   reply_port& operator=(const reply_port&) = delete;
   ~reply_port() override;
 
-  static caf::strong_actor_ptr make(const keyed_home& home, std::uint64_t ticket, caf::strong_actor_ptr requester);
+  static caf::strong_actor_ptr make(const keyed_home& home);
+  /// Before anybody else has its handle.
+  void open(std::uint64_t ticket, caf::strong_actor_ptr requester) noexcept {
+    ticket_ = ticket;
+    requester_ = std::move(requester);
+  }
   /// The id that the request has for the keyed actor.
   static caf::message_id request_id() noexcept { return caf::make_message_id(1); }
 
@@ -68,12 +72,14 @@ public:
 
 private:
   recipient<key_orders> orders_;
-  std::uint64_t ticket_;
+  std::uint64_t ticket_ = 0;
   caf::strong_actor_ptr requester_;
-  std::atomic_flag is_answered_;
+  /// Only for the destructor. The shard actor takes no second answer for a ticket.
+  std::atomic<bool> is_answered_{false};
 };
 
-/// Receives the `keyed_message`s of other processes. Each rank has two, under ids that all know.
+/// What the `keyed_message`s of other processes are addressed to, for their credit. Each rank has two, under ids that
+/// all know.
 class gateway final : public stand_in<> {
 public:
   /// For keyed mail, whose credit returns as the keyed actors get through it.

@@ -16,7 +16,7 @@ namespace {
 using number = std::int64_t;
 using clock = std::chrono::steady_clock;
 
-constexpr int batches = 9;
+constexpr int batches = 37;
 constexpr int many_keys = 1'000'000;
 /// So that nearly all of those are put away.
 constexpr std::size_t most_living = 1024;
@@ -43,6 +43,20 @@ caf::behavior counter(caf::event_based_actor* /*self*/, comm::stored<number> sum
             return amount;
           },
           [=](caf::get_atom) { return rank; }, [](caf::close_atom) { std::raise(SIGKILL); }};
+}
+
+struct way_to_ask {
+  std::string api;
+  caf::actor target;
+  bool saves;
+  /// For each batch, the time of one request.
+  std::vector<double> alone{};
+  std::vector<double> in_window{};
+};
+
+double median_of(std::vector<double> times) {
+  std::ranges::sort(times);
+  return times[times.size() / 2];
 }
 
 class keyed_test {
@@ -81,34 +95,34 @@ private:
     }
   }
 
-  /// The median time for one request, with so many open.
+  /// The time for one request, with so many open.
   comm::task<double> time_requests(caf::actor target, bool saves, int open) {
-    constexpr int requests = 12'800;
-    std::vector<double> times;
-    while (times.size() <= batches) {
-      std::vector<comm::task<>> askers;
-      for (int each = 0; each < open; ++each) askers.push_back(ask(target, saves, requests / open));
-      const auto start = clock::now();
-      co_await comm::all(std::move(askers));
-      times.push_back(seconds_since(start) / requests);
-    }
-    std::sort(times.begin() + 1, times.end());
-    co_return times[1 + batches / 2];
+    constexpr int requests = 3200;
+    std::vector<comm::task<>> askers;
+    for (int each = 0; each < open; ++each) askers.push_back(ask(target, saves, requests / open));
+    const auto start = clock::now();
+    co_await comm::all(std::move(askers));
+    co_return seconds_since(start) / requests;
   }
 
-  comm::task<> time_both(std::string api, caf::actor target, bool saves) {
-    const double alone = co_await time_requests(target, saves, 1);
-    const double in_window = co_await time_requests(target, saves, window);
-    report(api, {{"round_trip_us", alone * 1e6}, {"requests_per_s", 1 / in_window}});
-  }
-
+  /// The ways take turns, so that a change in the machine's speed meets all alike.
   comm::task<> compare_requests() {
     const caf::actor plain = co_await comm::wait_for_name(team_, "echo");
     const int key = co_await find_remote_key();
-    co_await time_both("actor", plain, false);
-    co_await time_both("keyed", counters_[key], false);
-    co_await time_both("keyed-save", counters_[key], true);
-    co_await time_both("keyed-once", counters_.once(key), true);
+    std::vector<way_to_ask> ways{{"actor", plain, false},
+                                 {"keyed", counters_[key], false},
+                                 {"keyed-save", counters_[key], true},
+                                 {"keyed-once", counters_.once(key), true}};
+    for (int batch = 0; batch < batches; ++batch)
+      for (way_to_ask& each : ways) {
+        const double alone = co_await time_requests(each.target, each.saves, 1);
+        const double in_window = co_await time_requests(each.target, each.saves, window);
+        each.alone.push_back(alone);
+        each.in_window.push_back(in_window);
+      }
+    for (const way_to_ask& each : ways)
+      report(each.api,
+             {{"round_trip_us", median_of(each.alone) * 1e6}, {"requests_per_s", 1 / median_of(each.in_window)}});
   }
 
   comm::task<> save_every(int first, int step, int end) {

@@ -23,6 +23,7 @@ state_changes job_state::apply(const log_entry& entry) {
     serials_[each.origin] = each.serial;
     changes.outcomes.push_back({each.origin, each.serial, carry_out(each, changes)});
   }
+  if (changes.has_new_owners) cleared_.clear();
   let_leavers_go(changes);
   gatherings_.settle(*view_, changes.gatherings);
   return changes;
@@ -54,11 +55,7 @@ bool job_state::carry_out(const command& order, state_changes& changes) {
     case command_kind::retire:
       return edit_origin(now == standing::serving, [](member_info& origin) { origin.state = standing::leaving; });
     case command_kind::finish: return edit_origin(true, [](member_info& origin) { origin.has_finished = true; });
-    case command_kind::clear: {
-      const member_info* leaver = view_->find(in.get<member_id>());
-      return leaver != nullptr && leaver->state == standing::leaving &&
-             cleared_[leaver->id].insert(order.origin).second;
-    }
+    case command_kind::clear: return clear(order.origin, in);
     case command_kind::claim:
     case command_kind::release: return change_name(order, changes);
     case command_kind::call: gatherings_.add(order.origin, order.serial, gathering_call::decode(in)); return true;
@@ -128,11 +125,19 @@ void job_state::remove(const std::vector<std::pair<member_id, departure>>& remov
     if (gone.contains(holders.backup)) holders.backup = no_member;
     if (!gone.contains(holders.owner)) continue;
     epoch = index_;
+    changes.has_new_owners = true;
     if (holders.backup == no_member) lost_at = index_;
     holders = holders.backup == no_member ? ideal_holders(*view_, shard) : shard_holders{holders.backup};
   }
   shards_ = shards;
   changes.has_new_shards = true;
+}
+
+bool job_state::clear(member_id origin, byte_reader& in) {
+  const member_info* leaver = view_->find(in.get<member_id>());
+  const auto is_newer = [as_of = in.get<std::uint64_t>()](const shard_place& each) { return each.epoch > as_of; };
+  return leaver != nullptr && leaver->state == standing::leaving &&
+         (!shards_ || std::ranges::none_of(*shards_, is_newer)) && cleared_[leaver->id].insert(origin).second;
 }
 
 void job_state::let_leavers_go(state_changes& changes) {
@@ -146,6 +151,8 @@ void job_state::let_leavers_go(state_changes& changes) {
       removals.emplace_back(leaver.first, departure::left);
   }
   remove(removals, changes);
+  // Another leaver may have waited only for these.
+  if (!removals.empty()) let_leavers_go(changes);
 }
 
 // Names and shards
@@ -174,6 +181,7 @@ bool job_state::declare(byte_reader& in, state_changes& changes) {
   const auto shards = std::make_shared<shard_map>();
   for (std::uint32_t shard = 0; shard < shard_count; ++shard) (*shards)[shard] = {ideal_holders(*view_, shard), index_};
   shards_ = shards;
+  changes.has_new_owners = true;
   return true;
 }
 
@@ -186,6 +194,7 @@ bool job_state::place(member_id origin, byte_reader& in, state_changes& changes)
         view_->find(to.owner) == nullptr || (to.backup != no_member && view_->find(to.backup) == nullptr))
       continue;
     if (to.owner != origin) (*shards)[shard].epoch = index_;
+    changes.has_new_owners |= to.owner != origin;
     (*shards)[shard].holders = to;
   }
   shards_ = shards;

@@ -33,6 +33,8 @@ struct state_changes {
   std::uint64_t index = 0;
   bool has_new_view = false;
   bool has_new_shards = false;
+  /// A shard has another owner. That takes back every `clear`, because mail may have to be returned and sent again.
+  bool has_new_owners = false;
   std::vector<std::pair<member_info, departure>> departed;
   /// In order. A name that is freed has no holder.
   std::vector<std::pair<std::string, name_holding>> names;
@@ -67,6 +69,7 @@ public:
 
 private:
   bool carry_out(const command& order, state_changes& changes);
+  bool clear(member_id origin, byte_reader& in);
   bool admit(byte_reader& in, state_changes& changes);
   bool change_name(const command& order, state_changes& changes);
   bool declare(byte_reader& in, state_changes& changes);

@@ -11,7 +11,7 @@ enum class command_kind : std::uint8_t {
   admit,     ///< a rank, and a record
   ready,     ///< the id of the root: all members know the origin, which serves from now on
   retire,    ///< the origin wants to leave
-  clear,     ///< a member that is leaving, which the origin needs no more
+  clear,     ///< a member that is leaving, and the entry as of which the origin needs it no more
   finish,    ///< see `member_info::has_finished`
   claim,     ///< a name, and its record
   release,   ///< a name

@@ -59,8 +59,6 @@ public:
   /// False while links are lost, and this member is to go for that, or those who still answer are no majority.
   [[nodiscard]] bool can_stay() const;
   [[nodiscard]] const suspicions::verdict& verdict() const noexcept { return verdict_; }
-  /// Commands that wait to be decided, as far as they have come by here.
-  [[nodiscard]] const auto& offers() const noexcept { return votes_.offers; }
 
 private:
   struct neighbour {

@@ -97,12 +97,6 @@ std::size_t view::next_hop(std::size_t from, std::size_t to) noexcept {
   return parent_of(from);
 }
 
-int view::height_of(std::size_t place) const noexcept {
-  int height = 0;
-  for (; place * fan_out + 1 < size(); place = place * fan_out + 1) ++height;
-  return height;
-}
-
 std::vector<std::size_t> view::chord_neighbours(std::size_t place, const member_set& skipped) const {
   std::vector<std::size_t> found;
   const auto add_nearest = [&](std::size_t from, std::size_t step) {

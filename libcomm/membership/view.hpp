@@ -108,8 +108,6 @@ public:
   /// The children and the parent.
   [[nodiscard]] std::vector<std::size_t> tree_neighbours(std::size_t place) const;
   [[nodiscard]] static std::size_t next_hop(std::size_t from, std::size_t to) noexcept;
-  /// How many levels of the tree lie below it.
-  [[nodiscard]] int height_of(std::size_t place) const noexcept;
 
   /// In trouble news also goes to the members whose ranks are 1, 4, 16 and so on away, so that no few members can hold
   /// it up. A member stands in for the ranks before it that are vacant or `skipped`.

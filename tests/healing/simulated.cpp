@@ -37,8 +37,8 @@ settings quiet() {
 }
 
 struct healing_simulation {
-  explicit healing_simulation(int size, std::uint64_t seed = 1)
-      : job{simulate({.ranks = size, .seed = seed, .config = quiet()}, listener, &heard)} {
+  explicit healing_simulation(int size, std::uint64_t seed = 1, int hosts = 1)
+      : job{simulate({.ranks = size, .seed = seed, .hosts = hosts, .config = quiet()}, listener, &heard)} {
     pass(10ms);
   }
 
@@ -247,6 +247,36 @@ TEST_CASE("a rank leaves, and its name is free") {
   CHECK(sim.heard[1] == std::vector<std::string>{"down 0"});
   CHECK(sim.publish_on(2) == errc::ok);
   sim.check_ends_well({1, 2});
+}
+
+TEST_CASE("a leaver ends, at whichever step it is cut off from its only neighbour in the tree") {
+  for (std::uint64_t steps = 0; steps < 60; ++steps) {
+    CAPTURE(steps);
+    healing_simulation sim{3, 1, 3};
+    const std::uint64_t cut_at = sim.job.steps(0) + steps;
+    caf::anon_send(sim.job.team(2)[2], std::string{"leave"});
+    sim.job.run_until([&] { return sim.job.steps(0) >= cut_at; }, 10ms);
+    sim.job.cut(0, 2);
+    CHECK(sim.job.run_until([&] { return !contains(sim.job.outcome(2).message(), "still run"); }, 1min));
+  }
+}
+
+TEST_CASE("a rank that dies while it joins is not admitted again by a member that is cut off from it") {
+  healing_simulation sim{3, 1, 3};
+  sim.job.pause(2);
+  const int joiner = sim.job.add_rank();
+  // It has asked ranks 0 and 1 by then, and neither may let it start.
+  sim.pass(700ms);
+  sim.job.cut(0, joiner);
+  sim.job.kill(joiner);
+  sim.pass(300ms);
+  const std::uint64_t steps = sim.job.steps(0);
+  sim.pass(100ms);
+  CHECK(sim.job.steps(0) < steps + 50);
+  sim.job.resume(2);
+  sim.pass(100ms);
+  CHECK(sim.living(0) == ranks{0, 1, 2});
+  sim.check_ends_well({0, 1, 2});
 }
 
 TEST_CASE("a job whose ranks all leave ends well") {

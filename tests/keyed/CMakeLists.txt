@@ -1,3 +1,3 @@
-comm_test(keyed SOURCES counters.cpp lifetimes.cpp mail.cpp moves.cpp processes.cpp seeds.cpp states.cpp
-          LIBRARIES test_ranks)
+comm_test(keyed SOURCES clears.cpp counters.cpp leaving.cpp lifetimes.cpp mail.cpp moves.cpp processes.cpp seeds.cpp
+          states.cpp wire.cpp LIBRARIES test_ranks comm_internals Boost::headers)
 add_dependencies(test-keyed comm-bank)

@@ -120,6 +120,16 @@ void counter_job::leave(int rank) {
   });
 }
 
+void counter_job::run_beside_root(int rank, std::function<task<>(rank_context)> work) {
+  on(rank, [work = std::move(work)](const rank_context& root) {
+    const auto helper = root.self->spawn([work, here = root](caf::event_based_actor* self) mutable {
+      here.self = self;
+      return caf::behavior{[work, here](caf::tick_atom) { return work(here); }};
+    });
+    mail(root.self, caf::tick_atom_v).send(helper);
+  });
+}
+
 void counter_job::finish() {
   ranks->is_over = true;
   for (const auto& [rank, root] : ranks->actors) on(rank, [](const rank_context& here) { here.self->quit(); });

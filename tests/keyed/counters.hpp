@@ -112,6 +112,8 @@ public:
   void pass(duration time);
   void restart(int rank);
   void leave(int rank);
+  /// Has an actor other than the root run that as its handler, so that the rank's end waits for it.
+  void run_beside_root(int rank, std::function<task<>(rank_context)> work);
   /// Ends all roots, and runs the job to its end.
   void finish();
   /// The same, and these ranks must end well.

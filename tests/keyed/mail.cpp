@@ -53,6 +53,45 @@ TEST_CASE("a state that holds an ordinary handle is refused, and says why") {
   CHECK(contains(refused.failure.message(), "can hold the handles of keys, but no others"));
 }
 
+TEST_CASE("keyed mail and its answers carry large values and ordinary handles") {
+  for (const bool direct : {true, false}) {
+    counter_options options;
+    options.config.direct = direct;
+    counter_job job{options};
+    const auto mirror = [](caf::event_based_actor* /*self*/, const stored<>& /*state*/) {
+      return caf::behavior{
+          [](const std::string& text, const caf::actor& some) { return caf::make_message(text, some); }};
+    };
+    for (int rank = 0; rank < 3; ++rank)
+      job.on(rank, [=](const rank_context& here) { keyed(here.members, {.name = "mirror"}, mirror); });
+    int answers = 0;
+    job.on(0, [&](const rank_context& here) {
+      for (int key = 0; key < 12; ++key) {
+        const std::string text(std::size_t{1} << 2 * key, static_cast<char>('a' + key));
+        const caf::actor root = here.members[key % 3];
+        mail(here.self, text, root)
+            .request(keyed_actors<>{here.members, "mirror"}[key], caf::infinite)
+            .then([&answers, text, root](const std::string& same, const caf::actor& some) {
+              answers += same == text && some == root ? 1 : 0;
+            });
+      }
+    });
+    CHECK(job.simulated.run_until([&] { return answers == 12; }));
+    job.finish({0, 1, 2});
+  }
+}
+
+TEST_CASE("of many open requests each gets its own answer, also one that later ones have passed") {
+  counter_job job{{.ranks = 2}};
+  const std::string key = job.key_on(1);
+  const auto slow = job.start(0, counter_job::plain(key), caf::sub_atom_v, number{100});
+  std::vector<std::shared_ptr<answer>> quick;
+  while (quick.size() < 1000) quick.push_back(job.start(0, counter_job::plain(key), caf::add_atom_v, number{1}));
+  CHECK(job.await(slow).value == 1);
+  for (number place = 0; place < std::ssize(quick); ++place) CHECK(job.await(quick[place]).value == place + 2);
+  job.finish({0, 1});
+}
+
 TEST_CASE("bad names and keys throw, and a kind that nobody declares fails its mail in time") {
   counter_job job;
   job.on(0, [&](const rank_context& here) {

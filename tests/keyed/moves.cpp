@@ -5,14 +5,14 @@
 namespace comm::test {
 namespace {
 
-constexpr int keys = 24;
+constexpr int moved_keys = 24;
 
 /// Sends each key numbered messages, until `*is_on` is false.
 task<> send_numbers(rank_context here, const bool* is_on, number* sent) {
   for (number count = 1; *is_on; ++count) {
-    for (int key = 0; key < keys; ++key)
+    for (int key = 0; key < moved_keys; ++key)
       mail(here.self, caf::tick_atom_v, number{here.members.rank()}, count).send(here.counters[key]);
-    *sent += keys;
+    *sent += moved_keys;
     co_await sleep(300us);
   }
 }
@@ -27,7 +27,7 @@ TEST_CASE("while ranks join and leave, no key has two actors, and each sender's 
       job.on(rank, [&](const rank_context& here) { start(here.self, send_numbers, here, &is_on, &sent); });
     job.pass(2ms);
     const int joiner = job.simulated.add_rank();
-    REQUIRE(job.simulated.run_until([&] { return job.seen->activations > keys; }, 1s));
+    REQUIRE(job.simulated.run_until([&] { return job.seen->activations > moved_keys; }, 1s));
     job.leave(1);
     REQUIRE(job.simulated.run_until([&] { return job.simulated.outcome(1).code() != errc::timed_out; }, 1s));
     is_on = false;
@@ -65,21 +65,21 @@ TEST_CASE("actors that ask each other go on while their shards move") {
   counter_job job{{.ranks = 2}};
   std::vector<std::shared_ptr<answer>> answers;
   job.on(0, [](const rank_context& here) {
-    for (int key = 0; key < keys; ++key)
-      mail(here.self, caf::link_atom_v, here.counters[(key + 1) % keys])
+    for (int key = 0; key < moved_keys; ++key)
+      mail(here.self, caf::link_atom_v, here.counters[(key + 1) % moved_keys])
           .request(here.counters[key], caf::infinite)
           .then([](number /*value*/) {});
   });
   job.pass(1s);
   job.leave(1);
   while (job.simulated.outcome(1).code() == errc::timed_out) {
-    for (int key = 0; key < keys; ++key)
+    for (int key = 0; key < moved_keys; ++key)
       answers.push_back(job.start(0, counter_job::plain(std::to_string(key)), caf::forward_atom_v, number{1}));
-    job.await(answers[answers.size() - keys / 2]);
+    job.await(answers[answers.size() - moved_keys / 2]);
     REQUIRE(job.simulated.elapsed() < 30s);
   }
   for (const auto& each : answers) CHECK_MESSAGE(job.await(each).failure.ok(), each->failure);
-  CHECK(job.value(0, "0", caf::get_atom_v) == std::ssize(answers) / keys);
+  CHECK(job.value(0, "0", caf::get_atom_v) == std::ssize(answers) / moved_keys);
   job.finish({0, 1});
 }
 

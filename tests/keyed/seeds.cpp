@@ -20,12 +20,14 @@ struct key_history {
 
 struct history {
   std::array<key_history, keys> by_key;
+  /// A rank that is killed after it has left runs on for a moment, and finds all its links closed.
+  std::set<int> killed_leavers;
   bool is_on = true;
 };
 
-task<> count_up(rank_context here, std::shared_ptr<history> log, std::uint64_t seed) {
+task<> count_up(rank_context here, std::shared_ptr<history> log, std::uint64_t seed, int times) {
   std::minstd_rand random{static_cast<std::uint32_t>(seed + 1)};
-  for (int pause = 50; log->is_on; pause = random() % 8 == 0 ? 50 : std::min(pause * 8, 2'000'000)) {
+  for (int pause = 50; log->is_on && times-- != 0; pause = random() % 8 == 0 ? 50 : std::min(pause * 8, 2'000'000)) {
     const std::size_t key = random() % keys;
     key_history& past = log->by_key[key];
     const number known = past.answered.empty() ? 0 : *past.answered.rbegin();
@@ -37,6 +39,7 @@ task<> count_up(rank_context here, std::shared_ptr<history> log, std::uint64_t s
       CHECK(value > known);
       CHECK(past.answered.insert(value).second);
     } else if (const status failure = to_status(result.error()); failure.code() != errc::closed) {
+      if (log->killed_leavers.contains(here.members.rank()) && contains(failure.message(), "this rank has left")) break;
       CHECK_MESSAGE(contains(failure.message(), "is lost"), failure);
       past.is_lost = true;
     }
@@ -66,11 +69,14 @@ public:
     log_->is_on = false;
     job_.pass(40s);
     verify();
+    for (const int rank : leavers_) {
+      const auto is_over = [&] { return !is_running(rank) || !is_running(spared_); };
+      CHECK_MESSAGE(job_.simulated.run_until(is_over, 1min), rank, " has not left");
+    }
     job_.finish();
     for (int rank = 0; rank < ranks_; ++rank) {
       const status end = job_.simulated.outcome(rank);
-      // A leaver's last mail may be for an owner beyond the cut.
-      if (!has_cut_ || !leavers_.contains(rank)) CHECK_MESSAGE(!contains(end.message(), "did not end"), end);
+      CHECK_MESSAGE(!contains(end.message(), "did not end"), end);
     }
   }
 
@@ -79,7 +85,7 @@ private:
 
   void load(int rank) {
     job_.on(rank, [log = log_, seed = random_()](const rank_context& here) {
-      for (std::uint64_t each = 0; each < 2; ++each) start(here.self, count_up, here, log, seed % 1'000'000 + each);
+      for (std::uint64_t each = 0; each < 2; ++each) start(here.self, count_up, here, log, seed % 1'000'000 + each, -1);
     });
   }
 
@@ -93,12 +99,18 @@ private:
     }
     if (choice <= 2) {
       deaths_ += is_running(victim) ? 1 : 0;
+      if (leavers_.erase(victim) != 0) log_->killed_leavers.insert(victim);
       job_.restart(victim);
       return load(victim);
     }
     if (!is_running(victim)) return;
     if (choice == 3) {
       leavers_.insert(victim);
+      // These go on after it has left. A cut would hold them up for longer than the end of a rank waits.
+      const auto last_counts = [log = log_, seed = job_.simulated.steps(victim)](rank_context here) {
+        return count_up(std::move(here), log, seed % 1'000'000, 4);
+      };
+      if (!has_hosts_) job_.run_beside_root(victim, last_counts);
       return job_.leave(victim);
     }
     if (choice == 4) {
@@ -107,6 +119,7 @@ private:
       return job_.simulated.resume(victim);
     }
     ++deaths_;
+    if (leavers_.contains(victim)) log_->killed_leavers.insert(victim);
     if (choice == 5 || !has_hosts_)
       return job_.simulated.kill_after(victim, job_.simulated.steps(victim) + random_() % 50);
     has_cut_ = true;
@@ -154,6 +167,14 @@ TEST_CASE("under random failures each repeatable request takes effect once, and 
     std::optional<scratch_directory> folder;
     if (seed % 25 == 0) folder.emplace();
     trial{seed, folder ? folder->path() : ""}.run();
+  }
+}
+
+TEST_CASE("a leaver whose parent dies as the others let it go still leaves") {
+  // In each, the last entry is decided on a rank that is not the leaver's neighbour.
+  for (const std::uint64_t seed : {23602, 32642, 41640, 42234, 45378}) {
+    CAPTURE(seed);
+    trial{seed, ""}.run();
   }
 }
 

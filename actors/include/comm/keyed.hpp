@@ -14,8 +14,11 @@ public:
   explicit stored(std::shared_ptr<detail::state_cell> cell) noexcept
       : cell_{std::static_pointer_cast<detail::state_cell_for<State>>(std::move(cell))} {}
 
+  /// The state, to read and to change.
   State& operator*() const noexcept { return cell_->value; }
+  /// The same, for its members.
   State* operator->() const noexcept { return &cell_->value; }
+  /// The actor's key.
   [[nodiscard]] const std::string& key() const noexcept { return cell_->key; }
 
   /// Saves the state as it is now, without waiting. The actor's answers from now on leave only when the save is
@@ -55,6 +58,7 @@ class keyed_actors {
 public:
   /// For a kind that `comm::keyed` declares elsewhere in the program.
   keyed_actors(const team& members, std::string name) : target_{detail::target_for(members, {}, std::move(name))} {}
+  /// The same for an outside client.
   keyed_actors(const keyed_client& job, std::string name)
       : target_{detail::target_for(job.members_, job.link_, std::move(name))} {}
 
@@ -72,6 +76,7 @@ public:
   Handle operator[](Number key) const {
     return (*this)[std::to_string(key)];
   }
+  /// A number stands for its decimal text.
   template <std::integral Number>
   [[nodiscard]] Handle once(Number key) const {
     return once(std::to_string(key));

@@ -25,20 +25,24 @@ struct member {
 
 /// The living ranks of the team's job, in order, as the ranks have last agreed. It does not wait.
 std::vector<member> members_of(const team& any);
+/// The caller's own entry of `members_of`.
 member this_member(const team& any);
 /// This process has joined a job that was running. The team that it starts with then serves for mail, names and
 /// `regroup`, but tagged messages and collectives fail on it with `errc::mismatch`.
 bool has_joined_late(const team& any);
 
+/// For `regroup`.
 struct regroup_options {
-  /// Ranks that have not called by then are put out of the job, if the rest are a majority of it. Otherwise the call
+  /// Ranks that have not called by then are evicted from the job, if the rest are a majority of it. Otherwise the call
   /// fails with `errc::timed_out`.
   std::optional<any_duration> deadline{};
   /// Also waits until so many ranks take part, or the deadline has passed: for ranks that are being restarted.
   int ranks = 0;
 };
 
+/// What `regroup` gives.
 struct regrouped {
+  /// The new team.
   comm::team team;
   /// For each rank of the old team, its rank in the new one, or -1. A restarted rank is not its predecessor.
   std::vector<int> new_rank_of;
@@ -51,6 +55,7 @@ struct regrouped {
 /// joined the job take part too, and the new ranks are in the job's order. Any other team keeps its order.
 pending<regrouped> regroup(const team& old, const regroup_options& options = {});
 
+/// What `agree` gives.
 struct agreement {
   /// All who took part gave `true`.
   bool flag = false;

@@ -11,9 +11,9 @@ struct keyed_options {
   std::string name;
   /// Unless empty, states are also stored here. All ranks must see the same directory.
   std::string directory{};
-  /// An actor that has had no mail for so long is put away.
+  /// An actor that has had no mail for so long is passivated.
   any_duration idle_time = std::chrono::minutes{2};
-  /// Beyond so many actors of this kind on a rank, those that have waited longest for mail are put away.
+  /// Beyond so many actors of this kind on a rank, those that have waited longest for mail are passivated.
   std::size_t most_living = 65536;
   /// A key that has failed more often than this within `restart_period` refuses mail.
   std::size_t restarts = 5;
