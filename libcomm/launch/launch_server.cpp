@@ -98,6 +98,7 @@ void launch_server::on_connect_request() {
     return link.send(channel_topic::failure, encode_failure({errc::refused, text}));
   }
   slot.ever_joined = true;
+  slot.has_finished = false;
   auto& client = slot.connections.emplace_back(connection{request->rank, std::move(link)});
   watch(client);
   welcome(client);
@@ -154,12 +155,17 @@ void launch_server::on_report(rank_connection request) {
 
 void launch_server::watch(connection& client) {
   connection_of_fd_[client.link.fd()] = &client;
-  loop_.descriptors.watch(client.link.fd(), client.link.has_unsent() ? EPOLLIN | EPOLLOUT : EPOLLIN, *this);
+  // The order of the ranks' news tells which failure came first. Level-triggered, a channel would keep its old place.
+  const std::uint32_t events = EPOLLET | EPOLLIN;
+  loop_.descriptors.watch(client.link.fd(), client.link.has_unsent() ? events | EPOLLOUT : events, *this);
 }
 
 void launch_server::serve(connection& client) {
-  while (auto message = client.link.receive())
-    if (!handle(client, std::move(*message))) return disconnect(client);
+  // Read first, so that what an answer causes, such as the rank's exit, waits behind the other ranks' earlier news.
+  std::vector<start_message> messages;
+  while (auto message = client.link.receive()) messages.push_back(std::move(*message));
+  for (auto& message : messages)
+    if (!handle(client, std::move(message))) return disconnect(client);
   if (client.link.closed()) disconnect(client);
 }
 
@@ -186,6 +192,7 @@ bool launch_server::handle(connection& client, start_message message) {
     case channel_topic::goodbye:
       if (!std::exchange(client.said_goodbye, true) && client.must_say_goodbye) --slots_[client.rank].goodbyes_owed;
       slots_[client.rank].identity.reset();
+      slots_[client.rank].has_finished = true;
       callbacks_.left(client.rank);
       [[fallthrough]];
     case channel_topic::gate_closed:

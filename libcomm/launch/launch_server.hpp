@@ -51,6 +51,8 @@ public:
   /// Whether this run of the rank was told that no job can start.
   [[nodiscard]] bool was_refused(int rank) const { return slots_[rank].refused; }
   [[nodiscard]] bool owes_goodbye(int rank) const { return slots_[rank].goodbyes_owed > 0; }
+  /// It has left its last job in good order.
+  [[nodiscard]] bool has_finished(int rank) const { return slots_[rank].has_finished; }
   [[nodiscard]] bool has_joined(int rank) const { return slots_[rank].ever_joined; }
 
 private:
@@ -79,6 +81,7 @@ private:
     std::list<connection> connections;
     bool ever_joined = false;
     int goodbyes_owed = 0;
+    bool has_finished = false;
     /// The connection whose record is in `records_` and that waits for the table.
     connection* waiting = nullptr;
     int restarts = 0;

@@ -237,7 +237,10 @@ private:
     --running_;
     const int wait_status = state.processes->wait_status().value_or(0);
     if (auto what = failure_of(rank, wait_status)) {
-      if (may_restart(rank)) return restart(*what);
+      // A program that has seen its job through, and then chooses its status, would only do all that again.
+      const bool is_verdict = server_.has_finished(rank) && !server_.owes_goodbye(rank) && WIFEXITED(wait_status) &&
+                              state.processes->wrapped_exit() < 0;
+      if (may_restart(rank) && !is_verdict) return restart(*what);
       judge(std::move(*what), wait_status);
     }
     retire(rank, describe_end(wait_status));
