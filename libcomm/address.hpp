@@ -11,7 +11,7 @@
 namespace comm::detail {
 
 /// Raised with every change to an address, a handshake or a frame.
-inline constexpr std::uint32_t wire_version = 3;
+inline constexpr std::uint32_t wire_version = 4;
 
 /// The error for a peer that speaks `theirs`.
 status wire_mismatch(std::uint32_t theirs);

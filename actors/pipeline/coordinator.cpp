@@ -1,8 +1,10 @@
 #include "actors/pipeline/coordinator.hpp"
 
 #include "actors/pipeline/agreement.hpp"
-
+#include "actors/pipeline/checkpoint_rounds.hpp"
+#include "actors/pipeline/leases.hpp"
 #include "actors/pipeline/metrics.hpp"
+#include "actors/pipeline/source_pace.hpp"
 #include "libcomm/units.hpp"
 
 namespace comm::detail {
@@ -34,8 +36,9 @@ private:
   };
 
   void begin() override {
+    if (part_->attempt) rounds_.emplace(*this, std::bind_front(&coordinator::tell_all, this));
     if (ranks_.size() == 1) return;
-    comm::subscribe<rank_down>(part_->members, this);
+    watch_ranks(ranks_.size());
     const auto published = [] {};
     comm::publish(part_->members, coordinator_name(*part_), handle()).then(this, published, [this](caf::error& reason) {
       note(
@@ -56,11 +59,26 @@ private:
     if (message.kind == pipeline_verb::hello) return on_hello(message);
     expect_of_peer(message.sender < ranks_.size());
     rank_state& from = ranks_[message.sender];
-    if (message.kind == pipeline_verb::trouble) note(end_cause::in(message));
-    if (message.kind == pipeline_verb::stopped) on_sink_stopped(message);
-    if (message.kind == pipeline_verb::draining) progress_heard_ = std::max(progress_heard_, message.number);
-    from.finished |= message.kind == pipeline_verb::finished;
-    from.halted |= message.kind == pipeline_verb::halted;
+    switch (message.kind) {
+      case pipeline_verb::trouble: note(end_cause::in(message)); break;
+      case pipeline_verb::stopped: on_sink_stopped(message); break;
+      case pipeline_verb::draining: progress_heard_ = std::max(progress_heard_, message.number); break;
+      case pipeline_verb::figures: break;
+      case pipeline_verb::halted: from.halted = true; break;
+      case pipeline_verb::finished:
+        from.finished = true;
+        values_.merge(message.parts);
+        break;
+      case pipeline_verb::clock:
+        if (const auto news = clocks_.on_report(message)) tell_all(*news);
+        return;
+      case pipeline_verb::lease_wanted:
+        // It takes the way of the barriers, so each replica can tell which leases belong to a checkpoint.
+        return dispatch(from.director, lease_message(pipeline_verb::lease, message.edge,
+                                                     leases_[message.edge].lease(lease_in(message))));
+      case pipeline_verb::take_in: return end_at_checkpoint({errc::peer_lost, "a rank has joined the pipeline"});
+      default: expect_of_peer(rounds_.has_value()); return rounds_->on_message(message);
+    }
     if (message.numbers.size() == tally{plan()}.values.size()) from.figures = std::move(message.numbers);
     proceed();
   }
@@ -71,7 +89,23 @@ private:
     tell_all({.kind = pipeline_verb::retire, .number = news.number, .text = news.text});
   }
 
-  void on_stop() override { keep_watching_drain(0); }
+  void on_stop() override {
+    keep_watching_drain(0);
+    if (!plan().options.directory.empty())
+      end_at_checkpoint({errc::aborted, "the pipeline was stopped before its end; run it again with " +
+                                            plan().options.directory + " to resume"});
+  }
+
+  /// Nothing is lost by that, and a later attempt or job goes on from there.
+  void end_at_checkpoint(const status& why) {
+    expect_of_peer(rounds_.has_value());
+    if (is_at_last_checkpoint_) return;
+    rounds_->take_last([this, why] {
+      is_suspended_ = cause_.cause.ok();
+      note({why});
+      proceed();
+    });
+  }
 
   /// The items that the sources have given may take any time, as long as the stages get on.
   void keep_watching_drain(std::uint64_t reach) {
@@ -112,7 +146,11 @@ private:
     std::size_t given = 1;
     for (const placed_stage& stage : plan().stages)
       for (std::size_t i = 0; i < stage.places.size(); ++i)
-        if (stage.places[i] == place && given < hello.actors.size()) roster_[stage.first + i] = hello.actors[given++];
+        if (stage.places[i] == place && !stage.chain.empty() && given < hello.actors.size())
+          roster_[stage.first + i] = hello.actors[given++];
+    for (const auto& [part, data] : hello.parts)
+      if (part_id::from(part).what == part_id::kind::survey) surveys_[part] = data;
+    if (rounds_) rounds_->on_hello(place, hello);
     if (phase_ == phase::halting) dispatch(hello.actors[0], cause_.as(pipeline_verb::halt));
     proceed();
   }
@@ -122,6 +160,8 @@ private:
     for (const placed_stage& stage : plan().stages)
       if (!stage.has_retry() && std::ranges::count(stage.places, place) != 0)
         note(loss_of_replica(plan(), stage, place, reason));
+    if (rounds_)
+      note({{errc::peer_lost, "the pipeline lost " + plan().rank_name(place) + ": " + reason.message()}, place});
     proceed();
   }
 
@@ -153,13 +193,25 @@ private:
 
   void proceed() {
     if (phase_ == phase::meeting && all_living(&rank_state::director)) close_meeting();
-    if (phase_ == phase::running && (!cause_.cause.ok() || all_living(&rank_state::finished))) {
+    bool is_finished = phase_ == phase::running && all_living(&rank_state::finished);
+    if (is_finished && rounds_ && cause_.cause.ok()) is_finished = has_committed_all();
+    if (phase_ == phase::running && (!cause_.cause.ok() || is_finished)) {
       if (totals().total(figure::held) != 0) note({{errc::timed_out, "a source was left behind after comm::stop"}});
       if (stopped_by_) note({{errc::cancelled, *stopped_by_}});
       halt();
     }
     if (phase_ == phase::halting && all_living([](const rank_state& each) { return each.halted || !each.director; }))
       conclude();
+  }
+
+  /// The sinks' last output needs one more checkpoint.
+  bool has_committed_all() {
+    if (!std::exchange(is_at_last_checkpoint_, true))
+      rounds_->take_last([this] {
+        is_committed_ = true;
+        proceed();
+      });
+    return is_committed_;
   }
 
   /// The name goes first, so that a rank that starts the next pipeline cannot find this one.
@@ -181,8 +233,12 @@ private:
       keep_showing_progress();
     else
       progress_.reset();
-    tell_all({.kind = pipeline_verb::roster, .number = progress_ ? 1U : 0U, .actors = roster_});
+    pipeline_message roster{
+        .kind = pipeline_verb::roster, .number = progress_ ? 1U : 0U, .actors = roster_, .parts = std::move(surveys_)};
     comm::subscribe<stop_requested>(part_->members, this);
+    if (!rounds_) return tell_all(roster);
+    for (const rank_state& each : ranks_) roster.actors.push_back(each.director);
+    guarded([&] { rounds_->start(std::move(roster)); });
   }
 
   void keep_showing_progress() {
@@ -196,6 +252,7 @@ private:
   void halt() {
     if (std::exchange(phase_, phase::halting) == phase::running) elapsed_ = env().turns->now() - started_;
     progress_.reset();
+    if (rounds_) rounds_->halt();
     tell_all(cause_.as(pipeline_verb::halt));
     const duration patience = env().config.shutdown_timeout;
     run_after(patience, [this, patience] {
@@ -234,11 +291,13 @@ private:
     phase_ = phase::over;
     tally sum = totals();
     const std::string losses = cause_.lost ? unfinished_work(sum) : sum.losses(plan());
-    if (cause_.is_failure() && !losses.empty())
+    if (cause_.is_failure() && !losses.empty() && !is_suspended_)
       cause_.cause = {cause_.cause.code(), cause_.cause.message() + " (" + losses + ')', cause_.cause.rank()};
     pipeline_message last = cause_.as(pipeline_verb::over);
     last.numbers = sum.values;
     last.numbers.push_back(elapsed_.count());
+    last.numbers.push_back(rounds_ ? rounds_->committed() : 0);
+    if (!cause_.is_failure()) last.parts = std::move(values_);
     tell_all(last);
     depart({});
   }
@@ -255,6 +314,15 @@ private:
   time_point started_;
   duration elapsed_{};
   std::optional<progress_line> progress_;
+  clock_board clocks_{plan()};
+  /// By stage.
+  std::map<std::size_t, lease_table> leases_;
+  state_parts surveys_;
+  state_parts values_;
+  std::optional<checkpoint_rounds> rounds_;
+  bool is_at_last_checkpoint_ = false;
+  bool is_committed_ = false;
+  bool is_suspended_ = false;
 };
 
 }  // namespace
@@ -264,6 +332,7 @@ caf::actor spawn_coordinator(const std::shared_ptr<const pipeline_part>& part) {
 }
 
 std::string coordinator_name(const pipeline_part& part) {
+  if (part.attempt) return part.attempt->name + '.' + std::to_string(part.attempt->epoch);
   const communicator& members = messenger_access::communicator_of(part.members);
   const int first = members.home->job_rank_of(members.peer_of(part.plan.ranks[0]));
   return "comm.pipeline." + std::to_string(first) + '.' + part.plan.options.name;

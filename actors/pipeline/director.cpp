@@ -4,6 +4,7 @@
 
 #include "actors/job/job_supervisor.hpp"
 #include "actors/pipeline/agreement.hpp"
+#include "actors/pipeline/checkpoint_keeper.hpp"
 #include "actors/pipeline/coordinator.hpp"
 #include "actors/pipeline/replica_actor.hpp"
 
@@ -13,19 +14,25 @@ namespace {
 class director final : public pipeline_actor {
 public:
   director(caf::actor_config& config, std::shared_ptr<const pipeline_part> part, caf::actor owner,
-           std::shared_ptr<pipeline_report> report)
+           std::function<void(ending, const pipeline_actor&)> on_end)
       : pipeline_actor{config, std::move(part)},
         owner_{std::move(owner)},
-        report_{std::move(report)},
+        on_end_{std::move(on_end)},
         supervisor_{worker_frontend::of(part_->members).rank.supervisor->ctrl()} {}
 
   [[nodiscard]] const char* name() const override { return "comm.pipeline.director"; }
+  /// The directors of a plan with checkpoints hold each other.
+  void on_exit() override {
+    keeper_.reset();
+    pipeline_actor::on_exit();
+  }
 
 private:
   void begin() override {
+    if (part_->attempt) keeper_.emplace(*this, std::bind_front(&director::tell_coordinator, this));
     for (std::size_t stage = 0; stage < plan().stages.size(); ++stage)
-      for (std::uint32_t index = 0; index < plan().stages[stage].places.size(); ++index)
-        if (plan().stages[stage].places[index] == part_->place) add_replica({stage, index, address(), figures_});
+      if (const auto index = plan().stages[stage].index_at(part_->place); index && !plan().stages[stage].chain.empty())
+        add_replica({stage, *index, address(), figures_});
     comm::monitor(this, owner_, [this](const caf::error& reason) { guarded([&] { on_owner_ended(reason); }); });
     if (part_->place == 0)
       greet(spawn_coordinator(part_));
@@ -36,6 +43,7 @@ private:
   void add_replica(const replica_role& role) {
     replicas_.push_back(launch_as<replica_actor>(part_, role));
     gauges_.emplace_back(role.stage, role.gauge);
+    if (keeper_) keeper_->add_replica(role.stage, replicas_.back());
     ++unfinished_;
     ++living_;
     watch(replicas_.back(), [this](const status& reason) {
@@ -97,13 +105,12 @@ private:
       figures_->at(stage, figure::held) = gauge->held + (gauge->source ? gauge->source->held() : 0);
       figures_->at(stage, figure::steps) = is_written_to ? 0 : gauge->counter.steps() + gauge->tasks_done;
       figures_->at(stage, figure::in_call) = gauge->is_in_call || (is_written_to && stage == 0) ? 1 : 0;
-      figures_->at(stage, figure::unflushed) = gauge->is_unflushed ? 1 : 0;
     }
     return *figures_;
   }
 
   void seek_coordinator() {
-    comm::subscribe<rank_down>(part_->members, this);
+    watch_ranks(1);
     wait_for_name(part_->members, coordinator_name(*part_))
         .timeout(env().config.start_timeout)
         .then(this, std::bind_front(&director::greet, this), [this](caf::error& reason) {
@@ -117,12 +124,46 @@ private:
     coordinator_ = found.address();
     watch(found, [this](const status& reason) { lose_coordinator(reason); });
     pipeline_message hello{.kind = pipeline_verb::hello,
-                           .number = static_cast<std::uint64_t>(part_->members.rank()),
+                           .number = static_cast<std::uint64_t>(plan().ranks[part_->place]),
                            .text = describe_plan(plan()),
                            .actors = {handle()}};
     hello.actors.insert(hello.actors.end(), replicas_.begin(), replicas_.end());
-    dispatch(found, std::move(hello));
+    if (keeper_) keeper_->add_to(hello);
+    survey_inputs(hello);
+    // Before the hello, which may start the pipeline.
     if (early_trouble_) tell_coordinator(early_trouble_->as(pipeline_verb::trouble));
+    if (is_to_take_in_) tell_coordinator({.kind = pipeline_verb::take_in});
+    dispatch(found, std::move(hello));
+  }
+
+  /// One rank looks at a reader's input, so that all its replicas read the same even of a file that grows.
+  void survey_inputs(pipeline_message& hello) {
+    for (std::size_t stage = 0; stage < plan().users_stages && !early_trouble_; ++stage) {
+      const stage_spec& spec = *plan().stages[stage].spec;
+      if (!spec.survey || plan().stages[stage].places[0] != part_->place || (spec.files.empty() && !keeper_)) continue;
+      const status outcome = run_catching([&] {
+        hello.parts[part_id{stage, part_id::kind::survey}.bits()] = buffer::adopt(spec.survey());
+      });
+      if (!outcome.ok()) early_trouble_ = {failure_of_stage(plan(), stage, part_->place, outcome)};
+    }
+  }
+
+  void on_roster(pipeline_message& roster) {
+    expect_of_peer(roster.actors.size() >= plan().replicas);
+    if (roster.number != 0) keep_sending_figures();
+    const auto introduce = [this, roster](state_parts restored) {
+      pipeline_message introduction{.kind = pipeline_verb::roster, .actors = roster.actors, .parts = roster.parts};
+      introduction.parts.merge(restored);
+      for (const auto& each : replicas_) dispatch(each, introduction);
+      if (replicas_.empty()) tell_coordinator({.kind = pipeline_verb::finished});
+    };
+    keeper_ ? keeper_->restore(roster, introduce) : introduce({});
+  }
+
+  void on_snapshot(pipeline_message& snapshot) {
+    for (const auto& [part, data] : snapshot.parts)
+      if (snapshot.number == 0 && plan().stages.at(part_id::from(part).stage).spec->read_value) values_[part] = data;
+    if (keeper_ && !halting_) keeper_->on_message(snapshot);
   }
 
   void on_rank_down(std::size_t place, const status& reason) override {
@@ -137,29 +178,39 @@ private:
   void on_message(pipeline_message& message) override {
     switch (message.kind) {
       case pipeline_verb::roster:
-        expect_of_peer(message.actors.size() == plan().replicas);
-        for (const auto& each : replicas_) dispatch(each, message);
-        if (message.number != 0) keep_sending_figures();
-        if (replicas_.empty()) tell_coordinator({.kind = pipeline_verb::finished});
+        if (!halting_) on_roster(message);
         break;
       case pipeline_verb::finished:
-        if (--unfinished_ == 0) tell_coordinator({.kind = pipeline_verb::finished, .numbers = read_gauges().values});
+        if (--unfinished_ == 0)
+          tell_coordinator(
+              {.kind = pipeline_verb::finished, .numbers = read_gauges().values, .parts = std::move(values_)});
         break;
+      case pipeline_verb::lease:
+      case pipeline_verb::group_clock:
       case pipeline_verb::retire:
         for (const auto& each : replicas_) dispatch(each, message);
         break;
       case pipeline_verb::draining: return on_draining(message);
-      case pipeline_verb::stopped:
-      case pipeline_verb::trouble: return tell_coordinator(std::move(message));
+      case pipeline_verb::snapshot: return on_snapshot(message);
+      case pipeline_verb::take_in: is_to_take_in_ = true; [[fallthrough]];
+      case pipeline_verb::lease_wanted:
+      case pipeline_verb::clock:
+      case pipeline_verb::checkpoint_wanted:
+      case pipeline_verb::stopped: return tell_coordinator(std::move(message));
+      case pipeline_verb::trouble: return pass_on(end_cause::in(message));
       case pipeline_verb::halt: return halt(end_cause::in(message));
-      case pipeline_verb::over: return end_with(end_cause::in(message), std::move(message.numbers));
-      default: expect_of_peer(false);
+      case pipeline_verb::over: return end_with(end_cause::in(message), message);
+      default:
+        expect_of_peer(keeper_.has_value());
+        if (!halting_) keeper_->on_message(message);
     }
   }
 
   void on_trouble(const status& problem) override {
-    const end_cause cause{
-        {problem.code(), "the pipeline failed on " + plan().rank_name(part_->place) + ": " + problem.message()}};
+    pass_on({{problem.code(), "the pipeline failed on " + plan().rank_name(part_->place) + ": " + problem.message()}});
+  }
+
+  void pass_on(const end_cause& cause) {
     if (!coordinator_ && !early_trouble_) early_trouble_ = cause;
     tell_coordinator(cause.as(pipeline_verb::trouble));
   }
@@ -183,19 +234,22 @@ private:
     check_halted();
   }
 
-  /// `totals` are the coordinator's figures, followed by the time that all took.
-  void end_with(const end_cause& why, std::vector<std::uint64_t> totals = {}) {
+  /// The `numbers` of the coordinator's last message are its figures, the time that all took, and its last checkpoint.
+  void end_with(const end_cause& why, const pipeline_message& last = {}) {
     if (last_word_) return;
-    pipeline_report& report = last_word_.emplace();
+    last_word_ = {{}, last.parts, plan().ranks[0]};
+    pipeline_report& report = last_word_->report;
     if (why.is_failure())
       report.outcome = why.cause;
     else
       report.stopped_by = why.cause.message();
     tally sum = read_gauges();
-    if (totals.size() == sum.values.size() + 1) {
-      report.elapsed = duration{totals.back()};
-      sum.values = std::move(totals);
+    if (last.numbers.size() == sum.values.size() + 2) {
+      report.elapsed = duration{last.numbers[sum.values.size()]};
+      report.checkpoints = last.numbers.back();
+      std::copy_n(last.numbers.begin(), sum.values.size(), sum.values.begin());
     }
+    if (part_->attempt) report.recoveries = part_->attempt->recoveries;
     report.stages = sum.of_users_stages(plan());
     if (is_orphan_ && why.is_failure()) report_orphans_losses(sum);
     // What a stop was to finish is lost, whatever the owner makes of the report. A death shows in the status anyway.
@@ -209,13 +263,14 @@ private:
   void check_halted() {
     if (living_ != 0) return;
     if (!last_word_) return tell_coordinator({.kind = pipeline_verb::halted, .numbers = read_gauges().values});
-    *report_ = *last_word_;
-    if (plan().options.table && part_->place == 0) std::cerr << report_->table();
+    const bool goes_on = keeper_ && last_word_->report.outcome.code() == errc::peer_lost;
+    if (plan().options.table && part_->place == 0 && !goes_on) std::cerr << last_word_->report.table();
+    on_end_(*last_word_, *this);
     depart({});
   }
 
   caf::actor owner_;
-  std::shared_ptr<pipeline_report> report_;
+  std::function<void(ending, const pipeline_actor&)> on_end_;
   /// Weak, because it holds the worker, which holds this actor.
   caf::weak_actor_ptr supervisor_;
   std::shared_ptr<tally> figures_ = std::make_shared<tally>(plan());
@@ -233,14 +288,18 @@ private:
   bool has_reported_loss_ = false;
   /// What has gone wrong before the coordinator was found.
   std::optional<end_cause> early_trouble_;
-  std::optional<pipeline_report> last_word_;
+  std::optional<ending> last_word_;
+  /// Of this rank's folds.
+  state_parts values_;
+  std::optional<checkpoint_keeper> keeper_;
+  bool is_to_take_in_ = false;
 };
 
 }  // namespace
 
 caf::actor spawn_director(const std::shared_ptr<const pipeline_part>& part, caf::actor owner,
-                          std::shared_ptr<pipeline_report> report) {
-  return pipeline_actor::launch_as<director>(part, std::move(owner), std::move(report));
+                          std::function<void(ending, const pipeline_actor&)> on_end) {
+  return pipeline_actor::launch_as<director>(part, std::move(owner), std::move(on_end));
 }
 
 }  // namespace comm::detail

@@ -31,7 +31,8 @@ public:
     if (closed_) throw error{errc::closed, "cannot send on a channel after closing it"};
     if (dropping_) return drop(lock);
     deposit(*items_);
-    size_.bytes += items_->measure(size_.items++, unlimited).bytes;
+    size_.bytes += items_->measure(size_.items, unlimited).bytes;
+    size_.items = items_->size();
     const bool is_full = full_ = size_.items >= capacity_ || size_.bytes >= largest_batch.bytes;
     notify(lock);
     return !is_full;

@@ -3,11 +3,12 @@
 namespace comm::detail {
 
 inlet::inlet(const plan_layout& plan, const placed_stage& stage, std::uint32_t index, parcel_sender send)
-    : index_{index}, window_{stage.spec->options.window}, send_{std::move(send)} {
+    : index_{index}, window_{stage.spec->options.window}, send_{std::move(send)}, is_timed_{plan.takes_time(stage)} {
   if (stage.spec->kind == stage_kind::channel_in) lanes_[{channel_edge, 0}];
   for (const std::size_t input : stage.inputs) {
     const placed_stage& before = plan.stages[plan.edges[input].from];
-    for (std::size_t sender = 0; sender < before.places.size(); ++sender) lanes_[{input, sender}];
+    for (std::size_t sender = 0; sender < before.places.size(); ++sender)
+      if (plan.edges[input].link == link_kind::exchange || sender == index) lanes_[{input, sender}];
     if (!before.is_farm()) continue;
     // Replicas may die with work in hand, so only the one that numbers it can say that all is done.
     farm_ = &before;
@@ -34,7 +35,19 @@ void inlet::on_message(pipeline_message message) {
   const auto found = lanes_.find({message.edge, message.sender});
   expect_of_peer(found != lanes_.end());
   lane& from = found->second;
+  if (from.behind_barrier) return hold_back(from, std::move(message));
   if (message.kind == pipeline_verb::end) return end_lane(found->first);
+  if (message.kind == pipeline_verb::watermark) {
+    expect_of_peer(is_timed_);
+    from.watermark = std::clamp(std::bit_cast<event_time>(message.number), from.watermark, latest);
+    return pass_marks();
+  }
+  if (message.kind == pipeline_verb::barrier) {
+    expect_of_peer(barrier_.value_or(message.number) == message.number);
+    barrier_ = message.number;
+    from.behind_barrier.emplace();
+    return pass_marks();
+  }
   std::pair position{from.reached, false};
   if (is_result(message)) {
     if (is_repeated(message.number)) return;
@@ -45,6 +58,51 @@ void inlet::on_message(pipeline_message message) {
   }
   if (farm_ == nullptr || !farm_->is_ordered()) position = {};
   waiting_.emplace(position, std::move(message));
+}
+
+void inlet::end_lane(lane_id from) {
+  lanes_.at(from).ended = true;
+  pass_marks();
+}
+
+void inlet::hold_back(lane& from, pipeline_message message) const {
+  std::vector<pipeline_message>& held = *from.behind_barrier;
+  if (!held.empty() && held.back().kind == pipeline_verb::watermark && message.kind == pipeline_verb::watermark)
+    held.pop_back();
+  // Its batches, a watermark on either side of each, and the end.
+  expect_of_peer(held.size() < 2 * (window_ + (farm_ != nullptr ? farm_->span() : 0) + 1));
+  held.push_back(std::move(message));
+}
+
+void inlet::pass_marks() {
+  std::optional<event_time> lowest;
+  bool is_aligned = barrier_.has_value();
+  for (const auto& [id, from] : lanes_) {
+    if (!brings_marks(id, from)) continue;
+    lowest = std::min(lowest.value_or(latest), from.watermark);
+    is_aligned &= from.behind_barrier.has_value();
+  }
+  if (lowest && *lowest > watermark_)
+    add_mark(pipeline_verb::watermark, std::bit_cast<std::uint64_t>(watermark_ = *lowest));
+  if (!is_aligned) return;
+  add_mark(pipeline_verb::barrier, *std::exchange(barrier_, {}));
+  std::vector<pipeline_message> held;
+  for (auto& [id, from] : lanes_) {
+    // What a tick emits from now on must stay behind the barrier too.
+    from.reached = seen_until_;
+    if (auto messages = std::exchange(from.behind_barrier, {})) std::ranges::move(*messages, std::back_inserter(held));
+  }
+  for (pipeline_message& each : held) on_message(std::move(each));
+}
+
+/// It goes behind all that has come.
+void inlet::add_mark(pipeline_verb kind, std::uint64_t number) {
+  const std::pair position{farm_ != nullptr && farm_->is_ordered() ? seen_until_ : 0, false};
+  if (kind == pipeline_verb::watermark && !waiting_.empty() && waiting_.rbegin()->second.kind == kind &&
+      waiting_.rbegin()->first == position)
+    waiting_.rbegin()->second.number = number;
+  else
+    waiting_.emplace(position, pipeline_message{.kind = kind, .number = number});
 }
 
 std::optional<pipeline_message> inlet::next() {

@@ -7,7 +7,8 @@
 namespace comm::detail {
 
 /// A replica's input: the batches that wait for it, and the credits that it owes. After a farm it also restores the
-/// order and drops repeated results. Calls throw `comm::error`.
+/// order and drops repeated results. Among the batches it gives the lowest watermark of its lanes, and a barrier once
+/// that has come on all of them. Calls throw `comm::error`.
 class inlet {
 public:
   /// An edge, and a replica at its start.
@@ -20,7 +21,7 @@ public:
   void open();
   void on_message(pipeline_message message);
   /// Nothing more will come.
-  void end_lane(lane_id from) { lanes_.at(from).ended = true; }
+  void end_lane(lane_id from);
   [[nodiscard]] bool has_ended(lane_id from) const { return lanes_.at(from).ended; }
 
   void drop_waiting() noexcept { waiting_.clear(); }
@@ -38,7 +39,17 @@ private:
     /// One more than the number of its latest results.
     std::uint64_t reached = 0;
     bool ended = false;
+    event_time watermark = earliest;
+    /// What has come behind a barrier that other lanes have yet to bring.
+    std::optional<std::vector<pipeline_message>> behind_barrier{};
   };
+
+  void hold_back(lane& from, pipeline_message message) const;
+  void pass_marks();
+  void add_mark(pipeline_verb kind, std::uint64_t number);
+  [[nodiscard]] bool brings_marks(const lane_id& id, const lane& from) const noexcept {
+    return !from.ended && (farm_ == nullptr || id != numberer_);
+  }
 
   void answer(const lane& to, pipeline_message message) {
     send_(caf::actor_cast<caf::actor>(to.sender), std::move(message));
@@ -54,6 +65,11 @@ private:
   std::map<lane_id, lane> lanes_;
   /// By the number of the result that they are or that they precede. All have 0 unless the order is kept.
   std::multimap<std::pair<std::uint64_t, bool>, pipeline_message> waiting_;
+
+  bool is_timed_;
+  event_time watermark_ = earliest;
+  /// The checkpoint whose barrier has come on some lanes.
+  std::optional<std::uint64_t> barrier_;
 
   // A collector's
   const placed_stage* farm_ = nullptr;

@@ -47,9 +47,12 @@ std::string pipeline_report::table() const {
     for (const auto count : {each.items_in, each.items_out, rate_of(each, elapsed)}) out << std::setw(12) << count;
     for (const duration time : {each.busy, each.starved, each.blocked})
       out << std::setw(8) << share_of(each, time) << '%';
+    if (each.dropped != 0) out << "  " << each.dropped << " dropped";
     out << (&each == &*busiest ? "  <- bottleneck\n" : "\n");
   }
-  out << std::setprecision(3) << seconds(elapsed) << " s in all\n";
+  out << std::setprecision(3) << seconds(elapsed) << " s in all";
+  if (checkpoints != 0) out << "; checkpoints: " << checkpoints << "; recoveries: " << recoveries;
+  out << '\n';
   return out.str();
 }
 
@@ -78,7 +81,7 @@ std::vector<stage_figures> tally::of_users_stages(const plan_layout& plan) {
   for (std::size_t i = 0; i < plan.users_stages; ++i)
     stages.push_back({plan.stages[i].spec->name, static_cast<int>(plan.stages[i].places.size()),
                       at(i, figure::items_in), at(i, figure::items_out), duration{at(i, figure::busy)},
-                      duration{at(i, figure::starved)}, duration{at(i, figure::blocked)}});
+                      duration{at(i, figure::starved)}, duration{at(i, figure::blocked)}, at(i, figure::dropped)});
   return stages;
 }
 

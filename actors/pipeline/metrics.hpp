@@ -12,6 +12,8 @@ enum class figure : std::size_t {
   busy,
   starved,
   blocked,
+  /// By a `drop_oldest` before the stage.
+  dropped,
   /// Sent to the stage's replica on a lost rank, and not finished there.
   unfinished,
   /// Given by the stage, and not yet finished by the next.

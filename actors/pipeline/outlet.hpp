@@ -25,6 +25,8 @@ public:
   void connect_collector(caf::actor collector) { collector_ = std::move(collector); }
 
   void push(batch_ptr items);
+  /// A watermark or a barrier, for all receivers.
+  void push_mark(pipeline_verb kind, std::uint64_t number);
   /// A farm's results need no credit, as their input had it.
   void send_results(std::uint64_t number, batch_ptr items);
   /// The end of the stream goes once all has been taken.
@@ -44,6 +46,8 @@ public:
   [[nodiscard]] std::size_t held() const noexcept { return held_; }
   /// The items that a lane has been sent and has not finished.
   [[nodiscard]] std::size_t unfinished(std::size_t lane) const noexcept;
+  /// Those that `drop_oldest` has dropped since the last call.
+  std::uint64_t take_dropped() noexcept { return std::exchange(dropped_, 0); }
 
 private:
   struct lane {
@@ -67,7 +71,10 @@ private:
     int retries = 0;
   };
 
+  void deal(const batch_ptr& items);
   void flow();
+  /// False if the queue has no mark that can go now.
+  bool send_mark(std::size_t queue);
   void flow_from_shared_queue();
   void transmit(std::size_t to, batch_ptr items);
   void transmit_numbered(std::size_t to, std::uint64_t number, batch_ptr items);
@@ -82,16 +89,21 @@ private:
   std::uint32_t sender_;
   item_type type_;
   const placed_stage* target_;
-  key_hasher key_hash_;
+  routing route_;
+  /// Its one lane leads to the replica on this rank.
+  bool is_forward_;
   parcel_sender send_;
   std::vector<lane> lanes_;
   bool is_farm_;
-  /// The item decides the lane, by its key or its turn.
+  /// The replica that shares its rank with this source's thread.
+  std::optional<std::size_t> beside_source_;
+  /// The item decides the lane, by its key or its turn, or goes to all.
   bool is_routed_;
   /// One for each lane where routed items may pass each other; otherwise one.
   std::vector<item_queue> queues_;
   std::size_t turn_;
   std::size_t held_ = 0;
+  std::uint64_t dropped_ = 0;
   bool closing_ = false;
   bool done_ = false;
 

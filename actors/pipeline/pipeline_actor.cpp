@@ -9,6 +9,27 @@ end_cause loss_of_replica(const plan_layout& plan, const placed_stage& stage, st
           place};
 }
 
+status failure_of_stage(const plan_layout& plan, std::size_t stage, std::size_t place, const status& problem) {
+  // An ending keeps `cancelled` for an early stop, and with checkpoints `peer_lost` for what another attempt mends.
+  const errc own = problem.code();
+  const bool is_taken = own == errc::ok || own == errc::cancelled || (own == errc::peer_lost && plan.has_checkpoints());
+  return {is_taken ? errc::aborted : own,
+          plan.stages[stage].label() + " failed on " + plan.rank_name(place) + ": " + problem.message()};
+}
+
+status run_catching(const std::function<void()>& code) {
+  try {
+    code();
+    return {};
+  } catch (const error& problem) {
+    return problem.status();
+  } catch (const std::exception& problem) {
+    return status_of(problem, errc::aborted);
+  } catch (...) {
+    return {errc::aborted, "it threw something that is no std::exception"};
+  }
+}
+
 /// A thread that was left behind may outlive the actor and its system.
 struct pipeline_actor::weak_self {
   void reset() {
@@ -32,7 +53,12 @@ caf::behavior pipeline_actor::make_behavior() {
   directory().exports().keep_alive(*this);
   comm::on_error(this, [this](caf::error& problem) { on_trouble(to_status(problem)); });
   guarded([this] { begin(); });
-  return {[this](pipeline_message& message) { guarded([&] { on_message(message); }); },
+  return {[this](pipeline_message& message) {
+            if (message.kind == pipeline_verb::await_end)
+              awaited_ = make_response_promise();
+            else
+              guarded([&] { on_message(message); });
+          },
           [this](const deferred_action& due) { guarded(*due.action); },
           [this](const stop_requested&) { guarded([this] { on_stop(); }); },
           [this](const rank_down& news) {
@@ -40,6 +66,18 @@ caf::behavior pipeline_actor::make_behavior() {
             if (found != plan().ranks.end())
               guarded([&] { on_rank_down(found - plan().ranks.begin(), to_status(news.reason)); });
           }};
+}
+
+void pipeline_actor::on_exit() {
+  if (auto promise = std::exchange(awaited_, {})) promise->deliver(to_error({errc::closed, "the pipeline has ended"}));
+}
+
+void pipeline_actor::watch_ranks(std::size_t count) {
+  // A subscription would also tell of the processes that had these ranks before.
+  if (!part_->attempt) return comm::subscribe<rank_down>(part_->members, this);
+  for (std::size_t place = 0; place < count; ++place)
+    if (place != part_->place)
+      watch(part_->attempt->runners[place], [this, place](const status& reason) { on_rank_down(place, reason); });
 }
 
 void pipeline_actor::guarded(const std::function<void()>& action) {

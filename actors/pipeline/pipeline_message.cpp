@@ -5,7 +5,7 @@ namespace comm::detail {
 template <>
 void encoder::save<pipeline_message>(const pipeline_message& value) {
   save(std::tie(value.kind, value.edge, value.sender, value.number, value.limit, value.text, value.numbers,
-                value.actors));
+                value.actors, value.parts));
   const std::size_t known = handles.size();
   if (value.items) value.items->save(*this);
   // Behind the items, whose type the receiver does not know yet, and with the count last.
@@ -16,7 +16,7 @@ void encoder::save<pipeline_message>(const pipeline_message& value) {
 template <>
 void decoder::load<pipeline_message>(pipeline_message& value) {
   auto fields = std::tie(value.kind, value.edge, value.sender, value.number, value.limit, value.text, value.numbers,
-                         value.actors);
+                         value.actors, value.parts);
   load(fields);
   bytes_view remainder = in.get_raw(in.rest().size());
   const auto take_last = [&](std::size_t size) {

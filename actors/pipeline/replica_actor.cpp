@@ -1,28 +1,18 @@
 #include "actors/pipeline/replica_actor.hpp"
-#include "libcomm/os/exhaustion.hpp"
+
+#include <comm/detail/line_input.hpp>
+
+#include "actors/pipeline/leases.hpp"
 
 namespace comm::detail {
 namespace {
 
-using namespace std::chrono_literals;
-
-/// Batches are sized to take about this long: enough to dwarf a message, and little for the rank to be deaf.
-constexpr duration batch_time = 1ms;
 /// A stage may always run this far ahead of the next.
 constexpr std::size_t least_appetite = 16;
-
-status run_catching(const std::function<void()>& users_code) {
-  try {
-    users_code();
-    return {};
-  } catch (const error& problem) {
-    return problem.status();
-  } catch (const std::exception& problem) {
-    return status_of(problem, errc::aborted);
-  } catch (...) {
-    return {errc::aborted, "it threw something that is no std::exception"};
-  }
-}
+/// A reader's chain goes on reading so often, unless its time is up or it has results.
+constexpr std::uint64_t reads_in_a_row = 8;
+/// A sink that holds more output than this asks for the next checkpoint.
+constexpr std::size_t most_pending = std::size_t{16} << 20;
 
 }  // namespace
 
@@ -34,7 +24,8 @@ replica_actor::replica_actor(caf::actor_config& config, std::shared_ptr<const pi
       inlet_{plan(), stage_, role_.index, std::bind_front(&replica_actor::dispatch, this)},
       executor_{spec_.host} {
   const parcel_sender sender = std::bind_front(&replica_actor::dispatch, this);
-  for (const std::size_t each : stage_.outputs) outlets_.emplace_back(plan(), each, role_.index, spec_.gives, sender);
+  for (const std::size_t each : plan().exits_of(stage_))
+    outlets_.emplace_back(plan(), each, role_.index, plan().stages[plan().edges[each].from].spec->gives, sender);
   if (spec_.kind == stage_kind::channel_out) outlets_.emplace_back(plan(), channel_edge, 0, spec_.gives, sender);
   if (spec_.kind == stage_kind::source) feed_ = spec_.pushed ? spec_.pushed : std::make_shared<feed>(spec_.gives);
   role_.gauge->source = feed_;
@@ -46,19 +37,33 @@ replica_actor::~replica_actor() {
 
 void replica_actor::begin() {
   wake_ = deferred([this] { advance(); });
+  const replica which{static_cast<int>(role_.index), static_cast<int>(stage_.places.size()), part_->members.rank()};
+  chain_ = std::make_shared<stage_chain>(plan(), stage_, which, directory().types(), clock_);
 }
 
 void replica_actor::on_message(pipeline_message& message) {
   if (phase_ == phase::halting || (reported_ && message.kind != pipeline_verb::halt)) return;
   switch (message.kind) {
-    case pipeline_verb::roster: wire(message.actors); break;
+    case pipeline_verb::roster: wire(message); break;
     case pipeline_verb::halt: return halt(end_cause::in(message));
     case pipeline_verb::trouble: return report(end_cause::in(message));
     case pipeline_verb::attach: on_attach(message); break;
     case pipeline_verb::draining: return on_draining(message);
     case pipeline_verb::retire: on_sink_stopped(message); break;
+    case pipeline_verb::group_clock: on_group_clock(message); break;
+    case pipeline_verb::lease:
+      if (message.edge == role_.stage) leases_.emplace_back(lease_in(message), barrier_due_);
+      break;
+    case pipeline_verb::commit: commit_due_ = message.number; break;
+    case pipeline_verb::barrier:
+      if (spec_.kind == stage_kind::reader) {
+        barrier_due_ = message.number;
+        break;
+      }
+      [[fallthrough]];
     case pipeline_verb::items:
     case pipeline_verb::numbered_items:
+    case pipeline_verb::watermark:
     case pipeline_verb::end:
       if (!retired_by_) inlet_.on_message(std::move(message));
       break;
@@ -77,22 +82,32 @@ void replica_actor::on_message(pipeline_message& message) {
 
 // Starting
 
-void replica_actor::start_running() {
+void replica_actor::start_running(state_parts given) {
   const bool may_block = spec_.kind == stage_kind::source || spec_.kind == stage_kind::sink || spec_.options.blocking;
   if (!executor_ && spec_.make_body && may_block) executor_ = make_thread_executor(env());
-  const replica which{static_cast<int>(role_.index), static_cast<int>(stage_.places.size()), part_->members.rank()};
-  perform(
-      [spec = stage_.spec, which](body_slot& body, outputs) {
-        if (spec->make_body) body = spec->make_body(which);
-        if (spec->pushed) spec->pushed->offer_room();
-      },
-      [this](task&) {
-        phase_ = phase::running;
-        inlet_.open();
-        if (spec_.kind == stage_kind::channel_in) offer_channel();
-        if (feed_ && !spec_.pushed) run_source();
-        if (spec_.options.tick > duration{}) keep_ticking();
-      });
+  const auto run = [this](duration /*took*/) {
+    phase_ = phase::running;
+    inlet_.open();
+    if (spec_.kind == stage_kind::channel_in) offer_channel();
+    if (feed_ && !spec_.pushed) run_source();
+    for (std::size_t member = 0; member < stage_.chain.size(); ++member) {
+      counter(member, figure::unflushed) = plan().stages[stage_.chain[member]].spec->has_flush ? 1 : 0;
+      keep_ticking(member);
+    }
+    start_clocks();
+  };
+  const auto open_chain = [this, run, given = std::make_shared<state_parts>(std::move(given))](duration /*took*/) {
+    perform(
+        chain_thread(), [chain = chain_, given] { chain->open(std::exchange(*given, {})); }, run);
+  };
+  if (!feed_) return open_chain({});
+  const auto open_source = [spec = stage_.spec, source = source_, which = chain_->which(),
+                            job_rank = env().where.rank] {
+    if (which.index == 0 && job_rank != 0) check_has_standard_input(spec->files);
+    if (spec->make_body) *source = spec->make_body({which});
+    if (spec->pushed) spec->pushed->offer_room();
+  };
+  perform(executor_.get(), open_source, open_chain);
 }
 
 void replica_actor::run_source() {
@@ -100,7 +115,7 @@ void replica_actor::run_source() {
   const auto fail = deferred([this, failure] {
     if (!retired_by_) report_failure(*failure);
   });
-  executor_->run([body = body_, into = feed_, failure, fail] {
+  executor_->run([body = source_, into = feed_, failure, fail] {
     bool has_room = true;
     *failure = run_catching([&] {
       stage_body& source = **body;
@@ -117,10 +132,12 @@ void replica_actor::run_source() {
   });
 }
 
-void replica_actor::keep_ticking() {
-  run_after(spec_.options.tick, [this] {
+void replica_actor::keep_ticking(std::size_t member) {
+  const duration period = plan().stages[stage_.chain[member]].spec->options.tick;
+  if (period <= duration{}) return;
+  run_after(period, [this, member] {
     if (phase_ != phase::running) return;
-    tick_is_due_ = true;
+    ticks_due_.insert(member);
     advance();
   });
 }
@@ -128,180 +145,218 @@ void replica_actor::keep_ticking() {
 // Working
 
 void replica_actor::advance() {
+  if (commit_due_ && !working_ && !reported_ && phase_ != phase::halting) commit();
   work_while_possible();
   update_gauge();
 }
 
 void replica_actor::update_gauge() {
   replica_gauge& gauge = *role_.gauge;
-  gauge.held = 0;
+  gauge.held = held_by_chain_;
   for (const outlet& each : outlets_) gauge.held += each.held();
   gauge.is_in_call = working_ && phase_ < phase::finished;
 }
 
 void replica_actor::work_while_possible() {
   if (reported_ || phase_ == phase::waiting || phase_ >= phase::finished) return;
-  while (phase_ == phase::running && !working_ && !yielding_ && !reported_ && has_room() && start_next_task()) {
-  }
+  while (phase_ == phase::running && !working_ && !yielding_ && !reported_ && find_work()) run_chain();
   if (phase_ == phase::draining && std::ranges::all_of(outlets_, &outlet::is_done)) {
     phase_ = phase::finished;
-    dispatch(caf::actor_cast<caf::actor>(role_.director), {.kind = pipeline_verb::finished});
+    tell_director({.kind = pipeline_verb::finished});
     return count_time_as(std::nullopt);
   }
   if (working_) return;
-  if (phase_ == phase::draining || !has_room()) return count_time_as(figure::blocked);
-  count_time_as(feed_ ? figure::busy : figure::starved);
+  if (phase_ == phase::draining || !has_room() || is_ahead()) return count_time_as(figure::blocked);
+  count_time_as(stage_.is_source() ? figure::busy : figure::starved);
 }
 
-bool replica_actor::start_next_task() {
-  if (feed_) return take_from_feed();
-  if (std::exchange(tick_is_due_, false)) {
-    perform([](body_slot& body, outputs out) { body->tick(out); },
-            [this](task& done) {
-              emit(done.out);
-              keep_ticking();
-            });
+bool replica_actor::find_work() {
+  if (!has_room()) return false;
+  if (chain_->has_work()) return true;
+  // Output that comes faster than checkpoints are made safe would make each larger than the one before.
+  if (last_barrier_ > last_commit_ && chain_->pending() > 2 * most_pending) return false;
+  add_leases();
+  if (barrier_due_) {
+    barrier_in_chain_ = std::exchange(barrier_due_, {});
+    chain_->push({.what = event_kind::barrier, .number = *barrier_in_chain_});
+  }
+  for (auto& [member, clock] : clocks_)
+    if (const auto time = clock.take_time_to_follow())
+      chain_->push({.what = event_kind::watermark, .time = *time}, member);
+  if (chain_->has_work()) return true;
+  for (const std::size_t member : std::exchange(ticks_due_, {})) {
+    chain_->push({event_kind::tick}, member);
+    ticks_in_chain_.push_back(member);
+  }
+  if (chain_->has_work()) return true;
+
+  if (spec_.kind == stage_kind::reader) {
+    read_on();
+  } else if (feed_) {
+    if (!is_ahead()) take_from_feed();
   } else if (auto input = inlet_.next()) {
-    process(std::move(*input));
+    take_from_inlet(std::move(*input));
   } else if (retired_by_ || inlet_.is_drained()) {
-    flush();
-  } else {
-    return false;
+    chain_->push({event_kind::end});
   }
-  return true;
+  return chain_->has_work();
 }
 
-bool replica_actor::take_from_feed() {
-  const feed::portion taken = feed_->take(appetite(), wake_);
-  if (taken.items) {
-    ++role_.gauge->tasks_done;
-    emit({taken.items});
+void replica_actor::add_leases() {
+  for (; !leases_.empty() && (!barrier_due_ || leases_.front().second != barrier_due_); leases_.pop_front()) {
+    expect_of_peer(chain_->share() != nullptr);
+    chain_->share()->add_lease(leases_.front().first);
   }
-  if (taken.ended) {
-    phase_ = phase::draining;
-    for (outlet& each : outlets_) each.close();
-  } else if (taken.was_full && spec_.pushed) {
+}
+
+void replica_actor::read_on() {
+  has_read_ = is_stopped_;
+  if (is_stopped_) return chain_->push({event_kind::end});
+  input_share& share = *chain_->share();
+  for (const input_span& each : share.take_requests())
+    tell_director(lease_message(pipeline_verb::lease_wanted, role_.stage, each));
+  if (!std::exchange(was_ahead_, is_ahead()) && was_ahead_) share.shorten_leases();
+  has_read_ = !was_ahead_ && !share.awaits_lease();
+  if (has_read_) chain_->push({.what = event_kind::read, .number = reads_in_a_row});
+}
+
+void replica_actor::take_from_feed() {
+  const feed::portion taken = feed_->take(std::min(appetite(), std::max(chain_->wanted(), least_appetite)), wake_);
+  if (taken.items) chain_->push({event_kind::items, taken.items});
+  if (taken.ended)
+    chain_->push({event_kind::end});
+  else if (taken.was_full && spec_.pushed)
     executor_->run([into = feed_] { into->offer_room(); });
-  } else if (taken.was_full) {
+  else if (taken.was_full)
     run_source();
+}
+
+void replica_actor::take_from_inlet(pipeline_message input) {
+  if (input.kind == pipeline_verb::watermark)
+    return chain_->push({.what = event_kind::watermark, .time = std::bit_cast<event_time>(input.number)});
+  if (input.kind == pipeline_verb::barrier) {
+    barrier_in_chain_ = input.number;
+    return chain_->push({.what = event_kind::barrier, .number = input.number});
   }
-  return taken.items != nullptr;
-}
-
-void replica_actor::process(pipeline_message input) {
   const batch_ptr items = input.unpack(spec_.takes, directory());
-  const std::size_t count = items->size();
-  const std::uint64_t steps_before = role_.gauge->counter.steps();
-  const auto next = std::make_shared<flow>(flow::go_on);
-  const pipeline_message receipt{
-      .kind = input.kind, .edge = input.edge, .sender = input.sender, .number = input.number};
-  role_.gauge->is_unflushed = spec_.has_flush;
-  perform(
-      [items, next, gauge = role_.gauge](body_slot& body, outputs out) {
-        if (!body) return out[0]->take(*items, 0, items->size());
-        *next = body->process(*items, out, gauge->counter);
-      },
-      [this, receipt, count, steps_before, next](task& done) {
-        counter(figure::items_in) += spec_.make_body ? role_.gauge->counter.steps() - steps_before : count;
-        if (*next == flow::stop) stop_early(spec_.name);
-        if (retired_by_) return;
-        resize_batches(count, done);
-        if (stage_.is_farm()) {
-          counter(figure::items_out) += done.out[0]->size();
-          outlets_[0].send_results(receipt.number, done.out[0]);
-        } else {
-          emit(done.out);
-        }
-        inlet_.acknowledge(receipt, done.took, batch_items_);
-      });
+  receipt_ = {{.kind = input.kind, .edge = input.edge, .sender = input.sender, .number = input.number}, items->size()};
+  chain_->push({event_kind::items, items});
 }
 
-void replica_actor::flush() {
-  perform(
-      [](body_slot& body, outputs out) {
-        if (body) body->flush(out);
-        body.reset();
-      },
-      [this](task& done) {
-        role_.gauge->is_unflushed = false;
-        emit(done.out);
-        phase_ = phase::draining;
-        for (outlet& each : outlets_) each.close();
-      });
-}
-
-void replica_actor::perform(task_action action, std::function<void(task&)> then) {
-  const auto job = std::make_shared<task>();
-  for (std::size_t port = 0; port < stage_.ports(); ++port) job->out.push_back(spec_.gives.make_batch());
-  const auto work = [job, body = body_, action = std::move(action), now = clock_] {
-    const time_point start = now();
-    job->failure = run_catching([&] { action(*body, job->out); });
-    job->took = now() - start;
-  };
-  const auto conclude = [this, job, then = std::move(then)] {
-    working_ = false;
+void replica_actor::run_chain() {
+  const auto work = [chain = chain_, gauge = role_.gauge, wanted = appetite()] { chain->run(gauge->counter, wanted); };
+  perform(chain_thread(), work, [this](duration took) {
     // A stage that no sink needs any more does not wait for its call.
     if (phase_ >= phase::draining) return;
+    stage_chain::output done = chain_->take_output();
+    count_task(done, took);
+    if (done.next == flow::stop) stop_early(spec_.name);
+    for (auto& [exit, event] : done.events) send_on(exit, event);
+    update_clocks(done);
+    held_by_chain_ = chain_->held();
+    if (receipt_) receipt_->took += took;
+    if (!chain_->has_work()) on_chain_idle();
+  });
+}
+
+void replica_actor::perform(executor* where, std::function<void()> action, std::function<void(duration)> then) {
+  const auto result = std::make_shared<std::pair<status, duration>>();
+  auto work = [result, action = std::move(action), now = clock_] {
+    const time_point start = now();
+    result->first = run_catching(action);
+    result->second = now() - start;
+  };
+  auto conclude = [this, result, then = std::move(then)] {
+    working_ = false;
+    if (phase_ == phase::halting || (retired_by_ && phase_ >= phase::draining)) return;
     ++role_.gauge->tasks_done;
     // A thread that waits for a busy loop to hand it work is starved, not busy.
-    counter(figure::busy) += job->took.count();
-    doing_ = figure::starved;
-    doing_since_ += job->took;
+    doing_since_ += result->second;
     count_time_as(std::nullopt);
-    if (!job->failure.ok()) return report_failure(job->failure);
-    then(*job);
+    if (!result->first.ok()) return report_failure(result->first, chain_->current_stage());
+    then(result->second);
   };
   working_ = true;
-  count_time_as(figure::busy);
-  if (executor_) {
-    return executor_->run([work, done = deferred([this, conclude] {
-                                   conclude();
-                                   advance();
-                                 })] {
+  count_time_as(std::nullopt);
+  if (phase_ < phase::finished) count_time_as(figure::starved);
+  if (where != nullptr) {
+    return where->run([work = std::move(work), done = deferred([this, conclude = std::move(conclude)] {
+                                                 conclude();
+                                                 advance();
+                                               })] {
       work();
       done();
     });
   }
   work();
   conclude();
-  if (unbroken_work_ += job->took; unbroken_work_ < batch_time / 2) return;
+  // A simulated call takes no time, but a reader must not keep its rank for ever.
+  const bool is_simulated_read = std::exchange(has_read_, false) && env().is_simulated();
+  if (unbroken_work_ += result->second; unbroken_work_ < batch_time / 2 && !is_simulated_read) return;
   // Mail to itself would be handled before any I/O, so the call comes by way of the loop's next turn.
   yielding_ = true;
   unbroken_work_ = {};
-  env().turns->post(deferred([this] {
+  const auto go_on = [this] {
     yielding_ = false;
     advance();
-  }));
+  };
+  is_simulated_read ? run_after(batch_time / 2, go_on) : env().turns->post(deferred(go_on));
 }
 
-void replica_actor::emit(const std::vector<batch_ptr>& results) {
-  for (std::size_t port = 0; port < results.size(); ++port) {
-    if (results[port]->size() == 0) continue;
-    counter(figure::items_out) += results[port]->size();
-    outlet* last = nullptr;
-    for (outlet& each : outlets_) {
-      if (each.is_done() || (each.edge() != channel_edge && plan().edges[each.edge()].port != port)) continue;
-      if (last != nullptr) last->push(results[port]->copy());
-      last = &each;
-    }
-    if (last != nullptr) last->push(results[port]);
+void replica_actor::send_on(std::size_t exit, chain_event& event) {
+  outlet& way = outlets_[exit];
+  switch (event.what) {
+    case event_kind::results: return way.send_results(receipt_->head.number, std::move(event.items));
+    case event_kind::watermark:
+      return way.push_mark(pipeline_verb::watermark, std::bit_cast<std::uint64_t>(event.time));
+    case event_kind::barrier: return way.push_mark(pipeline_verb::barrier, event.number);
+    case event_kind::end: return way.close();
+    default: way.push(std::move(event.items));
+  }
+  if (const std::uint64_t dropped = way.take_dropped(); dropped != 0)
+    role_.figures->at(plan().edges[way.edge()].to, figure::dropped) += dropped;
+}
+
+void replica_actor::on_chain_idle() {
+  if (const auto done = std::exchange(receipt_, {}); done && !retired_by_) {
+    // The next batch should take about `batch_time` through all the stages.
+    const std::size_t in_time = done->items * batch_time.count() / std::max<std::size_t>(done->took.count(), 1);
+    inlet_.acknowledge(done->head, done->took,
+                       done->items == 0 ? chain_->wanted() : std::min(in_time, chain_->wanted()));
+  }
+  for (const std::size_t member : std::exchange(ticks_in_chain_, {})) keep_ticking(member);
+  if (barrier_in_chain_) {
+    last_barrier_ = *std::exchange(barrier_in_chain_, {});
+    tell_director({.kind = pipeline_verb::snapshot,
+                   .edge = static_cast<std::uint32_t>(role_.stage),
+                   .number = last_barrier_,
+                   .parts = chain_->take_saved()});
+  }
+  if (chain_->is_ending()) {
+    phase_ = phase::draining;
+    end_clocks();
+    tell_director({.kind = pipeline_verb::snapshot,
+                   .edge = static_cast<std::uint32_t>(role_.stage),
+                   .parts = chain_->take_saved()});
+  } else if (chain_->pending() > most_pending && !std::exchange(wants_checkpoint_, true)) {
+    tell_director({.kind = pipeline_verb::checkpoint_wanted});
   }
 }
 
-/// The next batch should take about `batch_time`, and its results should fit a batch of the next stage.
-void replica_actor::resize_batches(std::size_t items_in, const task& done) {
-  if (items_in == 0) return;
-  std::size_t ideal = items_in * batch_time.count() / std::max<std::size_t>(done.took.count(), 1);
-  for (const batch_ptr& each : done.out) {
-    const extent made = each->measure(0, unlimited);
-    if (made.items != 0)
-      ideal = std::min({ideal, items_in * appetite() / made.items, items_in * largest_batch.bytes / made.bytes});
-  }
-  batch_items_ = std::clamp<std::size_t>(ideal, 1, std::min(4 * batch_items_, largest_batch.items));
+void replica_actor::commit() {
+  const std::uint64_t number = *std::exchange(commit_due_, {});
+  // If its barrier has not come by here, the checkpoint has what this sink ended with.
+  const auto work = [chain = chain_, all = number != last_barrier_] { chain->commit(all); };
+  perform(chain_thread(), work, [this, number](duration took) {
+    counter(0, figure::busy) += took.count();
+    wants_checkpoint_ = false;
+    last_commit_ = number;
+    tell_director({.kind = pipeline_verb::committed, .number = number});
+  });
 }
 
 bool replica_actor::has_room() const {
-  // A farm's results must not overtake what a tick has emitted.
+  // A farm's results must not overtake what a tick has emitted, or a barrier.
   return std::ranges::all_of(outlets_, stage_.is_farm() ? &outlet::is_empty : &outlet::has_room);
 }
 
@@ -309,32 +364,6 @@ std::size_t replica_actor::appetite() const {
   std::size_t items = largest_batch.items;
   for (const outlet& each : outlets_) items = std::min(items, each.appetite());
   return stage_.is_farm() ? largest_batch.items : std::max(items, least_appetite);
-}
-
-// Reporting
-
-void replica_actor::count_time_as(std::optional<figure> next) {
-  if (next == doing_) return;
-  const time_point now = env().turns->now();
-  if (doing_) counter(*doing_) += std::max<duration>(now - doing_since_, {}).count();
-  doing_ = next;
-  doing_since_ = now;
-}
-
-void replica_actor::report(const end_cause& what) {
-  update_gauge();
-  if (!std::exchange(reported_, true))
-    dispatch(caf::actor_cast<caf::actor>(role_.director), what.as(pipeline_verb::trouble));
-}
-
-void replica_actor::report_failure(const status& problem) {
-  // A verdict keeps `cancelled` for an early stop.
-  const errc code = problem.ok() || problem.code() == errc::cancelled ? errc::aborted : problem.code();
-  report({{code, stage_.label() + " failed on " + plan().rank_name(part_->place) + ": " + problem.message()}});
-}
-
-void replica_actor::on_trouble(const status& problem) {
-  report_failure(problem);
 }
 
 }  // namespace comm::detail

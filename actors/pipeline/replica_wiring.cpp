@@ -28,11 +28,13 @@ std::function<void()> late_item_reporter(const runtime& env, const placed_stage&
   };
 }
 
-void replica_actor::wire(const std::vector<caf::actor>& roster) {
-  expect_of_peer(roster.size() == plan().replicas && phase_ == phase::waiting && !working_);
+void replica_actor::wire(pipeline_message& introduction) {
+  const std::vector<caf::actor>& roster = introduction.actors;
+  expect_of_peer(roster.size() >= plan().replicas && phase_ == phase::waiting && !working_);
   for (const std::size_t input : stage_.inputs) {
     const placed_stage& before = plan().stages[plan().edges[input].from];
     for (std::size_t i = 0; i < before.places.size(); ++i) {
+      if (plan().edges[input].link == link_kind::forward && i != role_.index) continue;
       const inlet::lane_id lane{input, i};
       inlet_.connect(lane, roster[before.first + i]);
       watch_replica(before, i, roster[before.first + i], [this, lane](const std::string&) { inlet_.end_lane(lane); });
@@ -40,9 +42,13 @@ void replica_actor::wire(const std::vector<caf::actor>& roster) {
     if (before.is_farm())
       inlet_.connect({before.inputs[0], 0}, roster[plan().stages[plan().edges[before.inputs[0]].from].first]);
   }
-  for (std::size_t output = 0; output < stage_.outputs.size(); ++output) {
-    outlet& way = outlets_[output];
+  for (outlet& way : outlets_) {
+    if (way.edge() == channel_edge) continue;
     const placed_stage& next = plan().stages[plan().edges[way.edge()].to];
+    if (plan().edges[way.edge()].link == link_kind::forward) {
+      way.connect(0, roster[next.first + role_.index]);
+      continue;
+    }
     if (next.is_farm()) way.connect_collector(roster[plan().collector_of(next).first]);
     for (std::size_t i = 0; i < next.places.size(); ++i) {
       way.connect(i, roster[next.first + i]);
@@ -50,9 +56,11 @@ void replica_actor::wire(const std::vector<caf::actor>& roster) {
     }
   }
   if (spec_.kind == stage_kind::channel_out) seek_channel();
-  if (spec_.kind == stage_kind::channel_in || spec_.kind == stage_kind::channel_out || (feed_ && !spec_.pushed))
+  // With a directory, a stop ends the plan at a checkpoint, and flushes nothing.
+  const bool ends_at_stop = stage_.is_source() && !spec_.pushed && plan().options.directory.empty();
+  if (spec_.kind == stage_kind::channel_in || spec_.kind == stage_kind::channel_out || ends_at_stop)
     comm::subscribe<stop_requested>(part_->members, this);
-  start_running();
+  start_running(std::move(introduction.parts));
 }
 
 void replica_actor::watch_replica(const placed_stage& of, std::size_t index, const caf::actor& other,
@@ -141,6 +149,10 @@ void replica_actor::on_draining(const pipeline_message& news) {
 }
 
 void replica_actor::on_stop() {
+  if (spec_.kind == stage_kind::reader) {
+    is_stopped_ = true;
+    return advance();
+  }
   if (feed_) {
     feed_->stop();
     // The call that is under way may be slow and bring an item, or wait for input that never comes.
@@ -162,8 +174,7 @@ void replica_actor::on_stop() {
 
 void replica_actor::stop_early(const std::string& stopped_by) {
   if (retired_by_) return;
-  dispatch(caf::actor_cast<caf::actor>(role_.director),
-           {.kind = pipeline_verb::stopped, .number = role_.stage, .text = stopped_by});
+  tell_director({.kind = pipeline_verb::stopped, .number = role_.stage, .text = stopped_by});
   retire(stopped_by);
 }
 
@@ -176,8 +187,14 @@ void replica_actor::on_sink_stopped(const pipeline_message& news) {
   expect_of_peer(news.number < plan().stages.size());
   stopped_sinks_.insert(news.number);
   const std::vector<bool> needed = plan().needed_stages(stopped_sinks_);
-  for (std::size_t output = 0; output < stage_.outputs.size(); ++output)
-    if (!needed[plan().edges[stage_.outputs[output]].to]) outlets_[output].abandon();
+  for (outlet& way : outlets_)
+    if (way.edge() != channel_edge && !needed[plan().edges[way.edge()].to]) way.abandon();
+  for (std::size_t member = 1; member < stage_.chain.size(); ++member) {
+    if (needed[stage_.chain[member]]) continue;
+    chain_->retire(member);
+    counter(member, figure::unflushed) = 0;
+    if (auto clock = clocks_.extract(member)) tell_director(clock.mapped().end());
+  }
   if (!needed[role_.stage] && !retired_by_) retire(news.text);
 }
 
@@ -191,7 +208,9 @@ void replica_actor::retire(const std::string& stopped_by) {
   if (feed_) feed_->cut_off();
   if (spec_.kind == stage_kind::channel_in) tell_other_end({.kind = pipeline_verb::retire, .text = stopped_by});
   role_.gauge->source = nullptr;
-  role_.gauge->is_unflushed = false;
+  counter(0, figure::unflushed) = 0;
+  held_by_chain_ = 0;
+  end_clocks();
   phase_ = phase::draining;
 }
 
@@ -199,25 +218,25 @@ void replica_actor::halt(const end_cause& why) {
   phase_ = phase::halting;
   role_.gauge->counter.interrupt();
   count_time_as(std::nullopt);
-  for (std::size_t output = 0; output < stage_.outputs.size(); ++output) {
-    const std::size_t next = plan().edges[stage_.outputs[output]].to;
-    for (std::size_t i = 0; i < plan().stages[next].places.size(); ++i)
-      if (plan().stages[next].places[i] == why.lost)
-        role_.figures->at(next, figure::unfinished) += outlets_[output].unfinished(i);
+  for (const outlet& way : outlets_) {
+    if (!why.lost || way.edge() == channel_edge || plan().edges[way.edge()].link != link_kind::exchange) continue;
+    const std::size_t next = plan().edges[way.edge()].to;
+    if (const auto lane = plan().stages[next].index_at(*why.lost))
+      role_.figures->at(next, figure::unfinished) += way.unfinished(*lane);
   }
   if (feed_) feed_->cut_off();
-  if (!executor_) {
-    body_->reset();
-    return depart(why.cause);
-  }
+  if (chain_thread() == nullptr) chain_->close();
+  if (!executor_) return depart(why.cause);
   const auto leave = [this, why](last_task last) {
     executor_->retire(last);
     depart(why.cause);
   };
-  executor_->run([body = body_, done = deferred([leave] { leave(last_task::at_its_end); })] {
-    body->reset();
-    done();
-  });
+  executor_->run(
+      [source = source_, chain = feed_ ? nullptr : chain_, done = deferred([leave] { leave(last_task::at_its_end); })] {
+        source->reset();
+        if (chain) chain->close();
+        done();
+      });
   run_after(grace, [leave] { leave(last_task::may_block); });
 }
 

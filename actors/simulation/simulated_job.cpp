@@ -64,6 +64,7 @@ struct simulated_job::parts {
     setup.runtime.where = {.rank = rank,
                            .size = static_cast<int>(stations.size()),
                            .local_size = options.crowded ? 2 : 1,
+                           .job_key = job_key,
                            .launcher = runtime::simulated_launcher,
                            .joins_late = joins_late};
     setup.runtime.host.config = &caf_config;
@@ -150,6 +151,8 @@ struct simulated_job::parts {
 
   simulated_job_options options;
   rng random;
+  /// Not from the seed: a store must tell two runs of one seed apart.
+  const secret_key job_key = random_value<secret_key>();
   sim_network network;
   time_point began = network.now();
   caf::actor_system_config own_caf_config;

@@ -48,8 +48,10 @@ struct simulation::parts {
 simulation detail::start_simulation(const simulation_options& options, rank_program program, const plan* stages) {
   auto made = std::make_unique<simulation::parts>();
   if (stages != nullptr)
-    program = with_plan(std::move(program), *stages,
-                        [&failed = made->failed_plans](int rank, const status& why) { failed[rank] = why; });
+    program =
+        with_plan(std::move(program), *stages, [&failed = made->failed_plans](int rank, const pipeline_report& report) {
+          if (!report.outcome.ok()) failed[rank] = report.outcome;
+        });
   auto job = draw_job(options);
   job.program = std::make_shared<const rank_program>(std::move(program));
   made->job.emplace(job);

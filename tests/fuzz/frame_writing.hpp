@@ -80,9 +80,11 @@ public:
   template <class... Parts>
   dialogue& deliver(std::uint64_t to, const pipeline_message& head, const std::vector<actor_name>& actors,
                     const Parts&... parts) {
+    constexpr std::uint64_t no_state_parts = 0;
+    const bytes no_times(sizeof...(Parts) != 0 ? sizeof(std::uint64_t) : 0);
     return frame(mail_head{.signature = signatures_ - 1, .to = the_director + to}, head.kind, head.edge, head.sender,
                  head.number, head.limit, block(head.text), block(""), actors.size(), std::as_bytes(std::span{actors}),
-                 parts..., 0U);
+                 no_state_parts, parts..., bytes_view{no_times}, 0U);
   }
   /// As far as the roster.
   dialogue& meet_for_pipeline() {

@@ -1,6 +1,7 @@
 // Each limit on what a peer may send, and each thing that it may not say.
 #include <doctest/doctest.h>
 
+#include "actors/shards/stand_ins.hpp"
 #include "tests/fuzz/frame_writing.hpp"
 
 namespace {
@@ -67,6 +68,21 @@ TEST_CASE("a malformed frame closes its connection and names the rank, and other
     check_refused(talk().ask(verb::widened, 1, rank_rig::address_of(rank_rig::member_id).encode()).ask(verb::ping, 1),
                   "a number of its own");
   }
+}
+
+TEST_CASE("malformed keyed mail closes its connection") {
+  const auto keyed = [](std::initializer_list<std::uint8_t> content) {
+    const mail_head head{.signature = packed_signature, .to = gateway::mail_id};
+    return dialogue{}.frame(head, std::as_bytes(std::span{content}));
+  };
+  check_refused(keyed({0, 1}), "a keyed message that cannot be");
+  check_refused(keyed({15, 1, 0, 0, 0, 0, 0, 0}), "a keyed message that cannot be");
+  check_refused(keyed({0, 1, 0, 0, 5, 0, 0, 1, 'k'}), "types that it never named");
+  check_refused(keyed({static_cast<std::uint8_t>(keyed_verb::types), 0}), "a list of types that cannot be");
+  check_refused(dialogue{}.frame(mail_head{.signature = packed_with_handles + 1}), "never named");
+  check_refused(dialogue{}.frame(mail_head{.signature = packed_signature, .to = the_root}), "an ordinary actor");
+  check_refused(dialogue{}.frame(mail_head{.flags = mail_head::is_run, .signature = packed_signature}, 2U),
+                "packed mail that cannot be");
 }
 
 TEST_CASE("a length or count past its limit closes the connection") {

@@ -171,6 +171,13 @@ TEST_CASE("a channel's reader hears of the writer's death") {
   CHECK(contains(heard, "rank 1"));
 }
 
+TEST_CASE("standard input is refused on a rank that it does not reach, and is not taken for empty") {
+  const auto job = in_processes({.ranks = 2, .survivors = 2}, [] {
+    CHECK(evaluate(lines("read", {"-"}, {.ranks = on_ranks({1})}).count("count")).status == 1);
+  });
+  if (job) CHECK(contains(job->err, "standard input does not reach this rank"));
+}
+
 // The two programs of the next test, which share nothing but the channel's name.
 TEST_CASE("program: producer" * doctest::skip()) {
   const auto stages = count_to(1000).map("square", [](int n) { return n * n; }).to(channel<int>{"squares"});

@@ -40,7 +40,11 @@ void misfits() {
   static_cast<void>(numbers.map("length", [](const std::string& word) { return word.size(); }));
   static_cast<void>(words.sink("add", [](int) {}));
   static_cast<void>(numbers.merge(words));
-  static_cast<void>(numbers.map("wrap", [](int) { return undescribed{}; }));
+  static_cast<void>(numbers.fold("wrap", undescribed{}, [](undescribed&, int) {}));
+  static_cast<void>(numbers.fold("copy", 0, [](int sum, int next) { sum += next; }));
+  static_cast<void>(numbers.timed("time", [](int number) { return number; }));
+  static_cast<void>(numbers.reduce("sum", std::identity{}, std::identity{}, [](int) { return 0; }));
+  static_cast<void>(numbers.write("write", "file"));
   static_cast<void>(words.by_key([](const std::string& word) { return named{1, word}; }));
   static_cast<void>(words.map("view", [](const std::string& word) { return std::string_view{word}; }));
   static_cast<void>(numbers.map("tick", ticking_map{}));

@@ -155,7 +155,9 @@ TEST_CASE("stages whose types do not fit fail to compile, and the message says w
         "this sink's function cannot take the items of the stage before it",
         "merged streams must have the same type of item", "their type needs an inspect",
         "that has no pointer or view in it", "a view or a span cannot travel", "member tick would never be called",
-        "this function's flush must be public", "a sink's flush must be public", "only a sink can return a comm::flow"})
+        "this function's flush must be public", "a sink's flush must be public", "only a sink can return a comm::flow",
+        "a fold's function takes (Value, item)", "std::chrono::time_point or a duration",
+        "take two values and give one", "write needs text"})
     CHECK_MESSAGE(contains(result.err, message), message);
 }
 

@@ -15,7 +15,7 @@ std::string key_of(int rank, int number) {
 }
 
 /// Some span several pages.
-std::string state_of(int number) {
+std::string sized_state(int number) {
   return std::string(number * 997 % 9000, static_cast<char>(number));
 }
 
@@ -26,7 +26,7 @@ void write_up_to(const store_options& options, int rank, std::atomic<int>& ackno
   std::list<std::future<status>> pending;
   for (int next = acknowledged; acknowledged < end; ++acknowledged) {
     for (; pending.size() < 3 && next < end; ++next)
-      pending.push_back(store.start(change_of(key_of(rank, next), state_of(next), rank, 1)));
+      pending.push_back(store.start(change_of(key_of(rank, next), sized_state(next), rank, 1)));
     await(std::move(pending.front())).check();
     pending.pop_front();
   }
@@ -37,7 +37,7 @@ void require_acknowledged(const store_options& options, const shared_counters& a
   store.opened.check();
   for (int rank = 0; rank < ranks; ++rank)
     for (int number = 0; number < acknowledged[rank]; ++number)
-      REQUIRE((store.get(key_of(rank, number)) == state_of(number)));
+      REQUIRE((store.get(key_of(rank, number)) == sized_state(number)));
 }
 
 }  // namespace

@@ -5,7 +5,9 @@
 
 namespace comm {
 
+/// For `comm::simulate`.
 struct simulation_options {
+  /// Up to 4,096.
   int ranks = 2;
   /// Decides the network's delays and capacity, and whose turn it is. The same seed gives the same run.
   std::uint64_t seed = 1;
@@ -28,7 +30,9 @@ simulation start_simulation(const simulation_options& options, rank_program prog
 /// Its end tells the remaining actors to exit; whatever they borrow must outlive it.
 class simulation {
 public:
+  /// Takes over the job.
   simulation(simulation&& other) noexcept;
+  /// Ends its own job, and takes over the other.
   simulation& operator=(simulation&& other) noexcept;
   ~simulation();
 
@@ -49,6 +53,7 @@ public:
   [[nodiscard]] std::uint64_t steps(int rank) const;
   /// As SIGSTOP and SIGCONT.
   void pause(int rank);
+  /// Ends a `pause`.
   void resume(int rank);
   /// Starts the rank again, as `comm-run --restart` does; a rank that still runs is killed first. The other calls then
   /// mean the new process, which has no `team` until the job has let it in.
@@ -57,6 +62,7 @@ public:
   int add_rank();
   /// No packet passes between the two ranks until `heal`.
   void cut(int a, int b);
+  /// Ends a `cut`.
   void heal(int a, int b);
 
   /// Success if `comm::run` would have given 0 on that rank, and otherwise the reason. `errc::peer_lost` if the rank
@@ -82,9 +88,16 @@ template <class... Blocks, class Root, class... Args>
                                   nullptr);
 }
 
+/// The same for a pipeline.
 template <class... Blocks>
 [[nodiscard]] simulation simulate(const simulation_options& options, plan stages) {
   return detail::start_simulation(options, {register_types<Blocks...>, types<Blocks...>(), {}}, &stages);
+}
+
+/// The same for one that gives a value. To get that, await the plan in a root.
+template <class... Blocks, class T>
+[[nodiscard]] simulation simulate(const simulation_options& options, plan_for<T> stages) {
+  return simulate<Blocks...>(options, plan{std::move(stages)});
 }
 
 }  // namespace comm

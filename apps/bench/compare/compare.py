@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures libcomm beside Open MPI, UCX and CAF's middleman, in turns, and prints Markdown tables."""
+"""Measures libcomm beside Open MPI, UCX, CAF's middleman and oneTBB, in turns, and prints Markdown tables."""
 
 import argparse
 import os
@@ -8,14 +8,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Callable
 
 sys.dont_write_bytecode = True
 
 from plot import Curves, picture, size_label
-from runners import MIB, Runners, Work
+from runners import MIB, LogJob, Runners, Work
 
 KIB = 1 << 10
+# Enough for some checkpoints; the log takes 4.5 GB of the temporary folder.
+LOG_LINES = 30_000_000
 UNITS = {"rate": ("M/s", 1e-6), "bandwidth": ("GB/s", 1e-3), "idle": ("% CPU", 1.0), "start": ("ms", 1.0)}
 ISOLATED = "LIBCOMM_BENCH_ISOLATED"
 # The peers listen on every interface, so they get a network of their own; Open MPI wants more than loopback in it.
@@ -121,6 +124,24 @@ def compare_programs(run: Runners, rounds: int) -> None:
         print_line([row.title, row.api, *(number(median(runs)) for runs in figures.values()), with_range(ratios)])
 
 
+def compare_streams(run: Runners, rounds: int) -> None:
+    with TemporaryDirectory() as folder:
+        job = LogJob(run.build, Path(folder), LOG_LINES)
+        figures = in_turns(rounds, {
+            "a plain loop": partial(job.peer, "loop"),
+            "libcomm, 1 rank": partial(job.libcomm, 1, "0s"),
+            # In a virtual machine, the first run on two cores after a while on one is slow, whatever it is.
+            "warm-up": partial(job.peer, "tbb"),
+            "oneTBB, 2 threads": partial(job.peer, "tbb"),
+            "libcomm, 2 ranks": partial(job.libcomm, 2, "0s"),
+            "the same, checkpoints in memory": partial(job.libcomm, 2, "1s"),
+            "the same, checkpoints on disk": partial(job.libcomm, 2, "1s", has_state=True)})
+    del figures["warm-up"]
+    print_head([f"Summing {LOG_LINES:,} lines of a log", "Seconds", "Over the loop's time"])
+    for name, runs in figures.items():
+        print_line([name, with_range(runs), with_range([own / loop for own, loop in zip(runs, figures["a plain loop"])])])
+
+
 def sweep(run: Runners, rounds: int, test: str, sizes: list[int]) -> Curves:
     curves: Curves = {}
     for size in sizes:
@@ -158,7 +179,7 @@ def show_growth(run: Runners, rounds: int) -> None:
         print_line([str(ranks), number(start), *(number(sizes[name]) for name in names)])
 
 
-PARTS = {"table": compare_rows, "programs": compare_programs, "spread": show_spread,
+PARTS = {"table": compare_rows, "programs": compare_programs, "streams": compare_streams, "spread": show_spread,
          "growth": show_growth, "plot": draw}
 
 

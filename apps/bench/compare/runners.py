@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from dataclasses import dataclass
@@ -38,6 +39,36 @@ def figure_from(work: Work, command: list[str], variables: dict[str, str] | None
     if work.test == "start":
         return 1e3 * (time.monotonic() - began)
     return float(json.loads(text.splitlines()[-1])[FIGURES.get(work.test, "latency_us")])
+
+
+class LogJob:
+    """Each run gives its seconds from start to end, and must write the same rows."""
+
+    def __init__(self, build: Path, folder: Path, lines: int) -> None:
+        self.build, self.log, self.output, self.state = build, f"{folder}/log", folder / "rows", folder / "state"
+        self.rows: str | None = None
+        output_of([f"{build}/peers/peer-logs", "make", str(lines), self.log])
+        os.sync()
+        self.peer("loop")
+
+    def seconds_of(self, command: list[str]) -> float:
+        self.output.unlink(missing_ok=True)
+        began = time.monotonic()
+        output_of(command)
+        took = time.monotonic() - began
+        self.rows = self.rows or self.output.read_text()
+        if self.output.read_text() != self.rows:
+            raise SystemExit(f"{' '.join(command)} wrote other rows")
+        return took
+
+    def peer(self, kind: str) -> float:
+        return self.seconds_of([f"{self.build}/peers/peer-logs", kind, self.log, str(self.output)])
+
+    def libcomm(self, ranks: int, checkpoint_every: str, has_state: bool = False) -> float:
+        shutil.rmtree(self.state, ignore_errors=True)
+        return self.seconds_of([f"{self.build}/bin/comm-run", "-n", str(ranks), f"{self.build}/bin/comm-logstats",
+                                "--checkpoint-every", checkpoint_every, "--output", str(self.output), self.log,
+                                *(["--state", str(self.state)] if has_state else [])])
 
 
 class Runners:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <comm/compat.hpp>
-#include <comm/detail/batch.hpp>
+#include <comm/detail/stage_body.hpp>
 
 namespace comm::detail {
 
@@ -10,6 +10,8 @@ enum class pipeline_verb : std::uint8_t {
   // Between replicas. `edge` and `sender` say which lane.
   items,
   numbered_items,  ///< `number` counts the batches of a farm
+  watermark,       ///< no later item of this lane has a time before `number`
+  barrier,         ///< checkpoint `number` holds all that came before; from the coordinator, it starts that checkpoint
   end,
   open,     ///< the receiver is ready, and `number` is its window
   credit,   ///< a batch is done; it took `number` ns, and the next may have `limit` items
@@ -24,9 +26,30 @@ enum class pipeline_verb : std::uint8_t {
   halt,
   halted,
   over,
-  stopped,   ///< the sink that is stage `number` wants no more, and `text` names who decided that
-  retire,    ///< the same, from the coordinator; with the `edge` of a channel, from its reader
-  draining,  ///< the job is stopping; news of progress may cross `number` more channels
+  stopped,       ///< the sink that is stage `number` wants no more, and `text` names who decided that
+  retire,        ///< the same, from the coordinator; with the `edge` of a channel, from its reader
+  draining,      ///< the job is stopping; news of progress may cross `number` more channels
+  clock,         ///< the watermark of the replica of stage `edge` that gives event time
+  group_clock,   ///< the lowest of those in the group `edge`
+  lease_wanted,  ///< the reader `edge` asks for input; `numbers` has a partition, a beginning and an end
+  lease,         ///< the answer, in the same form
+  // Checkpoints, each with its `number`
+  checkpoint_wanted,  ///< a sink holds much output
+  snapshot,           ///< a replica's `parts`; with the number 0, those that it has ended with
+  copy,               ///< parts for a second rank to keep, or ones that it has asked for
+  copied,
+  fetch,
+  stored,  ///< a rank's parts are safe; `numbers` lists them
+  manifest,
+  noted,
+  commit,
+  committed,
+  // Between the runners of a plan with checkpoints
+  enrol,
+  attempt,
+  take_in,  ///< a rank waits to take part, so the attempt ends at its next checkpoint
+  /// A request, which is answered when its receiver ends.
+  await_end,
 };
 
 struct pipeline_message {
@@ -38,6 +61,7 @@ struct pipeline_message {
   std::string text{};
   std::vector<std::uint64_t> numbers{};
   std::vector<caf::actor> actors{};
+  state_parts parts{};
   /// Within a rank the items are handed over as they are. From another they come encoded, as only their stage knows
   /// their type.
   batch_ptr items{};

@@ -203,6 +203,30 @@ owned_t<K> own(const K& key) {
   }
 }
 
+inline std::uint64_t mix(std::uint64_t bits) noexcept {
+  const auto product = __extension__ static_cast<unsigned __int128>(bits) * 0x9e3779b97f4a7c15;
+  return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
+}
+
+/// Checkpoints depend on it, so unlike `std::hash` it must never change.
+inline std::size_t hash_text(std::string_view text) noexcept {
+  const auto word = [&]<class Word>(Word bits, std::size_t at) -> std::uint64_t {
+    std::memcpy(&bits, text.data() + at, sizeof bits);
+    return bits;
+  };
+  const std::size_t size = text.size();
+  std::uint64_t sum = size * 0xd6e8feb86659fd93;
+  if (size >= 8) {
+    for (std::size_t at = 0; at + 8 < size; at += 8) sum = mix(sum ^ word(std::uint64_t{}, at));
+    sum ^= word(std::uint64_t{}, size - 8);
+  } else if (size >= 4) {
+    sum ^= word(std::uint32_t{}, 0) << 32 | word(std::uint32_t{}, size - 4);
+  } else if (size != 0) {
+    sum ^= word(std::uint8_t{}, 0) << 16 | word(std::uint8_t{}, size / 2) << 8 | word(std::uint8_t{}, size - 1);
+  }
+  return mix(sum);
+}
+
 /// The same for a key and for `own(key)`, so that routing an item copies nothing.
 template <class K>
 std::size_t hash(const K& key) {
@@ -215,11 +239,11 @@ std::size_t hash(const K& key) {
   if constexpr (form == shape::number) {
     sum = static_cast<std::size_t>(key);
   } else if constexpr (form == shape::real) {
-    sum = std::hash<double>{}(canonical(static_cast<double>(key)));
+    sum = std::bit_cast<std::uint64_t>(canonical(static_cast<double>(key)));
   } else if constexpr (form == shape::time) {
     sum = keys::hash(ticks_in(key));
   } else if constexpr (form == shape::text) {
-    sum = std::hash<std::string_view>{}(text_in(key));
+    sum = hash_text(text_in(key));
   } else if constexpr (form == shape::reference) {
     sum = keys::hash(key.get());
   } else if constexpr (form == shape::tuple) {
@@ -237,12 +261,21 @@ std::size_t hash(const K& key) {
   return sum;
 }
 
+/// Most keys are shorter than a call of `memcmp` is worth.
+inline bool same_text(std::string_view a, std::string_view b) noexcept {
+  if (a.size() != b.size() || a.size() < 4 || a.size() > 8) return a == b;
+  const std::size_t last = a.size() - 4;
+  return std::memcmp(a.data(), b.data(), 4) == 0 && std::memcmp(a.data() + last, b.data() + last, 4) == 0;
+}
+
 /// For owned keys: `==`, except that a NaN equals a NaN.
 template <class K>
 bool same(const K& a, const K& b) {
   constexpr shape form = shape_v<K>;
   if constexpr (form == shape::real) {
     return a == b || (std::isnan(a) && std::isnan(b));
+  } else if constexpr (form == shape::text) {
+    return same_text(a, b);
   } else if constexpr (form == shape::time) {
     return keys::same(ticks_in(a), ticks_in(b));
   } else if constexpr (form == shape::tuple) {
@@ -262,24 +295,66 @@ bool same(const K& a, const K& b) {
   }
 }
 
-struct hasher {
-  /// Without `noexcept`, a table stores each key's hash.
-  template <class K>
-  std::size_t operator()(const K& key) const noexcept(shape_v<K> == shape::number) {
-    return keys::hash(key);
-  }
-};
+/// A checkpoint keeps keys by shard, so that any number of replicas can share them out anew.
+inline constexpr std::size_t shards = 1024;
 
-struct equality {
-  template <class K>
-  bool operator()(const K& a, const K& b) const {
-    return keys::same(a, b);
-  }
-};
-
-/// An integer is its own hash, so without mixing, keys that are all even would use half of the replicas.
-inline std::size_t replica_for(std::size_t key_hash, std::size_t replicas) noexcept {
-  return ((key_hash * 0x9e3779b97f4a7c15) >> 32) % replicas;
+/// An integer is its own hash, so without mixing, keys that are all even would use half of the shards.
+inline std::size_t shard_for(std::size_t key_hash) noexcept {
+  return mix(key_hash) * 0xd6e8feb86659fd93 >> 54;
 }
+
+inline std::size_t owner_of(std::size_t shard, std::size_t replicas) noexcept {
+  return shard * replicas / shards;
+}
+
+inline std::size_t replica_for(std::size_t key_hash, std::size_t replicas) noexcept {
+  return owner_of(shard_for(key_hash), replicas);
+}
+
+template <class KeyOf, class Item>
+using traits = owned_of<std::invoke_result_t<const KeyOf&, const Item&>>;
+
+template <class KeyOf, class Item>
+using key_type = typename traits<KeyOf, Item>::type;
+
+/// The item's key as a value, or as a reference to one.
+template <class KeyOf, class Item>
+decltype(auto) key_in(const KeyOf& key_of, const Item& item) {
+  if constexpr (traits<KeyOf, Item>::is_exact)
+    return std::invoke(key_of, item);
+  else
+    return own(std::invoke(key_of, item));
+}
+
+/// Keys with their hashes, a few at a time. To hash a key that has just been copied would stall the processor.
+template <class KeyAt>
+class key_group {
+public:
+  static constexpr std::size_t most = 32;
+
+  /// `key_at(place)` gives a key, or a reference to one.
+  explicit key_group(KeyAt key_at) : key_at_{key_at} {}
+
+  std::span<const std::size_t> load(std::size_t first, std::size_t end) {
+    const std::size_t size = std::min(most, end - first);
+    for (std::size_t i = 0; i < size; ++i) keys_[i].emplace(key_at_, first + i);
+    for (std::size_t i = 0; i < size; ++i) hashes_[i] = keys::hash(keys_[i]->key);
+    return {hashes_.data(), size};
+  }
+  decltype(auto) take(std::size_t i) { return std::forward<given>(keys_[i]->key); }
+
+private:
+  using given = std::invoke_result_t<KeyAt&, std::size_t>;
+
+  struct holder {
+    holder(KeyAt& key_at, std::size_t place) : key(key_at(place)) {}
+
+    given key;
+  };
+
+  KeyAt key_at_;
+  std::array<std::optional<holder>, most> keys_;
+  std::array<std::size_t, most> hashes_{};
+};
 
 }  // namespace comm::detail::keys

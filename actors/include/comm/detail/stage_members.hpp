@@ -1,4 +1,5 @@
-// Finds the members `flush` and `tick` of a stage's function, so that one that would never be called is refused.
+// Finds the members `flush`, `tick` and `on_timer` of a stage's function, so that one that would never be called is
+// refused.
 #pragma once
 
 #include <functional>
@@ -15,6 +16,7 @@ using object_of = std::remove_reference_t<std::unwrap_reference_t<Function>>;
 struct hook_names {
   int flush;
   int tick;
+  int on_timer;
 };
 
 /// A name is ambiguous in it if `Object` has it too, even as a template, an overload or a private member.
@@ -48,6 +50,22 @@ consteval bool names_tick() {
   else
     return false;
 }
+
+template <class Object>
+consteval bool names_on_timer() {
+  if constexpr (derivable<Object>) return !requires {
+      &hook_probe<std::remove_cv_t<Object>>::on_timer;
+    };
+  else
+    return requires {
+      &Object::on_timer;
+    };
+}
+
+template <class Object, class... Args>
+concept can_time = requires(Object& object, Args&... args) {
+  object.on_timer(args...);
+};
 
 template <class Object, class... Args>
 concept can_flush = requires(Object& object, Args&... args) {
