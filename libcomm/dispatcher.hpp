@@ -23,6 +23,8 @@ public:
 
   /// False if the access needs a request. Otherwise it is done, and `peer` is the number of the region's owner.
   virtual bool access_at_once(const access_draft& draft, int& peer) = 0;
+  /// False if the send needs a request. Otherwise the message has left.
+  virtual bool send_at_once(int peer, std::uint32_t context, std::uint64_t tag, bytes_view data) = 0;
   virtual region expose(std::span<const std::byte> memory, container_ref container, permission mode) = 0;
   /// -1 if there is no such peer.
   [[nodiscard]] virtual int find_peer(worker_id id) const = 0;
@@ -106,12 +108,18 @@ inline request_state* make_request(const communicator& members, op kind, int ran
 }
 
 /// As above, and the operation keeps its team.
-inline request_state* make_request(const messenger& peers, op kind, int rank) {
-  auto* state = make_request(messenger_access::communicator_of(peers), kind, rank);
+inline request_state* make_request(const std::shared_ptr<const communicator>& team, op kind, int rank) {
+  auto* state = make_request(*team, kind, rank);
   if (state->context < first_team_context) return state;
-  state->team = messenger_access::share(peers);
+  state->team = team;
   if (state->context == late_world_context && kind != op::task) state->result.outcome = not_in_first_team();
   return state;
+}
+
+/// The same. Throws for an empty team.
+inline request_state* make_request(const messenger& peers, op kind, int rank) {
+  messenger_access::communicator_of(peers);
+  return make_request(messenger_access::share(peers), kind, rank);
 }
 
 /// An operation that runs `work`.

@@ -190,6 +190,8 @@ struct driver_traits {
   double bytes_per_second = 0;
   /// The CPU that starts a transfer also makes the copy, so two CPUs can share the work.
   bool copies_by_cpu = false;
+  /// `try_send` never gives `held`, so a send that it takes needs no request.
+  bool never_holds = false;
   /// For people: the provider and device, say.
   std::string details;
 };

@@ -57,13 +57,33 @@ request_state* remote_access(const std::shared_ptr<const communicator>& team, op
   return state.release();
 }
 
-}  // namespace
-
-draft_slot::draft_slot(draft_slot&& other) noexcept : members_{std::move(other.members_)} {  // NOLINT(*-member-init)
-  if (members_ != nullptr) new (&draft_) access_draft{other.draft_};
+void lend(request_state& request, const draft_data& data) noexcept {
+  if (data.value.size != 0) return request.keep(data.value);
+  request.memory = for_reading(data.memory);
+  request.result.size = data.memory.size();
+  request.container = data.container;
+  request.borrows = !data.memory.empty();
 }
 
-bool draft_slot::try_at_once(int& peer) {
+bool send_at_once(const communicator& members, const send_draft& draft) {
+  if (draft.to < 0 || (members.size != 0 && draft.to >= members.size) || members.context == late_world_context)
+    return false;
+  return members.home->send_at_once(members.peer_of(draft.to), members.context, draft.tag, draft.local());
+}
+
+}  // namespace
+
+template <class Draft>
+draft_slot<Draft>::draft_slot(draft_slot&& other) noexcept  // NOLINT(*-member-init)
+    : members_{std::move(other.members_)} {
+  if (members_ != nullptr) new (&draft_) Draft{other.draft_};
+}
+
+template draft_slot<access_draft>::draft_slot(draft_slot&& other) noexcept;
+template draft_slot<send_draft>::draft_slot(draft_slot&& other) noexcept;
+
+template <>
+bool draft_slot<access_draft>::try_at_once(int& peer) {
   if (messenger_access::mapping_of(draft_.remote).cookie == 0 || !members_->home->access_at_once(draft_, peer))
     return false;
   peer = members_->rank_of(peer);
@@ -71,14 +91,40 @@ bool draft_slot::try_at_once(int& peer) {
   return true;
 }
 
-request_state* draft_slot::make_request() {
-  const op kind = draft_.writes ? op::put : op::get;
-  return remote_access(std::exchange(members_, {}), kind, draft_.remote, draft_.offset, [this](request_state& state) {
-    if (draft_.value.size != 0) return state.keep(draft_.value);
-    state.memory = for_reading(draft_.memory);
-    state.container = draft_.container;
-    state.borrows = !draft_.memory.empty();
-  });
+template <>
+request_state* draft_slot<access_draft>::make_request() {
+  return remote_access(std::exchange(members_, {}), draft_.writes ? op::put : op::get, draft_.remote, draft_.offset,
+                       [this](request_state& state) { lend(state, draft_); });
+}
+
+template <>
+bool draft_slot<send_draft>::try_at_once(int& peer) {
+  if (!send_at_once(*members_, draft_)) return false;
+  peer = draft_.to;
+  members_ = nullptr;
+  return true;
+}
+
+template <>
+[[gnu::flatten]] request_state* draft_slot<send_draft>::make_request() {
+  if (members_ == nullptr) refuse_empty_team();
+  request_state* const state = detail::make_request(std::exchange(members_, {}), op::send, draft_.to);
+  state->result.tag = draft_.tag;
+  lend(*state, draft_);
+  return state;
+}
+
+template <>
+[[gnu::flatten]] request_end* draft_slot<send_draft>::start_at_once() {
+  // The state is made while the message is on its way.
+  if (!send_at_once(*members_, draft_)) return nullptr;
+  auto* const state = new request_state{*members_, op::send};
+  state->result.peer = draft_.to;
+  state->result.tag = draft_.tag;
+  state->result.size = draft_.local().size();
+  state->ended.store(true, std::memory_order_relaxed);
+  members_ = nullptr;
+  return state;
 }
 
 source_data::source_data(const gather_list& pieces) : owned_{total_size(pieces)} {
@@ -136,11 +182,9 @@ const std::array<std::uint64_t, 4>* messenger_access::key_of(const region& handl
   return found != handle.drivers_.end() ? &handle.keys_[found - handle.drivers_.begin()] : nullptr;
 }
 
-[[gnu::flatten]] request_state* messenger::prepare_send(int to, std::uint64_t tag, bytes_view data) const {
+request_state* messenger::prepare_send(int to, std::uint64_t tag, buffer data) const {
   auto* state = tagged(*this, op::send, to, tag);
-  state->memory = for_reading(data);
-  state->result.size = data.size();
-  state->borrows = !data.empty();
+  messenger_access::lend(*state, source_data{std::move(data)});
   return state;
 }
 
@@ -151,10 +195,6 @@ const std::array<std::uint64_t, 4>* messenger_access::key_of(const region& handl
   state->element_size = element_size;
   state->borrows = !into.empty();
   return state;
-}
-
-void messenger::give(request_state& state, std::size_t size, std::uint64_t low, std::uint64_t high) noexcept {
-  state.keep({size, low, high});
 }
 
 void messenger::give(request_state& state, buffer owned, scatter_list pieces) {

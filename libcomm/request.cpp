@@ -167,6 +167,7 @@ request_end* operation_base::submit(request_state* state) {
 
 request operation_base::start_for_waiting() {
   state().members->home->refuse_hopeless_wait();
+  state_->is_awaited = true;
   return start();
 }
 

@@ -72,6 +72,8 @@ public:
   compound_work& operator=(const compound_work&) = delete;
   virtual ~compound_work() = default;
 
+  /// Before `start`. True if it has done all its work right now, and the caller is to finish the request.
+  virtual bool try_at_once(request_state& /*self*/) { return false; }
   /// Leads to one `finish(self, ...)`, which destroys this.
   virtual void start(request_state& self) = 0;
   /// The caller cancelled, or its time is up. It still has to finish.
@@ -166,6 +168,8 @@ struct request_state final : request_end, recycled<request_state> {
   tracking tracked = tracking::none;
   bool synchronous = false;
   bool survives_deaths = false;
+  /// Its caller does nothing but wait for it.
+  bool is_awaited = false;
   /// A receive that was given no memory.
   bool allocates = false;
   /// It uses the application's memory in place.

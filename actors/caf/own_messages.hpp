@@ -8,7 +8,6 @@
 #include <comm/control.hpp>
 #include <comm/peer.hpp>
 
-#include <comm/detail/keyed_message.hpp>
 #include <comm/detail/pipeline_message.hpp>
 #include "actors/caf/compat.hpp"
 

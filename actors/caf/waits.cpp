@@ -44,8 +44,7 @@ bool operation_wait::stop() {
 }
 
 void operation_wait::complete(completion&& end) {
-  end_ = std::move(end);
-  has_failed_ = !end_.outcome.ok();
+  has_failed_ = !end_.emplace(std::move(end)).outcome.ok();
   wait_node::end();
 }
 

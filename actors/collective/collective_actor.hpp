@@ -31,6 +31,11 @@ struct start_collectives {
 /// The request's task is a `collective_task`.
 struct begin_collective : with_request {};
 
+/// Only for `offer`, just before `begin_collective`. A call that cannot end at once may have posted all the same.
+struct run_collective {
+  collective_task& call;
+};
+
 /// One of a call's sends or receives has ended.
 struct step_ended {
   collective_task* call;
@@ -94,6 +99,7 @@ public:
 
   using loop_actor::handle;
   void handle(msg::start_collectives order);
+  bool try_handle(msg::run_collective order);
   void handle(msg::begin_collective order);
   void handle(const msg::step_ended& news);
   void handle(const msg::mail_counted& news);
@@ -176,6 +182,9 @@ private:
   void lay_out(team_state& state);
   void run(team_state& state, collective_task& call);
   void start_round(team_state& state, collective_task& call);
+  /// False if the round is too large for the segment.
+  bool post(team_state& state, collective_task& call);
+  bool spin_until_posted(team_segment& segment, const collective_task& call);
   void end_round(team_state& state, collective_task& call);
   void send_round(team_state& state, collective_task& call);
   void advance(team_state& state, collective_task& call);
@@ -185,6 +194,8 @@ private:
   void adopt_segment(team_state& state, collective_task& call);
   void withdraw_post(team_state& state, collective_task& call);
   void collect(team_state& state, collective_task& call);
+  void rouse_neighbours(team_state& state);
+  static status take_output(team_state& state, collective_task& call);
   /// Revokes the call that has posted, if a rank that has not is lost.
   void fail_if_hopeless(team_state& state);
   bool has_mail_ahead(team_state& state);
@@ -229,6 +240,7 @@ private:
   std::vector<team_state*> posted_;
   std::size_t segments_ = 0;
   int idle_turns_ = 0;
+  unsigned awaited_calls_ = 0;
   std::uint64_t own_events_ = 0;
   context_table contexts_;
   std::map<int, std::size_t> early_notices_;

@@ -36,9 +36,14 @@ operation<team> order_team(const team& parent, collective kind, ballot own) {
 
 }  // namespace
 
-void collective_task::start(request_state& self) {
+bool collective_task::try_at_once(request_state& self) {
   request = &self;
   actor_ = static_cast<worker_frontend*>(members().home)->rank.collectives;
+  return offer(*actor_, msg::run_collective{*this});
+}
+
+void collective_task::start(request_state& self) {
+  // `try_at_once` has come first, and found the actor.
   tell(*actor_, msg::begin_collective{{&self}});
 }
 

@@ -50,6 +50,7 @@ public:
 
   explicit collective_task(collective_call&& arguments) noexcept : call{std::move(arguments)} {}
 
+  bool try_at_once(request_state& self) override;
   void start(request_state& self) override;
   void interrupt(errc why) override;
   [[nodiscard]] std::string_view title() const override;
@@ -93,7 +94,7 @@ public:
   phase stage = phase::own;
   std::uint64_t rounds = 0;
   std::unique_ptr<inner_state> inner;
-  /// While a round runs, one of these two is set.
+  /// While a round runs, one of these two is set. A call may have posted before the actor lists it.
   std::unique_ptr<execution> work;
   team_segment* segment = nullptr;
   /// How many of the actor's checks have found it running.

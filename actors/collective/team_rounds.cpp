@@ -16,6 +16,10 @@ constexpr std::size_t most_segments = 1024;
 constexpr int turns_of_lingering = 16;
 /// Enough to empty a ring.
 constexpr int most_turns_for_mail = 32;
+/// A caller that only waits looks at the posts for about half a microsecond before it turns the loop.
+constexpr int looks_per_spin = 1024;
+/// A run of collectives must not keep the loop from its mail and timers, even on a rank that never has to wait.
+constexpr unsigned calls_per_turn = 32;
 constexpr duration first_pause = 5us;
 constexpr duration longest_pause = 1ms;
 
@@ -57,14 +61,11 @@ void collective_actor::start_round(team_state& state, collective_task& call) {
   if (!state.flat) return send_round(state, call);
   if (call.has_lost_memory())
     return revoke(state, call.sequence, call.explain({errc::cancelled, "its actor has ended"}));
-  const std::uint64_t mail = worker_.directory->mail_count;
-  if (!state.flat->post(call.round(), call.round_tag(), mail != state.mail_at_post)) return send_round(state, call);
-  team_segment& segment = state.flat->segment();
-  state.mail_at_post = mail;
+  if (call.segment == nullptr && !post(state, call)) return send_round(state, call);
   state.blocker = &call;
   state.turns_for_mail = 0;
-  call.segment = &segment;
-  if (segment.all_have_posted() && !segment.follows_mail()) return collect(state, call);
+  const bool owes_turn = call.request->is_awaited && awaited_calls_ % calls_per_turn == 0;
+  if (call.segment->all_have_posted() && !call.segment->follows_mail() && !owes_turn) return collect(state, call);
   posted_.push_back(&state);
   idle_turns_ = 0;
   ask_for_turn();
@@ -170,29 +171,69 @@ void collective_actor::adopt_segment(team_state& state, collective_task& call) {
 
 // With the segment
 
+bool collective_actor::post(team_state& state, collective_task& call) {
+  const std::uint64_t mail = worker_.directory->mail_count;
+  if (!state.flat->post(call.round(), call.round_tag(), mail != state.mail_at_post)) return false;
+  state.mail_at_post = mail;
+  call.segment = &state.flat->segment();
+  return true;
+}
+
+/// The call posts before any bookkeeping, and needs none if the other ranks have posted too.
+[[gnu::flatten]] bool collective_actor::try_handle(msg::run_collective order) {
+  collective_task& call = order.call;
+  const auto found = teams_.find(call.members().context);
+  if (found == teams_.end()) return false;
+  team_state& state = found->second;
+  const bool is_plain = state.flat && state.calls.empty() && state.shown.empty() && state.revoked_from == never &&
+                        !call.order && call.call.kind != collective::quiesce && call.refusal.ok();
+  if (!is_plain || call.has_lost_memory() || !check_arguments(call.call, call.members().rank, call.members().size).ok())
+    return false;
+  call.tag = tag_of(call.call, state.oldest);
+  if (!post(state, call) || !spin_until_posted(*call.segment, call) || call.segment->follows_mail() ||
+      !state.flat->has_all_data(call.call))
+    return false;
+  rouse_neighbours(state);
+  call.refusal = take_output(state, call);
+  if (!call.refusal.ok()) return false;
+  state.waiting = ++state.oldest;
+  return true;
+}
+
+bool collective_actor::spin_until_posted(team_segment& segment, const collective_task& call) {
+  if (call.request->is_awaited && ++awaited_calls_ % calls_per_turn == 0) return false;
+  if (segment.all_have_posted()) return true;
+  if (!call.request->is_awaited || !turns().may_spin()) return false;
+  for (int look = 0; look < looks_per_spin; ++look)
+    if (segment.all_have_posted()) return true;
+  return false;
+}
+
 void collective_actor::withdraw_post(team_state& state, collective_task& call) {
   std::exchange(call.segment, nullptr)->stay_awake();
   std::erase(posted_, &state);
 }
 
-void collective_actor::collect(team_state& state, collective_task& call) {
-  flat_collectives& flat = *state.flat;
-  withdraw_post(state, call);
-  flat.segment().rouse(flat.neighbours(), [&](int rank) {
+void collective_actor::rouse_neighbours(team_state& state) {
+  state.flat->segment().rouse(state.flat->neighbours(), [&](int rank) {
     notify(state.members->peer_of(rank), news::posted, state.members->context, {});
   });
-  if (!flat.has_all_data(call.round())) return send_round(state, call);
-  status failure;
-  try {
-    if (call.has_lost_memory())
-      failure = {errc::cancelled, "its actor has ended"};
-    else if (const auto misfit = flat.collect(call.round()))
-      failure = other_length(*state.members, call.call, misfit->rank, misfit->size, misfit->expected);
-  } catch (...) {
-    failure = thrown_by_operation();
-  }
-  if (!failure.ok()) {
-    flat.segment().retract();
+}
+
+status collective_actor::take_output(team_state& state, collective_task& call) try {
+  if (call.has_lost_memory()) return {errc::cancelled, "its actor has ended"};
+  const auto misfit = state.flat->collect(call.round());
+  return misfit ? other_length(*state.members, call.call, misfit->rank, misfit->size, misfit->expected) : status{};
+} catch (...) {
+  return thrown_by_operation();
+}
+
+void collective_actor::collect(team_state& state, collective_task& call) {
+  withdraw_post(state, call);
+  rouse_neighbours(state);
+  if (!state.flat->has_all_data(call.round())) return send_round(state, call);
+  if (const status failure = take_output(state, call); !failure.ok()) {
+    state.flat->segment().retract();
     revoke(state, call.sequence, call.explain(failure));
   }
   end_round(state, call);

@@ -39,6 +39,7 @@ public:
   // Requests, and the worker's protocols
   void handle(msg::submit_request order);
   bool try_handle(const msg::access_mapping& order) { return closing_.ok() && accesses_.try_at_once(order.draft); }
+  bool try_handle(const msg::send_now& order);
   void handle(msg::interrupt_request order);
   void handle(const msg::fetch_offer& order);
   void handle(msg::offer_revoked order) { bulk_in_.on_frame({.kind = frame_kind::revoked, .id = order.id}); }
@@ -49,6 +50,7 @@ public:
 
   // Mail
   void handle(msg::send_mail&& order) { mail_out_.send(*order.to, std::move(order.element)); }
+  void handle(const msg::send_packed& order) { mail_out_.send(order); }
   void handle(const msg::send_link& order);
   void handle(msg::ask_room order) { mail_out_.ask_for_room(order.receiver, std::move(order.asker)); }
   void handle(const msg::send_down& order);
@@ -216,6 +218,14 @@ inline void endpoint_actor::handle(msg::submit_request order) {
     tell(*link_, msg::send_eager{peer_, &request});
   else
     tags_.send(request);
+}
+
+inline bool endpoint_actor::try_handle(const msg::send_now& order) {
+  if (!closing_.ok() || link_ == nullptr || !tags_.would_admit(order.context, order.data.size()) ||
+      !offer(*link_, order))
+    return false;
+  tags_.charge(order.context, order.tag, order.data.size(), order.data.size());
+  return true;
 }
 
 }  // namespace comm::detail

@@ -96,6 +96,9 @@ public:
     return has_handlers_queued() || has_posted_.load(std::memory_order_relaxed);
   }
 
+  /// Waiting may begin with a spin.
+  [[nodiscard]] bool may_spin() const noexcept { return governor_.may_spin(); }
+
   /// The events of all I/O actors' turns so far.
   [[nodiscard]] std::uint64_t io_events() const noexcept { return io_events_; }
 

@@ -42,6 +42,7 @@ opened_transport transport_actor::open(const runtime_ptr& shared, const std::sha
                            memory != nullptr, made.as_descriptor_link() != nullptr},
                           memory != nullptr ? memory->make_registrar(-1) : nullptr};
   actor->max_frame_ = opened.handle.traits.max_frame;
+  actor->sends_at_once_ = opened.handle.traits.never_holds;
   actor->owner_ = owner;
   actor->ask_for_turn();
   return opened;

@@ -52,6 +52,7 @@ public:
   void handle(msg::bind_link order);
   void handle(const msg::send_frame& order);
   void handle(msg::send_eager order);
+  bool try_handle(const msg::send_now& order);
   void handle(msg::send_stream order);
   void handle(msg::send_descriptor order);
   void handle(msg::expire_send order);
@@ -124,6 +125,7 @@ private:
   timer poll_timer_ = 0;
   time_point poll_time_;
   std::size_t max_frame_ = 0;
+  bool sends_at_once_ = false;
   /// A simulated link has no descriptor that could wake it.
   bool may_rest_ = turns().has_real_time();
   std::unique_ptr<driver> driver_;
@@ -140,6 +142,11 @@ inline void transport_actor::handle(msg::send_eager order) {
   if (to == nullptr) return refuse(order.peer, *order.request);
   request_state& request = *order.request;
   to->waiting.send(bytes_of(eager_head(request.context, request.result.tag)), request.memory, &request);
+}
+
+inline bool transport_actor::try_handle(const msg::send_now& order) {
+  lane* to = sends_at_once_ ? open_lane(order.peer) : nullptr;
+  return to != nullptr && to->waiting.try_send(bytes_of(eager_head(order.context, order.tag)), order.data);
 }
 
 }  // namespace comm::detail

@@ -113,6 +113,14 @@ struct send_eager {
   void bounce(const status& reason) const { finish(*request, reason); }
 };
 
+/// Only for `offer`, to the worker, an endpoint and its transport: a tagged message that has no request.
+struct send_now {
+  int peer;
+  std::uint32_t context;
+  std::uint64_t tag;
+  bytes_view data;
+};
+
 /// An endpoint takes this too, from the worker.
 struct send_stream {
   int peer;

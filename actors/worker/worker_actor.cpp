@@ -37,6 +37,7 @@ bool worker_actor::admit(request_state& request) {
 }
 
 void worker_actor::submit_rare(request_state& request) {
+  if (request.kind == op::task && request.extra->work->try_at_once(request)) return finish(request);
   show(request);
   if (request.kind == op::withdraw) return regions_.withdraw(request);
   // So that closing finds it.

@@ -40,10 +40,8 @@ public:
 
   // Requests
   void handle(msg::submit_request order);
-  bool try_handle(const msg::access_mapping& order) {
-    const child* to = endpoints_.find(order.peer);
-    return to != nullptr && offer(*to->actor, order);
-  }
+  bool try_handle(const msg::access_mapping& order) { return offer_to_endpoint(order); }
+  bool try_handle(const msg::send_now& order) { return closed_.ok() && offer_to_endpoint(order); }
   void handle(msg::interrupt_request order);
   void handle(msg::cancel_request order);
   void handle(const msg::abandon_request& order);
@@ -144,6 +142,11 @@ private:
   [[gnu::noinline]] void route_slowly(int peer, Message&& message) {
     if (const status loss = add_endpoint(peer); !loss.ok()) return bounce_message(message, loss);
     tell(*endpoints_.find(peer)->actor, std::forward<Message>(message));
+  }
+  template <class Message>
+  bool offer_to_endpoint(const Message& message) {
+    const child* to = endpoints_.find(message.peer);
+    return to != nullptr && offer(*to->actor, message);
   }
   template <class Message>
   void tell_all(const Message& message) {

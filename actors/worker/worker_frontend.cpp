@@ -114,6 +114,15 @@ void worker_frontend::submit_from_afar(request_state& request) {
   return offer(*worker_.actor, msg::access_mapping{peer, draft});
 }
 
+[[gnu::flatten]] bool worker_frontend::send_at_once(int peer, std::uint32_t context, std::uint64_t tag,
+                                                    bytes_view data) {
+  if (!turns().is_current()) enter();
+  if (!turns().is_current() || turns().is_turning() || !offer(*worker_.actor, msg::send_now{peer, context, tag, data}))
+    return false;
+  turns().wake_if_armed();
+  return true;
+}
+
 void worker_frontend::count_access() {
   // No callback may run within a call that only starts an operation.
   if (++accesses_started_ % (4 * accesses_per_turn) == 0 && !env().is_simulated() && !turns().is_nested())

@@ -61,6 +61,11 @@ public:
   [[nodiscard]] const worker_ref& worker() const noexcept { return worker_; }
   [[nodiscard]] const communicator& all_peers() const noexcept { return all_peers_; }
   rank_actors rank;
+  /// How often it has been called with that name before. It tells the runs of a pipeline apart.
+  std::uint64_t count_start(const std::string& name) {
+    const std::lock_guard lock{starts_mutex_};
+    return starts_[name]++;
+  }
 
   request_state* submit(request_state& request) override;
   void interrupt(const ticket& which, errc why) override;
@@ -69,6 +74,7 @@ public:
   void wait(request_state& request) override;
   void wait_any(std::span<request_state* const> requests) override;
   bool access_at_once(const access_draft& draft, int& peer) override;
+  bool send_at_once(int peer, std::uint32_t context, std::uint64_t tag, bytes_view data) override;
   region expose(std::span<const std::byte> memory, container_ref container, permission mode) override;
   [[nodiscard]] int find_peer(worker_id id) const override { return worker_.peers->find(id); }
   [[nodiscard]] int job_rank_of(int peer) const override { return worker_.peers->rank_of(peer); }
@@ -107,6 +113,8 @@ private:
   /// Once the worker closes, nothing may turn the loop for another thread's request.
   std::mutex closing_mutex_;
   status closed_;
+  std::mutex starts_mutex_;
+  std::map<std::string, std::uint64_t> starts_;
 };
 
 struct worker_access {

@@ -23,6 +23,7 @@ const std::map<std::string, test_kind> tests{
     {"put", {kib, 16 * kib* kib, true, false}},
     {"get", {kib, 16 * kib* kib, true, false}},
     {"handoff", {4 * kib, 16 * kib* kib, true, true}},
+    {"exchange", {8, 4 * kib* kib, false, false}},
     {"ring", {8, 8, false, true}},
     {"barrier", {8, 8, false, false}},
     {"allreduce", {8, 16 * kib* kib, false, false}},
@@ -42,7 +43,8 @@ const std::map<std::string, test_kind> tests{
     {"start", {8, 8, false, true}},
 };
 
-const std::set<std::string> tests_with_tasks{"latency", "rate", "bandwidth", "ring", "barrier", "allreduce", "bcast"};
+const std::set<std::string> tests_with_tasks{"latency", "rate",    "bandwidth", "exchange",
+                                             "ring",    "barrier", "allreduce", "bcast"};
 
 }  // namespace
 

@@ -69,6 +69,25 @@ private:
   std::uint64_t receives_left_ = 0;
 };
 
+/// Each rank receives and sends at once, and goes on when both have ended.
+class exchange final : public tag_exercise {
+public:
+  using tag_exercise::tag_exercise;
+
+  void start() override {
+    open_ = 2;
+    receive();
+    send();
+  }
+  void on_received(comm::received& /*message*/) override { on_done(); }
+  void on_done() override {
+    if (--open_ == 0 && count_step()) start();
+  }
+
+private:
+  int open_ = 0;
+};
+
 /// A step is a window of operations and one more, the reply or the flush.
 class windowed : public tag_exercise {
 public:
@@ -169,6 +188,7 @@ private:
 std::unique_ptr<exercise> make_tag_exercise(const std::string& test, exercise::setting given) {
   if (collective_test::is_named(test)) return std::make_unique<collective>(std::move(given), test);
   if (test == "idle") return std::make_unique<idle>(std::move(given));
+  if (test == "exchange") return std::make_unique<exchange>(std::move(given));
   if (test == "rate" || test == "bandwidth") return std::make_unique<stream>(std::move(given));
   if (test == "put" || test == "get") return std::make_unique<one_sided>(std::move(given), test == "put");
   return std::make_unique<token_ring>(std::move(given),

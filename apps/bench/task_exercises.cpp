@@ -62,6 +62,14 @@ class token_ring final : public transfer {
   }
 };
 
+class exchange final : public transfer {
+  using transfer::transfer;
+
+  comm::task<> take_steps() override {
+    for (; steps_left_ != 0; --steps_left_) co_await comm::all(receive(), send());
+  }
+};
+
 class stream final : public transfer {
   using transfer::transfer;
 
@@ -99,6 +107,7 @@ private:
 
 std::unique_ptr<exercise> make_task_exercise(const std::string& test, exercise::setting given) {
   if (collective_test::is_named(test)) return std::make_unique<collective>(std::move(given), test);
+  if (test == "exchange") return std::make_unique<exchange>(std::move(given));
   if (test == "rate" || test == "bandwidth") return std::make_unique<stream>(std::move(given));
   return std::make_unique<token_ring>(std::move(given));
 }

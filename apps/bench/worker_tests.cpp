@@ -82,6 +82,13 @@ public:
     sending.wait();
   }
 
+  void exchange() {
+    receives_ = true;
+    std::array both{team_.recv(team_.prev(), data_tag, target_).start(),
+                    team_.send(team_.next(), data_tag, out_.view()).start()};
+    comm::wait_all(both);
+  }
+
   void idle() {
     receives_ = first_;
     if (!first_) std::this_thread::sleep_for(std::chrono::seconds{1});
@@ -190,7 +197,7 @@ void run_test(const comm::team& team, const options& chosen) {
   const std::map<std::string, void (exercise::*)()> steps{
       {"latency", &exercise::latency},  {"handoff", &exercise::handoff}, {"rate", &exercise::stream},
       {"bandwidth", &exercise::stream}, {"put", &exercise::put},         {"get", &exercise::get},
-      {"ring", &exercise::ring},        {"idle", &exercise::idle}};
+      {"ring", &exercise::ring},        {"idle", &exercise::idle},       {"exchange", &exercise::exchange}};
   run_batches<exercise>(team, chosen, steps.at(chosen.test));
 }
 

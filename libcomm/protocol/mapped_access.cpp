@@ -6,7 +6,7 @@ namespace comm::detail {
 namespace {
 
 /// For each peer. A process has 65,530 mappings.
-constexpr std::size_t most_mapped = 64;
+constexpr std::size_t most_mappings = 64;
 constexpr std::size_t most_refused = 64;
 
 template <class Word>
@@ -35,7 +35,7 @@ const mapped_region* region_mappings::look_up(const region& handle) {
     const bool is_same = known->second.cookie == key.cookie && known->second.memory.size() == handle.size();
     return is_same ? last_ = &known->second : nullptr;
   }
-  if (mapped_.size() == most_mapped || std::ranges::count(refused_, key.cookie) != 0) return nullptr;
+  if (mapped_.size() == most_mappings || std::ranges::count(refused_, key.cookie) != 0) return nullptr;
   if (auto opened = mapped_region::open(key, handle.size()))
     return last_ = &mapped_.emplace(number, std::move(*opened)).first->second;
   if (refused_.size() == most_refused) refused_.erase(refused_.begin());

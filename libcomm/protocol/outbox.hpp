@@ -20,6 +20,11 @@ public:
     }
     queue(head, body, request);
   }
+  /// For a link that `never_holds`. False if the frame would have to wait, and then nothing has happened.
+  bool try_send(bytes_view head, bytes_view body) {
+    return frames_.empty() && head.size() + body.size() <= max_frame_ &&
+           link_.try_send(peer_, head, body) == send_result::sent;
+  }
   void send_descriptor(bytes_view head, descriptor fd) { queue(head, {}, nullptr, std::move(fd)); }
   void add(stream data) { streams_.push_back(std::move(data)); }
 

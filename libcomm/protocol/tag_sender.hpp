@@ -28,6 +28,22 @@ public:
     auto& credit = pools_[pool_of(request.context)];
     return credit.backlog.empty() && is_eager(request) && charge(request, request.memory.size());
   }
+  /// For a user's message that has no request. The caller sends it whole, and calls `charge` if that has worked.
+  [[nodiscard]] bool would_admit(std::uint32_t context, std::size_t size) const noexcept {
+    const pool& credit = pools_[pool_of(context)];
+    // A trace puts the send's time ahead of the message.
+    return credit.backlog.empty() && size < eager_below_ && credit.in_flight + tag_cost(size) <= budget_ &&
+           !meter_.is_tracing();
+  }
+  /// True if the message has its credit, and counts as sent.
+  bool charge(std::uint32_t context, std::uint64_t tag, std::size_t size, std::size_t eager_bytes) noexcept {
+    const std::size_t index = pool_of(context);
+    auto& credit = pools_[index];
+    if (credit.in_flight + tag_cost(eager_bytes) > budget_) return false;
+    meter_.row().tag_credit_used[index] = credit.in_flight += tag_cost(eager_bytes);
+    meter_.sent_tag(port_, context, tag, size);
+    return true;
+  }
   void send(request_state& request);
   void on_credit(const control_head& head);
   /// For a request that is `wait_stage::awaiting_credit`.
@@ -51,14 +67,8 @@ private:
       return false;
     return request.result.data.kind() != memory_kind::shared;
   }
-  /// True if the message has its credit, and counts as sent.
   bool charge(const request_state& request, std::size_t eager_bytes) noexcept {
-    const std::size_t index = pool_of(request.context);
-    auto& credit = pools_[index];
-    if (credit.in_flight + tag_cost(eager_bytes) > budget_) return false;
-    meter_.row().tag_credit_used[index] = credit.in_flight += tag_cost(eager_bytes);
-    meter_.sent_tag(port_, request.context, request.result.tag, request.memory.size());
-    return true;
+    return charge(request.context, request.result.tag, request.memory.size(), eager_bytes);
   }
   bool try_transmit(request_state& request);
   void drain(std::size_t index);

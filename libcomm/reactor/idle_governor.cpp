@@ -33,7 +33,7 @@ void idle_governor::ban_yields(time_point from, time_point to) noexcept {
 void idle_governor::woke(duration idle_for) noexcept {
   // Wait longer when ranks outnumber CPUs. Yielding is cheap there, and replies are slower as each rank queues for a
   // CPU.
-  const duration most_patience = crowded_ ? 4000us : 500us;
+  const duration most_patience = crowded_ ? 4000us : 200us;
   patience_ = idle_for < most_patience ? std::min(2 * std::max(patience_, idle_for), most_patience)
                                        : std::max(patience_ / 4, least_patience);
   // After many short sleeps, stay awake for a while. A hypervisor may run two virtual CPUs that wake each other on one

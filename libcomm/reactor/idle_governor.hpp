@@ -17,6 +17,9 @@ public:
   /// `ranks_per_cpu` is the host's ratio, rounded up.
   idle_governor(idle_policy policy, int ranks_per_cpu) noexcept;
 
+  [[nodiscard]] bool may_spin() const noexcept {
+    return policy_ == idle_policy::spin || (policy_ == idle_policy::adaptive && !crowded_);
+  }
   [[nodiscard]] step next(time_point idle_since, time_point now) noexcept {
     switch (policy_) {
       case idle_policy::spin: return step::spin;

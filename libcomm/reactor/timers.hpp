@@ -4,9 +4,10 @@
 #include <compare>
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <typeinfo>
 #include <utility>
+
+#include <comm/detail/small_blocks.hpp>
 
 namespace comm::detail {
 
@@ -63,7 +64,7 @@ public:
   }
 
 private:
-  std::map<timer_id, std::function<void()>> pending_;
+  block_map<timer_id, std::function<void()>> pending_;
   std::uint64_t last_ = 0;
 };
 

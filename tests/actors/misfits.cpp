@@ -66,7 +66,7 @@ void root(caf::event_based_actor* self, comm::team team) {
   comm::mail(self, holding<nested_span>{}).request(team[0], caf::infinite).then([](int) {});
   comm::mail(self, std::vector<float*>{}).send(team[0]);
   comm::mail(self, std::span<char>{}).request(team[0], caf::infinite).then([](int) {});
-  flow<undescribed, holding<std::string_view>, std::string_view, std::vector<named_element>, std::span<int>>();
+  flow<holding<std::string_view>, std::string_view, std::span<int>>();
 }
 
 int main(int argc, char** argv) {

@@ -152,6 +152,43 @@ TEST_CASE("an await, a new behavior and urgent mail take effect in the midst of 
       });
 }
 
+TEST_CASE("each message of a burst goes to the first handler that matches its atoms") {
+  near_and_far(
+      [](self_ptr self, const caf::actor& next, std::function<void()>& start) -> caf::behavior {
+        start = [=] {
+          for (int number = 0; number < count; ++number)
+            number % 100 < 60 ? mail(self, caf::get_atom_v, number).send(next)
+                              : mail(self, caf::put_atom_v, -number).send(next);
+        };
+        return {[](caf::put_atom, int negative) { log.push_back(-negative); },
+                [](caf::get_atom, int number) { log.push_back(number); }};
+      },
+      check_all_in_order);
+}
+
+TEST_CASE("a burst's handler is that of the present behavior, however often that changes and whatever it calls") {
+  struct in_turns {
+    static caf::behavior from(self_ptr self, int first) {
+      return {[=](int number) {
+        log.push_back(first + number % 3);
+        if (number % 3 == 2) self->become(from(self, first + 3));
+      }};
+    }
+  };
+  near_and_far(
+      [](self_ptr self, const caf::actor& next, std::function<void()>& start) -> caf::behavior {
+        start = [=] { send_numbers(self, next); };
+        return {[self, inner = caf::behavior{[](int /*number*/) {}}](int number) mutable {
+          log.push_back(number);
+          caf::message copy = caf::make_message(number);
+          inner(copy);
+          if (number == count / 2 - 1) self->become(in_turns::from(self, count / 2));
+          return caf::unit;
+        }};
+      },
+      check_all_in_order);
+}
+
 TEST_CASE("messages of a burst that are skipped come later, in order") {
   near_and_far(
       [](self_ptr self, const caf::actor& next, std::function<void()>& start) -> caf::behavior {

@@ -108,9 +108,10 @@ TEST_CASE("bad input gives a line that names the cause, and a failing exit") {
 }
 
 TEST_CASE("comm-bench runs each test on each API, and its payloads arrive whole") {
-  for (const std::string api : {"worker", "tag", "actor"}) {
-    for (const std::string test : {"latency", "bandwidth", "handoff", "put", "get", "ring"}) {
-      if (api == "actor" && (test == "put" || test == "get")) continue;
+  for (const std::string api : {"worker", "tag", "task", "actor"}) {
+    for (const std::string test : {"latency", "bandwidth", "handoff", "put", "get", "ring", "exchange"}) {
+      if (api == "actor" && (test == "put" || test == "get" || test == "exchange")) continue;
+      if (api == "task" && (test == "put" || test == "get" || test == "handoff")) continue;
       const outcome result =
           run_on(test == "ring" ? 3 : 2, "comm-bench", {test, "--api", api, "--bytes", "64K", "--json"});
       INFO(result);

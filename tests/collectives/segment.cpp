@@ -103,6 +103,22 @@ TEST_CASE("ranks that wait for a late one sleep, and all are woken") {
   });
 }
 
+TEST_CASE("a rank that is the last at every call still runs its callbacks") {
+  with_segment({.ranks = 2}, [](team world) {
+    int has_come = 0;
+    long note = 0;
+    if (world.rank() == 0) world.recv(1, 7, note).start([&](completion&) { has_come = 1; });
+    world.barrier().wait();
+    if (world.rank() == 1) world.send(0, 7, 42L).wait();
+    int calls = 0;
+    do {
+      if (world.rank() == 0) std::this_thread::sleep_for(2ms);
+    } while (world.allreduce(+has_come, max).wait() == 0 && ++calls < 500);
+    CHECK(calls < 500);
+    if (world.rank() == 0) CHECK(note == 42);
+  });
+}
+
 TEST_CASE("no wake-up is lost when every wait sleeps") {
   with_segment({.ranks = 5, .environment = {{"COMM_IDLE", "sleep"}}}, [](team world) {
     int wrong = 0;

@@ -6,11 +6,6 @@
 namespace comm::test {
 namespace {
 
-region trade(const side& s, const region& own) {
-  s.tell(own);
-  return s.hear<region>();
-}
-
 buffer zeros(std::size_t size, memory_kind kind) {
   buffer made{size, {kind}};
   std::ranges::fill(made.writable(), std::byte{});

@@ -8,11 +8,6 @@
 namespace comm::test {
 namespace {
 
-region trade(const side& s, const region& own) {
-  s.tell(own);
-  return s.hear<region>();
-}
-
 /// The inode of the file that is mapped at `place`; 0 for private memory.
 std::uint64_t file_behind(const void* place) {
   const auto wanted = reinterpret_cast<std::uintptr_t>(place);

@@ -86,4 +86,10 @@ status outcome_of(operation<Result>&& work) {
 
 status thrown_by(const std::function<void()>& action);
 
+/// Gives the other side's.
+inline region trade(const side& s, const region& own) {
+  s.tell(own);
+  return s.hear<region>();
+}
+
 }  // namespace comm::test

@@ -18,7 +18,7 @@ request start_receive(const messenger& peers, int from, memory kind, data& place
 }
 
 /// Each side sends to the other, before or after that one has posted its receive.
-void trade(const side& s, std::size_t size, memory kind, bool expected) {
+void trade_messages(const side& s, std::size_t size, memory kind, bool expected) {
   INFO(size, " bytes, memory ", static_cast<int>(kind), ", expected ", expected);
   const data mine = pattern(size, s.leads ? 1 : 2);
   data place(size + 3, std::byte{7});
@@ -40,7 +40,7 @@ void trade(const side& s, std::size_t size, memory kind, bool expected) {
 
 void trade_all_lengths(const side& s) {
   for (const std::size_t size : lengths)
-    for (const bool expected : {true, false}) trade(s, size, memory::borrowed, expected);
+    for (const bool expected : {true, false}) trade_messages(s, size, memory::borrowed, expected);
 }
 
 std::vector<request> send_numbered(const side& s, std::size_t count,
@@ -69,7 +69,7 @@ TEST_CASE("tagged messages arrive whole and match by tag in the order sent") {
     s.step("owned memory comes back, and a receive without any gets some", [&] {
       for (const std::size_t size : {0, 100, 200'000})
         for (const auto kind : {memory::owned, memory::none})
-          for (const bool expected : {true, false}) trade(s, size, kind, expected);
+          for (const bool expected : {true, false}) trade_messages(s, size, kind, expected);
     });
     s.step("all 64 bits of a tag count, unless masked", [&] {
       constexpr std::uint64_t top = std::uint64_t{1} << 63;

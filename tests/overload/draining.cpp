@@ -8,8 +8,6 @@ namespace {
 
 constexpr int count = 150;
 
-std::atomic<int> taken{0};
-
 }  // namespace
 
 TEST_CASE("the results of actors of every kind arrive, though the roots have ended and the deadline is long past") {

@@ -6,8 +6,6 @@ using namespace comm::test;
 
 namespace {
 
-std::atomic<int> taken{0};
-
 void count_taken(caf::local_actor* /*self*/, int /*number*/) {
   ++taken;
 }

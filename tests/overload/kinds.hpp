@@ -75,4 +75,7 @@ inline std::optional<outcome> on_every_rank(const ranks_options& options, const 
   return in_processes(options, [&] { CHECK(play(body) == 0); });
 }
 
+/// What the consumers of this process have handled.
+inline std::atomic<int> taken{0};
+
 }  // namespace comm::test

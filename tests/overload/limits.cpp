@@ -7,8 +7,6 @@ using namespace comm::test;
 
 namespace {
 
-std::atomic<int> taken{0};
-
 void check_peak_memory() {
   rusage usage{};
   ::getrusage(RUSAGE_SELF, &usage);

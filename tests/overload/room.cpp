@@ -9,7 +9,6 @@ namespace {
 constexpr std::size_t budget = 64 << 10;
 constexpr std::size_t item_size = 4096;
 
-std::atomic<int> taken{0};
 std::atomic<bool> is_open{false};
 
 void take_when_open(caf::local_actor* /*self*/, int /*number*/) {

@@ -155,7 +155,8 @@ TEST_CASE("a task's variable is copied or refused by an operation that the task 
       world.recv(0, 2, local)
           .then(
               self, [] {}, [&](failed& failure) { refusal = failure.outcome; });
-      co_return;
+      // Clang puts a variable in the task's frame only if it lives across an await.
+      co_await sleep(0s);
     };
     co_await careless();
     const received copy = co_await world.recv(0, 1);
@@ -168,7 +169,9 @@ TEST_CASE("a region in a task's variable ends with that task") {
   in_roots({}, [](team world) -> task<> {
     const auto forgetful = [&]() -> task<region> {
       std::vector<long> cells(100);
-      co_return world.expose(cells, permission::writable);
+      const region exposed = world.expose(cells, permission::writable);
+      co_await sleep(0s);
+      co_return exposed;
     };
     const region own = co_await forgetful();
     const region first = co_await world.broadcast(region{own}, 0);

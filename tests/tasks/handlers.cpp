@@ -234,19 +234,21 @@ TEST_CASE("a monitor that is cancelled never calls back, and keeps nobody alive"
         int calls = 0;
         const auto count = [&](const caf::error&) { ++calls; };
         const caf::actor brief = self->spawn([]() -> task<> { co_await sleep(1s); });
-        const monitor_ticket early = monitor(self, brief, count);
-        const monitor_ticket kept = monitor(self, brief, count);
+        const monitor_ticket early = monitor(self, brief, count, cancellable);
+        const monitor_ticket kept = monitor(self, brief, count, cancellable);
+        static_assert(std::is_void_v<decltype(monitor(self, brief, count))>);
+        static_assert(std::is_void_v<decltype(monitor(self, peer{}, count))>);
         early.cancel();
         // Its news is in the mailbox already.
-        monitor(self, caf::actor{}, count).cancel();
+        monitor(self, caf::actor{}, count, cancellable).cancel();
         co_await sleep(2s);
         kept.cancel();
         CHECK(calls == 1);
 
         const caf::actor lasting = self->spawn([]() -> caf::behavior { return {[](int) {}}; });
         const caf::actor watcher = self->spawn([&](actor_self own) {
-          const monitor_ticket of_actor = monitor(own, lasting, count);
-          monitor(own, peer{world, world.next()}, count).cancel();
+          const monitor_ticket of_actor = monitor(own, lasting, count, cancellable);
+          monitor(own, peer{world, world.next()}, count, cancellable).cancel();
           of_actor.cancel();
         });
         co_await end_of(self, watcher);

@@ -12,6 +12,7 @@ template <class Result, class Make, class IsRight>
 task<> in_every_way(actor_self self, team world, Make make, IsRight is_right) {
   static_assert(std::is_same_v<decltype(make()), operation<Result>>);
   static_assert(std::is_same_v<decltype(make().wait()), Result>);
+  static_assert(std::is_same_v<decltype(make().start().wait()), Result>);
   const Result awaited = co_await make();
   CHECK(is_right(awaited));
 
@@ -29,6 +30,7 @@ task<> in_every_way(actor_self self, team world, Make make, IsRight is_right) {
   const auto blocking = [&] {
     CHECK(is_right(make().wait()));
     auto started = make().start();
+    static_assert(std::is_same_v<decltype(started.wait()), Result&>);
     CHECK(is_right(started.wait()));
   };
   const caf::error reason = co_await end_of(self, spawn_on_pool(world, blocking));
@@ -40,11 +42,18 @@ TEST_CASE("co_await, post, then, start and wait give the same result") {
     const auto send = [&] { return world.send(world.next(), 4, 1.5); };
     const auto is_sent = [&](const sent& out) { return out.to == world.next() && out.size == sizeof(double); };
     co_await in_every_way<sent>(self, world, send, is_sent);
+    const auto look = [&] { return world.probe(any_source, 4); };
+    const auto is_probed = [&](const probed& seen) { return seen.from == world.prev() && seen.size == sizeof(double); };
+    co_await in_every_way<probed>(self, world, look, is_probed);
     const auto receive = [&] { return world.recv(any_source, 4); };
     const auto is_received = [&](const received& in) {
       return in.from == world.prev() && in.data.view<double>()[0] == 1.5;
     };
     co_await in_every_way<received>(self, world, receive, is_received);
+
+    const auto meet = [&] { return world.barrier().id(7); };
+    const auto is_done = [](const done& end) { return end.id == 7; };
+    co_await in_every_way<done>(self, world, meet, is_done);
 
     const auto add = [&] { return world.allreduce(world.rank() + 1, sum); };
     const auto is_sum = [](int total) { return total == 3; };
@@ -58,6 +67,39 @@ TEST_CASE("co_await, post, then, start and wait give the same result") {
     const auto is_first = [&](const caf::actor& found) { return found == world[0]; };
     co_await in_every_way<caf::actor>(self, world, find, is_first);
     co_await world.barrier();
+  });
+}
+
+TEST_CASE("results and requests of different kinds share a conditional, an array and a vector") {
+  in_job({}, [](team world) {
+    const bool sends = world.rank() == 0;
+    int value = world.rank() + 5;
+    const auto first = sends ? world.send(1, 1, value).wait() : world.recv(0, 1, value).wait();
+    CHECK((first.peer == world.next() && value == 5));
+    auto second = sends ? world.send(1, 2, 6).start() : world.recv(0, 2, value).start();
+    CHECK((second.wait().tag == 2 && value == 5 + world.rank()));
+    const auto third = sends ? world.flush(1).id(3).result() : world.recv(0, 3).id(3).timeout(0s).result();
+    CHECK((third.id == 3 && third.outcome.ok() == sends));
+
+    std::array mixed{world.recv(world.prev(), 4, value).start(), world.send(world.next(), 4, 8).start()};
+    static_assert(std::is_same_v<decltype(mixed), std::array<request, 2>>);
+    wait_all(mixed);
+    CHECK(value == 8);
+    std::array alike{world.send(world.next(), 5, 9).start(), world.send(world.next(), 6, 10).start()};
+    static_assert(std::is_same_v<decltype(alike), std::array<request_for<sent>, 2>>);
+
+    auto typed = world.recv(world.prev(), 5).start();
+    const received& in = typed.wait();
+    std::vector<request> plain;
+    plain.push_back(std::move(typed));
+    plain.push_back(world.recv(world.prev(), 6, value).start());
+    wait_all(plain);
+    wait_all(alike);
+    CHECK((&plain[0].wait() == &in && in.data.view<int>()[0] == 9 && value == 10));
+
+    auto published = publish(world, "rank " + std::to_string(world.rank()), caf::actor{}).start();
+    static_assert(std::is_void_v<decltype(published.wait())>);
+    CHECK_THROWS_AS(published.wait(), error);
   });
 }
 

@@ -37,6 +37,7 @@ public:
             .max_frame = ring::max_frame(capacity_),
             .latency = 200ns,
             .bytes_per_second = 8e9,
+            .never_holds = true,
             .details = "rings of up to " + format_size(capacity_)};
   }
   [[nodiscard]] bytes address() const override { return {}; }

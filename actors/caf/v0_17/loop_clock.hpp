@@ -1,8 +1,6 @@
 #pragma once
 
 #include <caf/actor_clock.hpp>
-#include <map>
-#include <unordered_map>
 
 #include "actors/caf/v0_17/standby_clock.hpp"
 
@@ -23,14 +21,23 @@ public:
   void schedule_message(time_point when, caf::strong_actor_ptr receiver, caf::mailbox_element_ptr content) override;
   void schedule_message(time_point when, caf::group target, caf::strong_actor_ptr sender,
                         caf::message content) override;
-  /// The loop drops its timers as it closes.
-  void cancel_all() override { standby_.stop(); }
+  void cancel_all() override;
 
   own_system::timeout_listener on_request_timeout;
 
 private:
   enum class purpose : std::uint8_t { ordinary, multi, request };
   using key = std::tuple<caf::actor_id, purpose, std::uint64_t, std::uint64_t>;
+
+  struct timeout {
+    timer_id timer;
+    caf::strong_actor_ptr actor;
+    /// For a request: the id of its response.
+    caf::message_id response;
+    /// For any other: what the actor is sent.
+    caf::timeout_msg message;
+  };
+  using timeout_map = block_map<key, timeout>;
 
   template <class Action>
   void on_loop(Action action) {
@@ -39,11 +46,12 @@ private:
     else
       loop_.post(std::move(action));
   }
-  void set(time_point when, caf::abstract_actor* self, key name, std::function<void(caf::abstract_actor&)> fire);
+  void set(time_point when, key name, timeout what);
+  void fire(timeout_map::iterator due);
   void cancel(key name);
 
   clock_host& loop_;
-  std::map<key, timer_id> timeouts_;
+  timeout_map timeouts_;
   standby_clock standby_;
 };
 

@@ -1,13 +1,11 @@
 // An actor's turn on CAF 0.17. CAF's own reads the clock and visits four queues before, between and after messages, and
 // makes a promise for each, which costs more than a short handler. While an actor has only ordinary mail, it is handed
 // that here, with the same effects; for anything else CAF takes over.
-#include <caf/detail/default_invoke_result_visitor.hpp>
-
 #include "actors/caf/context.hpp"
 #include "actors/caf/runs.hpp"
 #include "actors/caf/task_host.hpp"
+#include "actors/caf/v0_17/handler_match.hpp"
 #include "actors/caf/v0_17/inbox.hpp"
-#include "actors/caf/v0_17/mail_run.hpp"
 
 namespace comm::detail::compat {
 namespace {
@@ -43,61 +41,6 @@ const void* enqueue_of(const caf::abstract_actor& actor) noexcept {
 constinit std::atomic<const void*> stock_resume{nullptr};
 constinit std::atomic<const void*> stock_enqueue{nullptr};
 
-/// Drops the empty result of a handler for mail that is no request, for which CAF would first make a promise.
-class result_visitor final : public caf::detail::default_invoke_result_visitor<caf::scheduled_actor> {
-public:
-  explicit result_visitor(caf::scheduled_actor& actor) : default_invoke_result_visitor{&actor}, actor_{actor} {}
-
-  using default_invoke_result_visitor::operator();
-  void operator()(caf::message& result) override {
-    const caf::mailbox_element* mail = actor_.current_mailbox_element();
-    if (result.cvals() || !mail->mid.is_async() || !mail->stages.empty())
-      default_invoke_result_visitor::operator()(result);
-  }
-
-private:
-  caf::scheduled_actor& actor_;
-};
-
-struct behavior_opener : caf::detail::behavior_impl {
-  using behavior_impl::begin_;
-  using behavior_impl::end_;
-};
-
-std::span<const caf::match_case_info> cases_of(const caf::detail::behavior_impl& handlers) noexcept {
-  return {handlers.*&behavior_opener::begin_, handlers.*&behavior_opener::end_};
-}
-
-/// CAF gives all of the application's types one token, and tells them apart by trying each handler, which compares
-/// names. The class of a behavior fixes its handlers' types, so the one that has matched can be remembered.
-struct known_match {
-  const std::type_info* behavior = nullptr;
-  const std::type_info* value = nullptr;
-  std::size_t place = 0;
-};
-
-[[gnu::tls_model("initial-exec")]] constinit thread_local std::array<known_match, 8> known_matches{};
-
-/// As the behavior's own call.
-caf::match_case::result match(caf::detail::behavior_impl& handlers, caf::type_erased_tuple& values, std::uint32_t types,
-                              result_visitor& results) {
-  const auto cases = cases_of(handlers);
-  if (cases.empty()) return handlers.invoke(results, values);
-  constexpr std::uint32_t one_of_the_applications = caf::add_to_type_token(caf::make_type_token<>(), 0);
-  known_match sought{&typeid(handlers), types == one_of_the_applications ? values.type(0).second : nullptr};
-  known_match& known = known_matches[reinterpret_cast<std::uintptr_t>(sought.value) * 0x9e3779b97f4a7c15 >> 61];
-  if (sought.value != nullptr && known.value == sought.value && known.behavior == sought.behavior)
-    return cases[known.place].ptr->invoke(results, values);
-  for (; sought.place < cases.size(); ++sought.place) {
-    if (cases[sought.place].type_token != types) continue;
-    const auto result = cases[sought.place].ptr->invoke(results, values);
-    if (result == caf::match_case::no_match) continue;
-    if (sought.value != nullptr) known = sought;
-    return result;
-  }
-  return caf::match_case::no_match;
-}
-
 /// CAF itself handles these, or some of them.
 bool may_be_system_message(std::uint32_t types) noexcept {
   return types == caf::make_type_token<caf::atom_value, caf::atom_value, std::string>() ||
@@ -115,24 +58,26 @@ bool may_be_system_message(std::uint32_t types) noexcept {
   return activation::terminated;
 }
 
-/// As `reactivate`, for mail that is neither a response nor a system message.
-activation call_behavior(caf::scheduled_actor& actor, caf::mailbox_element& mail, caf::type_erased_tuple& values,
-                         std::uint32_t types, result_visitor& results) {
-  if (!(actor.*&opener::awaited_responses_).empty() || !actor.has_behavior() ||
-      actor.getf(caf::abstract_actor::has_timeout_flag))
-    return actor.reactivate(mail);
-  actor.current_mailbox_element(&mail);
-  try {
-    const auto& handlers = actor.bhvr_stack().back().as_behavior_impl();
-    const auto found = handlers ? match(*handlers, values, types, results) : caf::match_case::no_match;
-    if (found == caf::match_case::skip) return activation::skipped;
-    if (found == caf::match_case::match) {
-      actor.bhvr_stack().cleanup();
-      return !actor.has_behavior() && actor.finalize() ? activation::terminated : activation::success;
+/// As `reactivate`, for mail that is neither a response nor a system message. `call` does what the behavior's own call
+/// would, and `by_caf` is called before CAF takes the mail.
+template <class Call, class ByCaf>
+activation call_behavior(caf::scheduled_actor& actor, caf::mailbox_element& mail, Call call, ByCaf by_caf) {
+  if ((actor.*&opener::awaited_responses_).empty() && actor.has_behavior() &&
+      !actor.getf(caf::abstract_actor::has_timeout_flag)) [[likely]] {
+    actor.current_mailbox_element(&mail);
+    try {
+      const auto& handlers = actor.bhvr_stack().back().as_behavior_impl();
+      const auto found = handlers ? call(*handlers) : caf::match_case::no_match;
+      if (found == caf::match_case::skip) return activation::skipped;
+      if (found == caf::match_case::match) {
+        actor.bhvr_stack().cleanup();
+        return !actor.has_behavior() && actor.finalize() ? activation::terminated : activation::success;
+      }
+    } catch (...) {
+      return end_by_exception(actor, mail);
     }
-  } catch (...) {
-    return end_by_exception(actor, mail);
   }
+  by_caf();
   return actor.reactivate(mail);
 }
 
@@ -145,9 +90,15 @@ void put_in_front(caf::scheduled_actor& actor, caf::mailbox_element_ptr mail) {
 activation handle_run(caf::scheduled_actor& actor, caf::mailbox_element_ptr& mail, time_slice& slice) {
   auto& run = static_cast<mail_run&>(*mail);
   const caf::strong_actor_ptr sender = run.sender;
-  result_visitor results{actor};
+  run_handler handler{run};
+  const auto call = [&](caf::detail::behavior_impl& handlers) {
+    if (!handler.takes_next(handlers)) [[unlikely]]
+      return handler.find_and_call(actor, handlers);
+    handler.call();
+    return caf::match_case::match;
+  };
   for (int stride = 1, until_check = 1;;) {
-    const activation result = call_behavior(actor, run, run, run.record().token, results);
+    const activation result = call_behavior(actor, run, call, [&] { handler.forget(); });
     if (result == activation::terminated || !run.has_more()) return result;
     // A response promise takes these two.
     if (!run.sender) run.sender = sender;
@@ -195,8 +146,8 @@ activation handle(caf::scheduled_actor& actor, caf::mailbox_element_ptr& mail, t
   caf::type_erased_tuple& values = mail->content();
   const std::uint32_t types = values.type_token();
   if (may_be_system_message(types)) return actor.reactivate(*mail);
-  result_visitor results{actor};
-  return call_behavior(actor, *mail, values, types, results);
+  const auto call = [&](auto& handlers) { return handler_match{actor}.call(handlers, values, types); };
+  return call_behavior(actor, *mail, call, [] {});
 }
 
 /// CAF would take a run for its first message.
@@ -232,6 +183,8 @@ activation handle(caf::scheduled_actor& actor, caf::mailbox_element_ptr& mail, t
 }
 
 }  // namespace
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local direct_handler last_handler;
 
 stock_actor::stock_actor(caf::actor_config& config) : event_based_actor{config} {
   stock_resume.store(target_of<caf::resumable>(*this, &caf::resumable::resume), std::memory_order_relaxed);

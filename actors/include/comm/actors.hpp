@@ -32,6 +32,7 @@ void register_types([[maybe_unused]] caf::actor_system_config& config) {
   (detail::compat::register_block<Blocks>(config), ...);
 }
 
+/// For `comm::run`.
 struct run_options {
   /// The default is `settings::from_environment()`.
   std::optional<settings> config{};
@@ -83,6 +84,7 @@ int run(int argc, char** argv, const run_options& options, Root root, Args... ar
                           {argv, static_cast<std::size_t>(argc)});
 }
 
+/// The same, given only the configuration.
 template <class... Blocks, std::derived_from<caf::actor_system_config> Config, class Root, class... Args>
 int run(int argc, char** argv, Config& config, Root root, Args... args) {
   return run<Blocks...>(argc, argv, run_options{.caf = &config}, std::move(root), std::move(args)...);

@@ -14,6 +14,7 @@ namespace comm {
 template <class Results>
 class first_of : public Results {
 public:
+  /// For libcomm alone.
   first_of(Results results, std::size_t index) : Results(std::move(results)), index_{index} {}
 
   /// The first to succeed.

@@ -71,12 +71,18 @@ auto spawn_in(context* place, Function function, Args&&... args) {
 
 }  // namespace detail::compat
 
+/// `comm::mail` for a `caf::scoped_actor`.
 template <class... Values>
 auto mail(const caf::scoped_actor& self, Values&&... values) {
   return mail(self.ptr(), std::forward<Values>(values)...);
 }
 
-/// What `comm::monitor` gives. Dropping it leaves the monitor in place. An empty one names none.
+/// The type of `comm::cancellable`.
+struct cancellable_t {};
+/// As the last argument of `comm::monitor`, it asks for a ticket.
+inline constexpr cancellable_t cancellable;
+
+/// Names a monitor. Dropping it leaves the monitor in place. An empty one names none.
 class monitor_ticket {
 public:
   monitor_ticket() noexcept = default;
@@ -99,11 +105,17 @@ private:
 /// Calls `on_down(const caf::error&)` in `self` when `other` has ended. A null handle has. As in CAF, a monitor
 /// does not keep `other` alive.
 template <class Self, class Handle, class OnDown>
-monitor_ticket monitor(Self* self, const Handle& other, OnDown on_down) {
+[[nodiscard]] monitor_ticket monitor(Self* self, const Handle& other, OnDown on_down, cancellable_t /*with_ticket*/) {
   auto next = [f = std::move(on_down)](detail::wait_outcome& end) mutable {
     detail::run_callback([&] { return f(std::as_const(std::get<caf::error>(end))); });
   };
   return {*self, detail::add_monitor(*self, detail::actor_behind(other), detail::make_continuation(std::move(next)))};
+}
+
+/// The same for a monitor that is never cancelled.
+template <class Self, class Handle, class OnDown>
+void monitor(Self* self, const Handle& other, OnDown on_down) {
+  static_cast<void>(monitor(self, other, std::move(on_down), cancellable));
 }
 
 /// So that `reason == comm::errc::peer_lost` can be asked of a `caf::error`.

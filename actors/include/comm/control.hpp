@@ -11,7 +11,9 @@ struct stop_requested {};
 
 /// For those who `subscribe` to it. It comes behind all mail that has arrived from that rank.
 struct rank_down {
+  /// In the team of the subscription.
   int rank = -1;
+  /// How it has ended.
   caf::error reason;
 };
 
@@ -25,8 +27,11 @@ struct rank_joined {
   caf::actor root;
 };
 
+/// For logs.
 std::string to_string(const rank_joined& message);
+/// For logs.
 std::string to_string(const stop_requested& message);
+/// For logs.
 std::string to_string(const rank_down& message);
 
 /// The team of all ranks, for any actor: `comm::team_of(self->system())`. Throws `comm::error` if no job uses the
@@ -49,6 +54,7 @@ void stop_on_signals(const team& members);
 /// Fails the whole job, even one that was told to keep going: the reason is printed, and every rank tells its actors
 /// to exit. The call returns.
 void abort(const team& members, const std::string& reason);
+/// The same, with an error's text.
 void abort(const team& members, const caf::error& reason);
 
 namespace detail {

@@ -9,7 +9,9 @@
 
 namespace comm {
 
+/// One transport that is open.
 struct transport_info {
+  /// As `COMM_TRANSPORTS` names it.
   std::string name;
   /// The most that it carries in one piece; longer messages are cut up. 0 if it carries no messages.
   std::size_t max_frame = 0;
@@ -19,7 +21,9 @@ struct transport_info {
   bool shared_buffers = false;
   /// The estimates that decide routes, after `COMM_LATENCY` and `COMM_BANDWIDTH`.
   duration latency{};
+  /// See `latency`.
   double bytes_per_second = 0;
+  /// Its interfaces, its provider or the like, in words.
   std::string details;
 };
 
@@ -28,6 +32,7 @@ std::vector<std::string> transport_names();
 /// The transports that a team's or a worker's loop has open.
 std::vector<transport_info> transports_of(const messenger& home);
 
+/// How data gets to one peer.
 struct route_info {
   /// The transport for messages; empty if none leads to the peer.
   std::string link;
@@ -42,7 +47,9 @@ route_info route_to(const messenger& home, int peer);
 
 /// What the system allows an unprivileged user's named queues; 0 where it does not tell.
 struct queue_limits {
+  /// The messages in one queue.
   std::size_t depth = 0;
+  /// The bytes of one message.
   std::size_t message_size = 0;
   /// Of all users together.
   std::size_t queues = 0;

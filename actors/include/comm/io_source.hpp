@@ -12,6 +12,7 @@ namespace detail {
 class io_handle;
 }
 
+/// How often the loop gives a source a turn.
 enum class source_priority {
   high,  ///< has every turn of the loop
   low,   ///< has every 8th
@@ -52,6 +53,7 @@ private:
 /// It may not outlive the job or worker.
 class descriptor_need {
 public:
+  /// For the loop of that team or worker.
   explicit descriptor_need(const messenger& home);
   descriptor_need(const descriptor_need&) = delete;
   descriptor_need& operator=(const descriptor_need&) = delete;

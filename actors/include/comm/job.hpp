@@ -22,6 +22,7 @@ class type_table;
 /// Users' types for libcomm's own codec; `comm::types<Blocks...>()` makes one.
 using type_list = std::function<void(detail::type_table&)>;
 
+/// For the constructor of `comm::job`.
 struct job_options {
   /// The default is `settings::from_environment()`.
   std::optional<settings> config{};
@@ -47,6 +48,7 @@ class job {
 public:
   /// Waits for all ranks to start. Throws `comm::error`.
   explicit job(const job_options& options = {});
+  /// The arguments stay the application's.
   job(int /*argc*/, char** /*argv*/, const job_options& options = {}) : job{options} {}
   job(const job&) = delete;
   job& operator=(const job&) = delete;

@@ -13,13 +13,16 @@ namespace comm {
 /// and for replies.
 struct failed : completion {
   failed() noexcept = default;
+  /// For an operation that has ended so.
   explicit failed(completion end);
 
+  /// The `outcome` as CAF's error.
   caf::error reason;
 };
 
 /// The answer to `comm::ask_for_room`.
 struct room {
+  /// The actor that was asked about.
   caf::actor receiver;
   /// How much mail may be sent before asking again; 0 if the receiver has ended. An actor of this process has no
   /// limit, and always has room for 4 MiB.
@@ -33,11 +36,17 @@ status to_status(const caf::error& reason);
 
 /// For logs, and for CAF's report of a message that no handler takes.
 std::string to_string(const buffer& data);
+/// With the peer, the tag and the size.
 std::string to_string(const sent& message);
+/// With the peer, the tag and the size.
 std::string to_string(const received& message);
+/// With the peer, the tag and the size.
 std::string to_string(const probed& message);
+/// For logs.
 std::string to_string(const done& message);
+/// With the failure's message.
 std::string to_string(const failed& message);
+/// With the bytes.
 std::string to_string(const room& message);
 
 }  // namespace comm

@@ -66,6 +66,7 @@ template <class Handle = caf::actor>
 pending<Handle> lookup(const peer& where, const std::string& name) {
   return detail::find_as<Handle>(where, name, detail::if_missing::fail);
 }
+/// The same in the caller's own job.
 template <class Handle = caf::actor>
 pending<Handle> lookup(const team& members, const std::string& name) {
   return lookup<Handle>(peer{members, members.rank()}, name);
@@ -76,6 +77,7 @@ template <class Handle = caf::actor>
 pending<Handle> wait_for_name(const peer& where, const std::string& name) {
   return detail::find_as<Handle>(where, name, detail::if_missing::wait);
 }
+/// The same in the caller's own job.
 template <class Handle = caf::actor>
 pending<Handle> wait_for_name(const team& members, const std::string& name) {
   return wait_for_name<Handle>(peer{members, members.rank()}, name);
@@ -91,6 +93,7 @@ pending<Handle> spawn_on(const peer& where, const std::string& type, Args&&... a
                                detail::system_of(where).message_types<Handle>(), slot);
   });
 }
+/// The same on one of the team's ranks.
 template <class Handle = caf::actor, class... Args>
 pending<Handle> spawn_on(const team& members, int rank, const std::string& type, Args&&... args) {
   return spawn_on<Handle>(peer{members, rank}, type, std::forward<Args>(args)...);

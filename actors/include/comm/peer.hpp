@@ -39,6 +39,7 @@ private:
 
 /// Its `name`, or "no peer".
 std::string to_string(const peer& other);
+/// Writes its `to_string`.
 std::ostream& operator<<(std::ostream& out, const peer& other);
 
 /// Admits those who connect to `address` ("HOST:PORT" or "[IPV6]:PORT") with the same key, until `stop_listening` or
@@ -66,7 +67,7 @@ pending<void> loss_of(const peer& other);
 /// Calls `on_down(const caf::error&)` in `self` when the peer has gone: with `errc::closed` if it left in good order.
 /// Call it only in `self`'s own handlers.
 template <class Self, class OnDown>
-monitor_ticket monitor(Self* self, const peer& other, OnDown on_down) {
+[[nodiscard]] monitor_ticket monitor(Self* self, const peer& other, OnDown on_down, cancellable_t /*with_ticket*/) {
   auto next = [f = std::move(on_down)](detail::wait_outcome& end) mutable {
     failed loss{std::get<completion>(std::move(end))};
     detail::run_callback([&] { return f(loss.reason); });
@@ -76,10 +77,18 @@ monitor_ticket monitor(Self* self, const peer& other, OnDown on_down) {
   return {*self, callback, detail::start_for_resumption(detail::operation_access::base_of(wait), *self, callback)};
 }
 
+/// The same for a monitor that is never cancelled.
+template <class Self, class OnDown>
+void monitor(Self* self, const peer& other, OnDown on_down) {
+  static_cast<void>(monitor(self, other, std::move(on_down), cancellable));
+}
+
 }  // namespace comm
 
+/// Lets a peer be the key of a hash table.
 template <>
 struct std::hash<comm::peer> {
+  /// Equal for equal peers.
   std::size_t operator()(const comm::peer& other) const noexcept { return std::hash<int>{}(other.identity_.first); }
 };
 

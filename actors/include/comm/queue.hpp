@@ -12,12 +12,14 @@ namespace detail {
 class io_handle;
 }
 
+/// How a named queue is opened, or made.
 struct queue_options {
   /// Fails with `errc::already_exists` if the queue is there, unless libcomm made it and all its creators have closed
   /// it or died: that one is taken over, with its unread messages and its sizes.
   bool exclusive = false;
   /// As given, whatever the umask.
   unsigned mode = 0600;
+  /// How many messages a new queue holds.
   std::size_t depth = 10;
   /// The longest message, in bytes.
   std::size_t message_size = 8192;
@@ -50,8 +52,11 @@ public:
   /// Pending and later operations fail with `errc::closed`. Messages in the queue stay there.
   operation<done> close() const;
 
+  /// As it was opened.
   [[nodiscard]] const std::string& name() const;
+  /// How many messages it holds.
   [[nodiscard]] std::size_t depth() const;
+  /// The longest message that it takes.
   [[nodiscard]] std::size_t message_size() const;
 
 private:

@@ -12,6 +12,7 @@ namespace comm {
 /// text are those of `comm::to_status`.
 class reply_error : public error {
 public:
+  /// For an answer that is this error.
   explicit reply_error(caf::error reason) : reply_error{to_status(reason), reason} {}
 
   /// As it was sent.
@@ -27,6 +28,7 @@ private:
 /// What an actor without a typed interface has answered. It converts to the value in it: `int n = co_await ...`.
 class reply {
 public:
+  /// For an answer with these values.
   explicit reply(caf::message content) noexcept : content_{std::move(content)} {}
 
   /// One value, a tuple of several, or nothing. Throws `errc::mismatch` if the answer has other types.
@@ -39,16 +41,20 @@ public:
       return take<Values...>(std::index_sequence_for<Values...>{});
     }
   }
+  /// The same, with copies.
   template <class... Values>
   [[nodiscard]] auto as() const& {
     return reply{content_}.as<Values...>();
   }
 
+  /// As `as<T>()`.
   template <class T>
   requires(!std::is_pointer_v<T> && !std::is_same_v<T, reply>) operator T() const& { return as<T>(); }
+  /// As `as<T>()`, which moves the value.
   template <class T>
   requires(!std::is_pointer_v<T> && !std::is_same_v<T, reply>) operator T() && { return std::move(*this).as<T>(); }
 
+  /// The answer as it came.
   [[nodiscard]] const caf::message& content() const noexcept { return content_; }
 
 private:

@@ -12,11 +12,14 @@ template <class T>
 class [[nodiscard]] task {
 public:
   static_assert(!std::is_reference_v<T>, "comm: a task gives a value, and no reference");
+  /// For the compiler.
   using promise_type = detail::task_promise<T>;
 
   /// Awaiting an empty one throws `errc::invalid_argument`.
   task() noexcept = default;
+  /// Leaves `other` empty.
   task(task&& other) noexcept : frame_{std::exchange(other.frame_, nullptr)} {}
+  /// Destroys its own coroutine, and takes the other's.
   task& operator=(task other) noexcept {
     std::swap(frame_, other.frame_);
     return *this;

@@ -27,13 +27,16 @@ public:
   /// An empty team, on which every call throws.
   team() noexcept = default;
 
+  /// False for an empty team.
   explicit operator bool() const noexcept { return communicator_ != nullptr; }
 
   /// The caller's own, from 0.
   [[nodiscard]] int rank() const;
+  /// The number of ranks.
   [[nodiscard]] int size() const;
   /// The neighbours on a ring.
   [[nodiscard]] int next() const { return (rank() + 1) % size(); }
+  /// See `next`.
   [[nodiscard]] int prev() const { return (rank() + size() - 1) % size(); }
 
   /// The root actor of a rank; null if that rank has none. Throws `comm::error` if there is no such rank.
@@ -61,6 +64,7 @@ public:
   operation<done> broadcast(Data&& data, int root) const {
     return prepare(detail::make_collective(kind::broadcast, data, data, root));
   }
+  /// Gives the root's value.
   template <detail::temporary T>
   operation<T> broadcast(T&& value, int root) const {
     return by_value(std::forward<T>(value),
@@ -72,6 +76,7 @@ public:
   operation<done> reduce(In&& input, Out&& output, Operation combine, int root) const {
     return prepare(detail::make_reduction(kind::reduce, input, output, std::move(combine), root));
   }
+  /// In place.
   template <detail::borrowable Data, class Operation>
   operation<done> reduce(Data&& data, Operation combine, int root) const {
     return reduce(data, data, std::move(combine), root);
@@ -87,10 +92,12 @@ public:
   operation<done> allreduce(In&& input, Out&& output, Operation combine) const {
     return prepare(detail::make_reduction(kind::allreduce, input, output, std::move(combine)));
   }
+  /// In place.
   template <detail::borrowable Data, class Operation>
   operation<done> allreduce(Data&& data, Operation combine) const {
     return allreduce(data, data, std::move(combine));
   }
+  /// Gives the result.
   template <detail::temporary T, class Operation>
   operation<T> allreduce(T&& value, Operation combine) const {
     return reduce_value(kind::allreduce, std::forward<T>(value), std::move(combine));
@@ -101,10 +108,12 @@ public:
   operation<done> scan(In&& input, Out&& output, Operation combine) const {
     return prepare(detail::make_reduction(kind::scan, input, output, std::move(combine)));
   }
+  /// In place.
   template <detail::borrowable Data, class Operation>
   operation<done> scan(Data&& data, Operation combine) const {
     return scan(data, data, std::move(combine));
   }
+  /// Gives the result.
   template <detail::temporary T, class Operation>
   operation<T> scan(T&& value, Operation combine) const {
     return reduce_value(kind::scan, std::forward<T>(value), std::move(combine));
@@ -115,6 +124,7 @@ public:
   operation<done> exclusive_scan(In&& input, Out&& output, Operation combine) const {
     return prepare(detail::make_reduction(kind::exclusive_scan, input, output, std::move(combine)));
   }
+  /// In place.
   template <detail::borrowable Data, class Operation>
   operation<done> exclusive_scan(Data&& data, Operation combine) const {
     return exclusive_scan(data, data, std::move(combine));
@@ -132,11 +142,13 @@ public:
   operation<done> reduce_scatter(In&& input, Out&& output, Operation combine) const {
     return prepare(detail::make_reduction(kind::reduce_scatter, input, output, std::move(combine)));
   }
+  /// With shares of different sizes.
   template <detail::borrowable In, detail::borrowable Out, class Operation>
   operation<done> reduce_scatter(In&& input, counts shares, Out&& output, Operation combine) const {
     auto call = detail::make_reduction(kind::reduce_scatter, input, output, std::move(combine));
     return prepare(detail::with_counts(std::move(call), std::move(shares), {}));
   }
+  /// Gives this rank's share.
   template <detail::plain_value T, class Operation>
   operation<std::vector<T>> reduce_scatter(std::vector<T>&& values, Operation combine) const {
     std::vector<T> share(values.size() / size());
@@ -148,6 +160,7 @@ public:
   operation<done> gather(In&& input, Out&& output, int root) const {
     return prepare(detail::make_collective(kind::gather, input, output, root));
   }
+  /// With shares of different sizes.
   template <detail::borrowable In, detail::borrowable Out>
   operation<done> gather(In&& input, Out&& output, counts shares, int root) const {
     return prepare(
@@ -159,6 +172,7 @@ public:
   operation<done> allgather(In&& input, Out&& output) const {
     return prepare(detail::make_collective(kind::allgather, input, output));
   }
+  /// With shares of different sizes.
   template <detail::borrowable In, detail::borrowable Out>
   operation<done> allgather(In&& input, Out&& output, counts shares) const {
     return prepare(detail::with_counts(detail::make_collective(kind::allgather, input, output), {}, std::move(shares)));
@@ -169,6 +183,7 @@ public:
   operation<done> scatter(In&& input, Out&& output, int root) const {
     return prepare(detail::make_collective(kind::scatter, input, output, root));
   }
+  /// With shares of different sizes.
   template <detail::borrowable In, detail::borrowable Out>
   operation<done> scatter(In&& input, counts shares, Out&& output, int root) const {
     return prepare(
@@ -180,6 +195,7 @@ public:
   operation<done> all_to_all(In&& input, Out&& output) const {
     return prepare(detail::make_collective(kind::all_to_all, input, output));
   }
+  /// With shares of different sizes.
   template <detail::borrowable In, detail::borrowable Out>
   operation<done> all_to_all(In&& input, counts to_each, Out&& output, counts from_each) const {
     auto call = detail::make_collective(kind::all_to_all, input, output);
@@ -193,6 +209,7 @@ public:
   operation<team> split(int color, int key) const;
   /// These two put it in `result`, which is borrowed until completion.
   operation<done> dup(team& result) const;
+  /// As `dup(result)`.
   operation<done> split(int color, int key, team& result) const;
 
 private:

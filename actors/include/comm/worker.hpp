@@ -16,8 +16,10 @@ struct worker_access;
 /// Plain bytes, to be carried to another worker by any means. Whoever has them can connect: keep them secret.
 using address = std::vector<std::byte>;
 
+/// What `worker::arm` gives. After `busy` there is work, and the caller must not sleep.
 enum class arm_result { ok, busy };
 
+/// What becomes of unfinished operations when a connection is closed.
 enum class close_mode {
   graceful,   ///< first lets pending operations end
   immediate,  ///< fails them with `errc::closed`
@@ -29,7 +31,9 @@ class worker : public messenger {
 public:
   /// Throws `comm::error` on a bad setting, or if a transport that was asked for cannot start.
   explicit worker(const settings& config = settings::from_environment());
+  /// Takes over the other's loop.
   worker(worker&& other) noexcept;
+  /// Closes its own loop, and takes over the other's.
   worker& operator=(worker&& other) noexcept;
   /// Pending operations end with `errc::closed`. To its peers it dies, unless their endpoints were closed first. It
   /// waits for a peer that is in the midst of writing its memory, for at most `COMM_SHUTDOWN_TIMEOUT`.

@@ -68,6 +68,7 @@ public:
   explicit buffer(std::size_t size);
   /// Uninitialised, by the first of `methods` that works.
   buffer(std::size_t size, std::span<const memory_kind> methods);
+  /// The same, for a list in braces.
   buffer(std::size_t size, std::initializer_list<memory_kind> methods)
       : buffer{size, std::span{methods.begin(), methods.size()}} {}
 
@@ -83,11 +84,14 @@ public:
     return copy_bytes(std::as_bytes(std::span{items}));
   }
 
+  /// Shares the bytes.
   buffer(const buffer& other) noexcept : owner_{other.owner_}, bytes_{other.bytes_} {
     if (owner_ != nullptr) owner_->hold();
   }
+  /// Leaves `other` empty.
   buffer(buffer&& other) noexcept
       : owner_{std::exchange(other.owner_, nullptr)}, bytes_{std::exchange(other.bytes_, {})} {}
+  /// Shares or takes the other's bytes.
   buffer& operator=(buffer other) noexcept {
     std::swap(owner_, other.owner_);
     std::swap(bytes_, other.bytes_);
@@ -97,9 +101,13 @@ public:
     if (owner_ != nullptr) owner_->drop();
   }
 
+  /// The first byte.
   [[nodiscard]] const std::byte* data() const noexcept { return bytes_.data(); }
+  /// In bytes.
   [[nodiscard]] std::size_t size() const noexcept { return bytes_.size(); }
+  /// Whether it has no bytes.
   [[nodiscard]] bool empty() const noexcept { return bytes_.empty(); }
+  /// Where its memory is from.
   [[nodiscard]] memory_kind kind() const noexcept { return owner_ != nullptr ? owner_->kind() : memory_kind::heap; }
 
   /// The whole elements in it. Views last until this buffer is destroyed, assigned to or made `writable`.
@@ -107,6 +115,7 @@ public:
   [[nodiscard]] std::span<const T> view() const noexcept {
     return {reinterpret_cast<const T*>(data()), size() / sizeof(T)};
   }
+  /// The bytes as characters.
   [[nodiscard]] std::string_view text() const noexcept { return {reinterpret_cast<const char*>(data()), size()}; }
   /// Makes this the only holder of its bytes, by a copy if there is another, in this process or elsewhere.
   template <class T = std::byte>

@@ -13,6 +13,7 @@ enum class claim : std::uint64_t {};
 
 /// Every operation ends exactly once, and only then gives its memory back.
 struct completion {
+  /// Success, or why it has failed.
   status outcome{};
   /// The other side, by any of three names: the sender of what was received, or the receiver of what was sent.
   union {
@@ -20,6 +21,7 @@ struct completion {
     int from;
     int to;
   };
+  /// The message's tag.
   std::uint64_t tag = 0;
   /// The message's length in bytes, also when it was truncated.
   std::size_t size = 0;
@@ -31,31 +33,33 @@ struct completion {
   claim message{};
 };
 
-// The results of operations that give no value. They have types of their own so that handlers can tell them apart.
+// The results of operations that give no value. They have types of their own so that handlers of mail can tell them
+// apart. Each says all that the one before it says, and derives from it, so any two have a common type.
 
-struct sent : completion {
-  sent() noexcept = default;
-  sent(completion&& end) noexcept : completion{std::move(end)} {}
-  sent(const completion& end) noexcept : completion{end} {}
-};
-
-struct received : completion {
-  received() noexcept = default;
-  received(completion&& end) noexcept : completion{std::move(end)} {}
-  received(const completion& end) noexcept : completion{end} {}
-};
-
-struct probed : completion {
-  probed() noexcept = default;
-  probed(completion&& end) noexcept : completion{std::move(end)} {}
-  probed(const completion& end) noexcept : completion{end} {}
-};
-
-/// The end of any other operation.
+/// Says how an operation has ended.
 struct done : completion {
+  /// A success.
   done() noexcept = default;
+  /// Takes over a completion.
   done(completion&& end) noexcept : completion{std::move(end)} {}
+  /// Copies one.
   done(const completion& end) noexcept : completion{end} {}
+};
+
+/// Also has a message's peer, tag and size.
+struct sent : done {
+  /// As those of `done`.
+  using done::done;
+};
+
+/// Also has the claim of a matched probe.
+struct probed : sent {
+  using sent::sent;
+};
+
+/// The message's bytes have arrived too.
+struct received : probed {
+  using probed::probed;
 };
 
 }  // namespace comm

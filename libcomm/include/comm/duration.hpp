@@ -7,13 +7,16 @@
 
 namespace comm {
 
+/// The unit of all timeouts and delays.
 using duration = std::chrono::nanoseconds;
 
 /// A `duration` made from any `std::chrono::duration`. What is too long for it saturates, where the standard conversion
 /// overflows: `hours::max()` and infinity give `duration::max()`, which means never. Throws `comm::error` for a NaN.
 struct any_duration : duration {
   constexpr any_duration() noexcept : any_duration{zero()} {}
+  /// Keeps it as it is.
   constexpr any_duration(comm::duration time) noexcept : comm::duration{time} {}
+  /// Rounds to the nearest nanosecond.
   template <class Rep, class Period>
   constexpr any_duration(std::chrono::duration<Rep, Period> time)
       : any_duration{nearest(std::chrono::duration<long double, std::nano>{time}.count())} {}

@@ -11,8 +11,11 @@
 
 namespace comm {
 
+/// What `comm-run` reads from its command line.
 struct launch_plan {
+  /// Ranks that run the same command.
   struct program {
+    /// How many.
     int ranks = 1;
     /// The program, looked up in PATH, and its arguments.
     std::vector<std::string> command{};

@@ -13,7 +13,9 @@ namespace comm::live {
 /// Tagged messages, those of collectives included, and mail. A large one counts in full once it is offered.
 /// Puts and gets are not counted.
 struct traffic {
+  /// Their number.
   std::uint64_t messages = 0;
+  /// Their lengths together.
   std::uint64_t bytes = 0;
 };
 
@@ -25,9 +27,11 @@ struct peer {
   std::string state;
   /// The transports for messages and for remote memory; empty if there is none.
   std::string link;
+  /// See `link`.
   std::string memory;
   /// Since the start.
   traffic sent;
+  /// Since the start.
   traffic received;
   /// What waits here for credit, and frames of any kind that wait for room in the link.
   traffic backlog;
@@ -36,6 +40,7 @@ struct peer {
   /// Bytes that may still be sent: with tags or collectives, whichever is less, and to the actor that was last mailed
   /// or last returned credit.
   std::uint64_t tag_credit = 0;
+  /// See `tag_credit`.
   std::uint64_t mail_credit = 0;
 };
 
@@ -54,10 +59,15 @@ struct wait {
   std::uint64_t bytes = 0;
 };
 
+/// One process of a job.
 struct rank {
+  /// Its rank in the job.
   int number = 0;
+  /// Its process id.
   int pid = 0;
+  /// Its host's name.
   std::string host;
+  /// Its program's name.
   std::string program;
   /// "starting", "held" for a debugger, "working", "finished" and serving the others, or "ending".
   std::string phase;
@@ -68,22 +78,29 @@ struct rank {
   duration since_last_turn{};
   /// Actor ids, or 0: whose handler runs, and the root.
   std::uint64_t actor = 0;
+  /// See `actor`.
   std::uint64_t root = 0;
+  /// Those that it has dealt with.
   std::vector<peer> peers;
   /// At most 4,096. A request that has timed out is listed until its answer comes or its actor ends.
   std::vector<wait> waits;
 };
 
+/// A job with ranks on this host.
 struct job {
   /// The same on all of the job's hosts.
   std::string id;
+  /// Its ranks on all hosts.
   int size = 0;
+  /// What has started it, such as "comm-run".
   std::string launcher;
+  /// The time since its start.
   duration age{};
   /// Those that live on this host.
   std::vector<rank> ranks;
 };
 
+/// What `look` gives.
 struct survey {
   /// The oldest first.
   std::vector<job> jobs;

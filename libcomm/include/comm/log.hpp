@@ -10,6 +10,7 @@ namespace comm {
 
 /// The views last for the call.
 struct log_record {
+  /// Never `off`.
   log_level level;
   /// Such as "rank 3".
   std::string_view source;

@@ -16,6 +16,7 @@ inline constexpr int any_source = -1;
 
 /// Pieces of memory that are sent as one message, or filled from one.
 using gather_list = std::vector<std::span<const std::byte>>;
+/// The same, to be filled.
 using scatter_list = std::vector<std::span<std::byte>>;
 
 class messenger;
@@ -56,7 +57,9 @@ std::size_t total_size(const List& pieces) noexcept {
 class source_data {
 public:
   source_data() noexcept = default;
+  /// Keeps the buffer until completion.
   source_data(buffer owned) noexcept : bytes_{owned.view()}, owned_{std::move(owned)} {}
+  /// Copies the value.
   template <detail::plain_value T>
   source_data(const T& value) {
     if constexpr (sizeof(T) <= detail::small_value::capacity)
@@ -64,6 +67,7 @@ public:
     else
       *this = buffer::copy_of(detail::elements_of(value));
   }
+  /// Borrows the range.
   template <detail::borrowable_range Range>
   source_data(Range&& items) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it takes only ranges
       : bytes_{std::as_bytes(detail::elements_of(items))}, container_{detail::container_of(items)} {}
@@ -86,13 +90,16 @@ private:
 /// Memory to fill: a buffer, which comes back in the completion, or a variable, range or list borrowed until then.
 class target_data {
 public:
+  /// Fills the buffer, and gives it back in the completion.
   target_data(buffer owned) : bytes_{owned.writable()}, owned_{std::move(owned)} {}
+  /// Borrows the variable or the range.
   template <detail::borrowable Range>
   target_data(Range&& items) noexcept  // NOLINT(bugprone-forwarding-reference-overload): it takes only plain data
       : bytes_{std::as_writable_bytes(detail::elements_of(items))},
         container_{detail::container_of(items)},
         element_size_{std::ranges::range<Range> ? std::uint32_t{sizeof(detail::element_of<Range>)}
                                                 : detail::whole_variable} {}
+  /// Borrows the pieces, and fills them in order.
   target_data(scatter_list pieces) : target_data{buffer{detail::total_size(pieces)}} { pieces_ = std::move(pieces); }
   template <detail::misplaced_addresses<scatter_list> Data>
   // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): it takes only addresses
@@ -119,11 +126,8 @@ public:
   /// Done when the data may be reused. Messages from one sender match in the order sent. Fails with
   /// `errc::overloaded` if `COMM_BACKLOG_LIMIT` already waits for the peer.
   operation<sent> send(int to, std::uint64_t tag, source_data data = {}) const {
-    auto* state = prepare_send(to, tag, data.bytes_);
-    if (data.value_.size != 0) give(*state, data.value_.size, data.value_.low, data.value_.high);
-    if (!data.owned_.empty()) give(*state, std::move(data.owned_));
-    if (data.container_.place != nullptr) set_container(*state, data.container_);
-    return operation<sent>{state};
+    if (!data.owned_.empty()) return operation<sent>{prepare_send(to, tag, std::move(data.owned_))};
+    return operation<sent>{std::in_place, communicator_, data.bytes_, data.container_, data.value_, to, tag};
   }
 
   /// Fails with `errc::truncated`, and uses the message up, if it is longer than `into`; with `errc::mismatch` likewise
@@ -145,6 +149,7 @@ public:
   operation<probed> matched_probe(int from, std::uint64_t tag) const;
   /// Takes that message. Fails with `errc::invalid_argument` if it has been taken.
   operation<received> recv(claim message, target_data into) const;
+  /// The completion holds the message.
   operation<received> recv(claim message) const;
 
   /// Lets peers reach `memory`, which must stay valid until `withdraw` is done or the worker ends. What an actor
@@ -166,32 +171,37 @@ public:
   /// Within a host, an access to a region in a shared buffer is a plain store or load.
   operation<done> put(const region& target, std::size_t offset, source_data data) const {
     if (!data.owned_.empty()) return operation<done>{prepare_put(target, offset, std::move(data.owned_))};
-    return operation<done>{std::in_place, communicator_, target,          offset,
-                           true,          data.bytes_,   data.container_, data.value_};
+    return operation<done>{std::in_place, communicator_, data.bytes_, data.container_,
+                           data.value_,   target,        offset,      true};
   }
+  /// As `put`, the other way. Done when `into` is filled.
   operation<done> get(const region& source, std::size_t offset, target_data into) const {
     if (!into.owned_.empty()) return operation<done>{prepare_get(source, offset, std::move(into), {})};
-    return operation<done>{std::in_place, communicator_, source,          offset,
-                           false,         into.bytes_,   into.container_, detail::small_value{}};
+    return operation<done>{std::in_place,         communicator_, into.bytes_, into.container_,
+                           detail::small_value{}, source,        offset,      false};
   }
 
   // Remote atomics, on a word of 4 or 8 bytes at an address that is a multiple of its size. Each gives the word's value
   // before the operation: in `previous`, which is borrowed until completion, or else in the completion's `data`. They
   // are atomic among each other, and with the owner's `std::atomic_ref`. They fail as a put does.
 
+  /// Adds to the word, and leaves what it was in `previous`.
   template <detail::atomic_word T>
   operation<done> fetch_add(const region& target, std::size_t offset, std::type_identity_t<T> addend,
                             T& previous) const {
     return update<T>(target, offset, previous, detail::atomic_kind::add, addend);
   }
+  /// The same, with that value in the completion's `data`.
   template <detail::atomic_word T>
   operation<done> fetch_add(const region& target, std::size_t offset, T addend) const {
     return update<T>(target, offset, buffer{sizeof(T)}, detail::atomic_kind::add, addend);
   }
+  /// Writes the word, and leaves what it was in `previous`.
   template <detail::atomic_word T>
   operation<done> swap(const region& target, std::size_t offset, std::type_identity_t<T> desired, T& previous) const {
     return update<T>(target, offset, previous, detail::atomic_kind::swap, desired);
   }
+  /// The same, with that value in the completion's `data`.
   template <detail::atomic_word T>
   operation<done> swap(const region& target, std::size_t offset, T desired) const {
     return update<T>(target, offset, buffer{sizeof(T)}, detail::atomic_kind::swap, desired);
@@ -202,6 +212,7 @@ public:
                                std::type_identity_t<T> desired, T& previous) const {
     return update<T>(target, offset, previous, detail::atomic_kind::compare_swap, desired, expected);
   }
+  /// The same, with the previous value in the completion's `data`.
   template <detail::atomic_word T>
   operation<done> compare_swap(const region& target, std::size_t offset, T expected, T desired) const {
     return update<T>(target, offset, buffer{sizeof(T)}, detail::atomic_kind::compare_swap, desired, expected);
@@ -217,15 +228,17 @@ public:
 
 protected:
   messenger() noexcept = default;
+  /// For libcomm alone.
   explicit messenger(std::shared_ptr<const detail::communicator> peers) noexcept : communicator_{std::move(peers)} {}
 
+  /// For libcomm alone.
   std::shared_ptr<const detail::communicator> communicator_;
 
 private:
   friend struct detail::messenger_access;
 
+  detail::request_state* prepare_send(int to, std::uint64_t tag, buffer data) const;
   // A span that travels in registers keeps the CPU from stalling behind the message before.
-  detail::request_state* prepare_send(int to, std::uint64_t tag, std::span<const std::byte> data) const;
   detail::request_state* prepare_recv(int from, std::uint64_t tag, std::span<std::byte> into,
                                       std::uint32_t element_size) const;
   detail::request_state* prepare_put(const region& target, std::size_t offset, buffer data) const;
@@ -237,8 +250,7 @@ private:
     const detail::atomic_update change{kind, static_cast<std::uint64_t>(operand), static_cast<std::uint64_t>(expected)};
     return operation<done>{prepare_get(target, offset, std::move(previous), change)};
   }
-  static void give(detail::request_state& state, std::size_t size, std::uint64_t low, std::uint64_t high) noexcept;
-  static void give(detail::request_state& state, buffer owned, scatter_list pieces = {});
+  static void give(detail::request_state& state, buffer owned, scatter_list pieces);
   static void set_container(detail::request_state& state, detail::container_ref container) noexcept;
   [[nodiscard]] region expose_bytes(std::span<const std::byte> memory, detail::container_ref container,
                                     permission mode) const;

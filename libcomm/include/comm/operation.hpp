@@ -50,11 +50,8 @@ struct small_value {
   }
 };
 
-/// A put or a get that has no state yet. One that is done at once through a mapping never gets any.
-struct access_draft {
-  region remote;
-  std::size_t offset;
-  bool writes;
+/// The bytes that a draft borrows, or its copy of a single value.
+struct draft_data {
   /// Empty if there is a `value`.
   std::span<const std::byte> memory;
   container_ref container;
@@ -65,29 +62,51 @@ struct access_draft {
   }
 };
 
+/// A put or a get that has no state yet. One that is done at once through a mapping never gets any.
+struct access_draft : draft_data {
+  region remote;
+  std::size_t offset;
+  bool writes;
+
+  [[nodiscard]] completion result(int peer) const noexcept { return {.peer = peer, .size = local().size()}; }
+};
+
+/// The same for a send, which is done at once if a ring takes it.
+struct send_draft : draft_data {
+  int to;
+  std::uint64_t tag;
+
+  [[nodiscard]] completion result(int peer) const noexcept {
+    return {.peer = peer, .tag = tag, .size = local().size()};
+  }
+};
+
 /// The room for a draft in an operation. It is not cleared, which would take longer than a put.
+template <class Draft>
 class draft_slot {
 public:
   draft_slot() noexcept {}  // NOLINT(*-member-init,modernize-use-equals-default)
-  [[gnu::always_inline]] draft_slot(std::shared_ptr<const communicator> members, const region& remote,
-                                    std::size_t offset, bool writes, std::span<const std::byte> memory,
-                                    container_ref container, small_value value) noexcept
-      : members_{std::move(members)}, draft_{remote, offset, writes, memory, container, value} {}
+  template <class... Fields>
+  [[gnu::always_inline]] draft_slot(std::shared_ptr<const communicator> members, std::span<const std::byte> memory,
+                                    container_ref container, small_value value, const Fields&... fields) noexcept
+      : members_{std::move(members)}, draft_{{memory, container, value}, fields...} {}
   draft_slot(draft_slot&& other) noexcept;
   draft_slot& operator=(draft_slot&&) = delete;
   ~draft_slot() = default;
 
   explicit operator bool() const noexcept { return members_ != nullptr; }
-  /// False if the access needs a request. Otherwise it is done, and `peer` is the rank of the region's owner.
+  /// False if the operation needs a request. Otherwise it is done, and `peer` is the other side's rank.
   bool try_at_once(int& peer);
-  [[nodiscard]] std::size_t size() const noexcept { return draft_.local().size(); }
+  [[nodiscard]] completion result(int peer) const noexcept { return draft_.result(peer); }
   /// Throws for an empty team.
   request_state* make_request();
+  /// A request that has ended if the operation could be done at once, and otherwise null.
+  request_end* start_at_once();
 
 private:
   std::shared_ptr<const communicator> members_;
   union {
-    access_draft draft_;
+    Draft draft_;
   };
 };
 
@@ -113,6 +132,7 @@ public:
   }
   void adopt(request_state* state) noexcept { state_ = state; }
 
+  static request hold(request_end* started) noexcept { return request{started}; }
   request start() {
     request_end* started = submit(state_);
     state_ = nullptr;
@@ -131,8 +151,12 @@ private:
   request_state* state_;
 };
 
-/// Only an operation whose result is `done` can be a draft.
 struct no_draft {};
+
+template <class Result>
+using draft_slot_for =
+    std::conditional_t<std::is_same_v<Result, done>, draft_slot<access_draft>,
+                       std::conditional_t<std::is_same_v<Result, sent>, draft_slot<send_draft>, no_draft>>;
 
 }  // namespace detail
 
@@ -146,9 +170,11 @@ class [[nodiscard]] operation {
 public:
   /// For libcomm alone.
   explicit operation(detail::request_state* state) noexcept : base_{state} {}
+  /// For libcomm alone.
   explicit operation(operation<done>&& work, buffer value) : base_{std::move(work.base())} {
     base_.set_value(std::move(value));
   }
+  /// For libcomm alone.
   template <class... Parts>
   [[gnu::always_inline]] explicit operation(std::in_place_t /*draft*/, Parts&&... parts)
       : base_{nullptr}, draft_{std::forward<Parts>(parts)...} {
@@ -157,8 +183,7 @@ public:
 
   /// Lets operations of several kinds share a container.
   template <detail::completion_kind Other>
-  requires std::is_same_v<Result, done> operation(operation<Other>&& other)
-  noexcept : base_{std::move(other.base_)} {}
+  requires std::is_same_v<Result, done> operation(operation<Other>&& other) : base_{std::move(other.base())} {}
 
   /// Fails with `errc::timed_out` after `limit`. A send that timed out may still have been delivered.
   [[nodiscard]] operation&& timeout(any_duration limit) && {
@@ -206,18 +231,19 @@ public:
   ticket then(Self* self, OnDone on_done) && {
     return std::move(*this).then(self, std::move(on_done), detail::actor_delivery<Result>::quit_on_failure(self));
   }
-  /// Starts it, for code outside actors. Gives a `request`, or a `request_for` the value.
-  auto start() && {
-    if constexpr (gives_value)
-      return request_for<Result>{base().start()};
-    else
-      return base().start();
+  /// Starts it, for code outside actors. The request's `wait` gives the `Result`.
+  request_for<Result> start() && {
+    if constexpr (std::is_same_v<Result, sent>) {
+      if (detail::request_end* ended = draft_ ? draft_.start_at_once() : nullptr)
+        return request_for<Result>{detail::operation_base::hold(ended)};
+    }
+    return request_for<Result>{base().start()};
   }
   /// Starts it, waits for the end, and throws `comm::error` if it failed. In a handler or a callback on the loop, it
   /// throws `errc::would_deadlock` and starts nothing.
   Result wait() && {
     if constexpr (has_draft) {
-      if (int peer = -1; draft_ && draft_.try_at_once(peer)) return completion{.peer = peer, .size = draft_.size()};
+      if (int peer = -1; draft_ && draft_.try_at_once(peer)) return draft_.result(peer);
     }
     request started = base().start_for_waiting();
     return detail::take_result<Result>(started.wait());
@@ -225,7 +251,7 @@ public:
   /// As `wait`, but a failure is in the result's `outcome`.
   Result result() && requires detail::completion_kind<Result> {
     if constexpr (has_draft) {
-      if (int peer = -1; draft_ && draft_.try_at_once(peer)) return completion{.peer = peer, .size = draft_.size()};
+      if (int peer = -1; draft_ && draft_.try_at_once(peer)) return draft_.result(peer);
     }
     request started = base().start_for_waiting();
     return std::move(started.result());
@@ -258,8 +284,7 @@ private:
   friend class operation;
   friend struct detail::operation_access;
 
-  static constexpr bool has_draft = std::is_same_v<Result, done>;
-  static constexpr bool gives_value = !detail::completion_kind<Result> && !std::is_void_v<Result>;
+  static constexpr bool has_draft = !std::is_same_v<detail::draft_slot_for<Result>, detail::no_draft>;
 
   detail::operation_base& base() {
     if constexpr (has_draft) {
@@ -269,7 +294,7 @@ private:
   }
 
   detail::operation_base base_;
-  [[no_unique_address]] std::conditional_t<has_draft, detail::draft_slot, detail::no_draft> draft_;
+  [[no_unique_address]] detail::draft_slot_for<Result> draft_;
 };
 
 /// An operation that asks another process for a `T`.

@@ -70,14 +70,23 @@ struct built_in {
 
 }  // namespace detail
 
+/// `a + b`
 inline constexpr detail::built_in<detail::reduction::sum> sum;
+/// `a * b`
 inline constexpr detail::built_in<detail::reduction::product> product;
+/// The lesser; NaN if either is.
 inline constexpr detail::built_in<detail::reduction::min> min;
+/// The greater; NaN if either is.
 inline constexpr detail::built_in<detail::reduction::max> max;
+/// `a & b`
 inline constexpr detail::built_in<detail::reduction::bit_and> bit_and;
+/// `a | b`
 inline constexpr detail::built_in<detail::reduction::bit_or> bit_or;
+/// `a ^ b`
 inline constexpr detail::built_in<detail::reduction::bit_xor> bit_xor;
+/// `a && b`
 inline constexpr detail::built_in<detail::reduction::logical_and> logical_and;
+/// `a || b`
 inline constexpr detail::built_in<detail::reduction::logical_or> logical_or;
 
 }  // namespace comm

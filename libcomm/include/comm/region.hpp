@@ -24,12 +24,15 @@ struct mapping_key {
 
 }  // namespace detail
 
+/// What peers may do with exposed memory.
 enum class permission : std::uint8_t { read_only, writable };
 
 /// The handle of exposed memory. It is plain bytes: send it in any message, to any peer.
 class region {
 public:
+  /// In bytes.
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  /// Whether it takes puts and atomics.
   [[nodiscard]] bool writable() const noexcept { return writable_ != 0; }
 
   friend bool operator==(const region&, const region&) = default;

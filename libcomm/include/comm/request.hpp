@@ -29,7 +29,8 @@ struct request_end {
   std::atomic<bool> ended{false};
   /// `wait_any` has given it.
   bool was_reported = false;
-  completion result;
+  /// The most derived kind, so that a request of any kind can refer to it.
+  received result;
 };
 
 std::size_t wait_for_any(std::span<request* const> requests);
@@ -60,7 +61,9 @@ class request {
 public:
   /// An empty request: it is ready, and waiting for it throws `errc::invalid_argument`.
   request() noexcept = default;
+  /// Leaves `other` empty.
   request(request&& other) noexcept : state_{std::exchange(other.state_, nullptr)} {}
+  /// Drops its own operation, as its end would, and takes the other's.
   request& operator=(request&& other) noexcept {
     request taken{std::move(other)};
     std::swap(state_, taken.state_);
@@ -81,6 +84,7 @@ public:
     result().outcome.check();
     return state_->result;
   }
+  /// The same, by value.
   completion wait() && { return std::move(wait()); }
   /// Waits for the end, whatever it is. Like `wait`, it throws `errc::would_deadlock` inside a handler or a
   /// callback on the loop.
@@ -88,9 +92,14 @@ public:
     if (state_ == nullptr || !ready()) await();
     return state_->result;
   }
+  /// The same, by value.
   completion result() && { return std::move(result()); }
   /// As `ticket::cancel`.
   void cancel() const;
+
+protected:
+  /// Once it has ended.
+  [[nodiscard]] received& stored_result() const noexcept { return state_->result; }
 
 private:
   friend class detail::operation_base;
@@ -103,7 +112,8 @@ private:
   detail::request_end* state_ = nullptr;
 };
 
-/// The request of an operation that gives a `T`.
+/// The request of an operation that gives a `T`. It moves into a plain `request`, so that all kinds can share a
+/// container.
 template <class T>
 class request_for : public request {
 public:
@@ -112,8 +122,39 @@ public:
   explicit request_for(request started) noexcept : request{std::move(started)} {}
 
   /// Waits for the end, and throws `comm::error` if it failed. The value belongs to the request.
-  T& wait() & { return detail::value_in_completion<T>(request::wait()); }
-  T wait() && { return std::move(wait()); }
+  std::add_lvalue_reference_t<T> wait() & {
+    [[maybe_unused]] const completion& end = request::wait();
+    if constexpr (!std::is_void_v<T>) return detail::value_in_completion<T>(end);
+  }
+  /// The same, by value.
+  T wait() && { return detail::take_result<T>(request::wait()); }
+};
+
+/// The same for a `done`, `sent`, `probed` or `received`.
+template <detail::completion_kind Kind>
+class request_for<Kind> : public request {
+public:
+  request_for() noexcept = default;
+  /// For libcomm alone.
+  explicit request_for(request started) noexcept : request{std::move(started)} {}
+  /// Requests convert as their results do.
+  template <std::derived_from<Kind> Other>
+  request_for(request_for<Other>&& other) noexcept : request{std::move(other)} {}
+
+  /// As `request::wait`.
+  Kind& wait() & {
+    request::wait();
+    return stored_result();
+  }
+  /// The same, by value.
+  Kind wait() && { return std::move(wait()); }
+  /// As `request::result`.
+  Kind& result() & {
+    request::result();
+    return stored_result();
+  }
+  /// The same, by value.
+  Kind result() && { return std::move(result()); }
 };
 
 namespace detail {
@@ -133,6 +174,7 @@ void wait_all(Range&& requests) {
   for (request& each : requests) detail::wait_for_outcome(each, failure);
   failure.check();
 }
+/// The same for requests of any kinds.
 template <std::derived_from<request>... Requests>
 void wait_all(Requests&... requests) {
   status failure;
@@ -149,9 +191,20 @@ std::size_t wait_any(Range&& requests) {
   for (request& each : requests) all.push_back(&each);
   return detail::wait_for_any(all);
 }
+/// The same for requests of any kinds.
 template <std::derived_from<request>... Requests>
 std::size_t wait_any(Requests&... requests) {
   return detail::wait_for_any(std::array<request*, sizeof...(Requests)>{&requests...});
 }
 
 }  // namespace comm
+
+// `std::array both{receive.start(), send.start()}` holds plain requests. The standard's own guide refuses mixed types,
+// and it does not provide for adding one, so this is only for the library that it is tested with.
+#ifdef __GLIBCXX__
+namespace std {
+template <derived_from<comm::request> First, derived_from<comm::request>... Rest>
+requires(!(is_same_v<First, Rest> && ...)) array(First, Rest...)
+->array<comm::request, 1 + sizeof...(Rest)>;
+}  // namespace std
+#endif

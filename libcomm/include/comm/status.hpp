@@ -48,6 +48,7 @@ std::string_view name_of(errc code) noexcept;
 
 /// Makes an `errc` a `std::error_code`, which also equals the like `std::errc`, such as `std::errc::timed_out`.
 std::error_code make_error_code(errc code) noexcept;
+/// The category of an `errc` as a `std::error_code`.
 const std::error_category& error_category() noexcept;
 
 /// Success, or a code with a sentence for people. Cheap to copy; immutable, so any thread may read it.
@@ -57,7 +58,9 @@ public:
   /// With `errc::ok` it is a success, and the message is dropped.
   status(errc code, std::string message, int rank = -1);
 
+  /// Whether it is a success.
   [[nodiscard]] bool ok() const noexcept { return failure_ == nullptr; }
+  /// `errc::ok` for a success.
   [[nodiscard]] errc code() const noexcept { return ok() ? errc::ok : failure_->code; }
   /// Empty on success.
   [[nodiscard]] const std::string& message() const noexcept;
@@ -83,16 +86,20 @@ private:
 
 /// The name; for a failed status, "NAME: message".
 std::ostream& operator<<(std::ostream& out, errc code);
+/// Writes the code's name and the message.
 std::ostream& operator<<(std::ostream& out, const status& outcome);
 
 /// Thrown by calls that answer at once, by `wait` and `co_await`, and by `status::check`.
 class error : public std::runtime_error {
 public:
+  /// `rank` is the one whose failure it is, or -1.
   error(errc code, const std::string& message, int rank = -1) : std::runtime_error{message}, code_{code}, rank_{rank} {}
 
+  /// The kind of failure.
   [[nodiscard]] errc code() const noexcept { return code_; }
   /// As `status::rank`.
   [[nodiscard]] int rank() const noexcept { return rank_; }
+  /// The same failure as a value.
   [[nodiscard]] comm::status status() const { return {code_, what(), rank_}; }
 
 private:

@@ -4,7 +4,9 @@
 #include <limits>
 #include <memory>
 #include <typeinfo>
+#include <utility>
 
+#include <comm/detail/stage_keys.hpp>
 #include <comm/detail/type_table.hpp>
 #include <comm/stage.hpp>
 
@@ -42,6 +44,10 @@ private:
 class batch;
 using batch_ptr = std::shared_ptr<batch>;
 
+/// Bounds of event time that leave room for a window on either side.
+inline constexpr event_time earliest{std::chrono::nanoseconds{-(std::int64_t{1} << 62)}};
+inline constexpr event_time latest{std::chrono::nanoseconds{std::int64_t{1} << 62}};
+
 /// One thread at a time may use it.
 class batch {
 public:
@@ -55,10 +61,38 @@ public:
   virtual extent measure(std::size_t first, extent limit) = 0;
   /// Moves items of `other`, which has the same type, to the end.
   virtual void take(batch& other, std::size_t first, std::size_t count) = 0;
+  /// Moves each item to the share that `choices` has for it. Those that get none may be null.
+  virtual void deal(std::span<const std::size_t> choices, std::span<const batch_ptr> shares) = 0;
+  /// Keeps the memory.
+  virtual void clear() noexcept = 0;
+  virtual void reserve(std::size_t count) = 0;
+  /// The plan's layout sees to it that these three are not called for a type that lacks the ability.
   [[nodiscard]] virtual batch_ptr copy() const = 0;
   virtual void save(encoder& out) const = 0;
   virtual void load(decoder& in) = 0;
+
+  /// Gives the items that have no time yet this one, if times are wanted.
+  void stamp(event_time time) {
+    if (is_timed) times.resize(size(), time);
+  }
+
+  /// One for each item, or none.
+  std::vector<event_time> times;
+  /// Set on a stage's output if a later stage uses event time.
+  bool is_timed = false;
 };
+
+/// Whether the codec can save and load a `T`.
+template <class T>
+concept storable = std::is_default_constructible_v<T> && !codec::only_local<T> &&
+                   std::is_same_v<decltype(codec::find_flaw<T>()), codec::flawless>;
+
+template <class T>
+concept travels = storable<T> && std::is_copy_constructible_v<T>;
+
+/// A container or a struct may claim to be copyable although its parts are not, so only sure cases count.
+template <class T>
+concept surely_copyable = travels<T> || std::is_nothrow_copy_constructible_v<T>;
 
 template <class T>
 class batch_of final : public batch {
@@ -79,18 +113,59 @@ public:
   }
 
   void take(batch& other, std::size_t first, std::size_t count) override {
-    const auto from = std::make_move_iterator(static_cast<batch_of&>(other).items.begin() + std::ptrdiff_t(first));
-    items.insert(items.end(), from, from + std::ptrdiff_t(count));
+    auto& from = static_cast<batch_of&>(other).items;
+    if (items.empty() && count == from.size()) {
+      items.swap(from);
+      return times.swap(other.times);
+    }
+    if (items.empty()) reserve(count);
+    for (std::size_t at = first; at < first + count; ++at) items.push_back(std::move(from[at]));
+    if (other.times.empty()) return;
+    const auto taken = std::span{other.times}.subspan(first, count);
+    times.insert(times.end(), taken.begin(), taken.end());
+  }
+
+  void deal(std::span<const std::size_t> choices, std::span<const batch_ptr> shares) override {
+    for (const batch_ptr& each : shares)
+      if (each) each->reserve(size() / shares.size() * 9 / 8);
+    for (std::size_t at = 0; at < choices.size(); ++at)
+      static_cast<batch_of&>(*shares[choices[at]]).items.push_back(std::move(items[at]));
+    for (std::size_t at = 0; at < times.size(); ++at) shares[choices[at]]->times.push_back(times[at]);
+  }
+
+  void clear() noexcept override {
+    items.clear();
+    times.clear();
+  }
+  void reserve([[maybe_unused]] std::size_t count) override {
+    if constexpr (!std::is_same_v<T, bool>) items.reserve(count);
   }
 
   [[nodiscard]] batch_ptr copy() const override {
     auto twin = std::make_shared<batch_of>();
-    twin->items = items;
+    if constexpr (surely_copyable<T>) twin->items = item_list<T>(items);
+    twin->times = times;
     return twin;
   }
 
-  void save(encoder& out) const override { out.save(items); }
-  void load(decoder& in) override { in.load(items); }
+  void save([[maybe_unused]] encoder& out) const override {
+    if constexpr (travels<T>) out.save(std::tie(items, times));
+  }
+  void load([[maybe_unused]] decoder& in) override {
+    if constexpr (codec::number_array<T>) {
+      // In place, as moving a short string takes as long as loading it.
+      const auto count = in.in.get<std::uint64_t>();
+      if (count > in.in.rest().size() / sizeof(std::uint32_t)) codec::damaged("has more elements than bytes");
+      items.resize(count);
+      for (T& each : items) in.load(each);
+    } else if constexpr (travels<T>) {
+      in.load(items);
+    }
+    in.load(times);
+    if (!times.empty() && times.size() != size()) codec::damaged("has not one time for each item");
+    for (const event_time each : times)
+      if (each < earliest || each > latest) codec::damaged("has a time that is out of range");
+  }
 
   item_list<T> items;
 
@@ -98,9 +173,14 @@ private:
   std::size_t weigh(const T& item) {
     if constexpr (codec::number_array<T>)
       return sizeof item + item.size() * sizeof item[0];
-    else
+    else if constexpr (travels<T>)
       return scale_.weigh(item);
+    else
+      return opaque_weight;
   }
+
+  /// What an item that cannot be looked into is taken to hold.
+  static constexpr std::size_t opaque_weight = std::max<std::size_t>(sizeof(T), 1024);
 
   scale scale_;
 };
@@ -113,15 +193,23 @@ item_list<T>& items_in(batch& erased) noexcept {
 struct item_type {
   const std::type_info* id = nullptr;
   batch_ptr (*make_batch)() = nullptr;
+  /// Null if the items cannot travel between ranks.
   layout_source layout = nullptr;
+  bool is_copyable = false;
 };
 
 template <class T>
 item_type item_type_of() {
-  if constexpr (codec::check_item<T>)
-    return {&typeid(T), []() -> batch_ptr { return std::make_shared<batch_of<T>>(); }, layout_of<T>};
-  else
+  // What a pointer or a view refers to would be gone by the time the next stage looks at it.
+  if constexpr (keys::borrows<T>) {
+    static_assert(!codec::check_member<T>, "comm pipeline: an item must own what it is made of");
     return {};
+  } else {
+    item_type type{&typeid(T), []() -> batch_ptr { return std::make_shared<batch_of<T>>(); }, nullptr,
+                   surely_copyable<T>};
+    if constexpr (travels<T>) type.layout = layout_of<T>;
+    return type;
+  }
 }
 
 }  // namespace comm::detail

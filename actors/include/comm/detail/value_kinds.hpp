@@ -166,13 +166,9 @@ inline constexpr bool check_mailed = accepted<decltype(find_flaw<T>() | flaw_in_
 template <class T>
 inline constexpr bool check_received = accepted<decltype(find_flaw<T>() | flaw_in_copying<T>{} | flaw_in_making<T>{})>;
 
-/// Any item may cross between ranks, so it does not help to mark its type as local.
+/// It is marked as local, and the codec has no other way to save it.
 template <class T>
 concept only_local = local<T> && !std::is_empty_v<T> && !std::ranges::range<T> && !compat::describes_itself<T>();
-/// What a pipeline's item needs.
-template <class T>
-inline constexpr bool check_item =
-    only_local<T> ? accepted<flawed_unless<T, flaw::no_inspect, !only_local<T>>> : check_received<T>;
 
 }  // namespace codec
 }  // namespace comm::detail

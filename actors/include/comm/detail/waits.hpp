@@ -6,6 +6,7 @@
 #include <caf/message.hpp>
 #include <caf/message_id.hpp>
 #include <exception>
+#include <optional>
 
 #include <comm/messages.hpp>
 
@@ -38,7 +39,8 @@ protected:
 class wait_node {
 public:
   wait_node() = default;
-  wait_node(wait_node&&) noexcept = default;
+  /// A wait that has not begun has nothing here to move.
+  wait_node(wait_node&& /*other*/) noexcept {}
   wait_node& operator=(wait_node&&) = delete;
 
   /// True if it has ended already. Otherwise `parent` hears of its end, in a later handler.
@@ -78,14 +80,15 @@ private:
 class operation_wait : public wait_node {
 public:
   explicit operation_wait(operation_base& work) noexcept : work_{std::move(work)} {}
+  operation_wait(operation_wait&& other) noexcept : operation_wait{other.work_} {}
 
   void complete(completion&& end);
 
 protected:
   completion& success() {
     check();
-    end_.outcome.check();
-    return end_;
+    end_->outcome.check();
+    return *end_;
   }
 
 private:
@@ -94,7 +97,7 @@ private:
 
   operation_base work_;
   ticket ticket_;
-  completion end_;
+  std::optional<completion> end_;
 };
 
 /// For the answer to a request that has been sent.

@@ -9,7 +9,7 @@
 #include <caf/send.hpp>
 #include <caf/stateful_actor.hpp>
 
-#include <comm/detail/bursts.hpp>
+#include <comm/detail/direct_handler.hpp>
 #include <comm/detail/fragile.hpp>
 #include <comm/detail/std_inspect.hpp>
 #include <comm/messages.hpp>

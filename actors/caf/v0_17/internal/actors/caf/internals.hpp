@@ -96,9 +96,10 @@ class recycled_element final : public caf::mailbox_element,
                                public caf::detail::tuple_vals_impl<caf::type_erased_tuple, Value>,
                                public recycled<recycled_element<Value>> {
 public:
-  recycled_element(caf::strong_actor_ptr from, caf::message_id id, Value value)
+  template <class Given>
+  recycled_element(caf::strong_actor_ptr from, caf::message_id id, Given&& value)
       : mailbox_element{std::move(from), id, {}},
-        caf::detail::tuple_vals_impl<caf::type_erased_tuple, Value>{std::move(value)} {}
+        caf::detail::tuple_vals_impl<caf::type_erased_tuple, Value>{std::forward<Given>(value)} {}
 
   caf::type_erased_tuple& content() override { return *this; }
   [[nodiscard]] const caf::type_erased_tuple& content() const override { return *this; }
