@@ -49,11 +49,13 @@ extern device_ring ring;
 // Pipelines
 struct click {
   std::string page;
+  comm::event_time time;
 };
+using order = click;
 template <class Inspector>
 auto inspect(Inspector& f, click& x) {
-  return comm::fields(f, x, x.page);
+  return comm::fields(f, x, x.page, x.time);
 }
-extern comm::stream<click> clicks;
+extern comm::stream<click> clicks, orders;
 extern comm::stream<int> numbers;
 void add(int number);
