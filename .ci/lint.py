@@ -20,6 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "libcomm"
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
+GCC_TUNING = ("-mmemset", "--param")
 AT_ONCE = 2
 
 
@@ -78,7 +79,7 @@ def flags_for_clang(command: str) -> tuple[str, ...]:
     for word in words:
         if word in ("-o", "-c"):
             next(words)
-        elif word not in ("-Werror", "-Winvalid-pch", "-fpch-preprocess") and not word.startswith("-mmemset"):
+        elif word not in ("-Werror", "-Winvalid-pch", "-fpch-preprocess") and not word.startswith(GCC_TUNING):
             flags.append(word)
     return tuple(flags)
 

@@ -19,7 +19,7 @@ if(COMM_SHARED)
   # It has a handler that runs at exit.
   target_link_options(comm PRIVATE LINKER:-z,nodelete)
 endif()
-target_precompile_headers(comm PRIVATE <caf/all.hpp>)
+target_precompile_headers(comm PRIVATE <caf/all.hpp> <comm/actors.hpp> runtime/loop_actor.hpp)
 comm_install_library(comm comm include ${compat}/include)
 
 # For the tests that reach inside.

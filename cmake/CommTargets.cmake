@@ -48,6 +48,8 @@ function(comm_library target kind)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     target_compile_options(${target} PRIVATE -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
   endif()
+  # GCC otherwise spends a tenth of its time collecting garbage.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=786432>)
   # In a project that has chosen no kind of build, libcomm is still to be fast.
   target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O2>)
   comm_warnings(${target})

@@ -8,7 +8,7 @@ namespace compat {
 
 /// Where `quit` has put the actor's behaviors, for CAF to destroy them after the running handler.
 struct erased_behaviors {
-  friend auto member(erased_behaviors tag);
+  friend auto pointer_to(erased_behaviors tag);
 };
 template struct private_member<erased_behaviors, &caf::detail::behavior_stack::erased_elements_>;
 
@@ -45,7 +45,7 @@ std::shared_ptr<void> postpone_exit(caf::scheduled_actor& self, continuation_tab
   const caf::message_id response = self.new_request_id(caf::message_priority::normal).response_id();
   self.setf(is_postponed_flag);
   self.add_awaited_response_handler(
-      response, caf::behavior{[&self, handlers = self.bhvr_stack().*member(compat::erased_behaviors{}),
+      response, caf::behavior{[&self, handlers = self.bhvr_stack().*pointer_to(compat::erased_behaviors{}),
                                kept = std::make_shared<continuation_table::entry_map>(std::move(continuations))](
                                   resumption&) { self.unsetf(is_postponed_flag); }});
   return {&self, [handle = caf::strong_actor_ptr{self.ctrl()}, response](caf::abstract_actor* actor) {

@@ -9,7 +9,7 @@ namespace comm::detail::compat {
 using scheduled_visitor = caf::detail::default_invoke_result_visitor<caf::scheduled_actor>;
 
 struct visited_actor {
-  friend auto member(visited_actor tag);
+  friend auto pointer_to(visited_actor tag);
 };
 template struct private_member<visited_actor, &scheduled_visitor::self_>;
 
@@ -56,7 +56,7 @@ bool has_stock_exception_handler(caf::scheduled_actor& self) {
 
 caf::scheduled_actor* actor_of(caf::detail::invoke_result_visitor& visitor) {
   auto* const known = dynamic_cast<scheduled_visitor*>(&visitor);
-  return known != nullptr ? known->*member(visited_actor{}) : nullptr;
+  return known != nullptr ? known->*pointer_to(visited_actor{}) : nullptr;
 }
 
 }  // namespace comm::detail::compat

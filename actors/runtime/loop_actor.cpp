@@ -25,7 +25,7 @@ void loop_actor::open(letter& message) noexcept {
     message.deliver();
 }
 
-void loop_actor::queue(std::shared_ptr<letter> message) {
+void loop_actor::queue(std::unique_ptr<letter> message) {
   if (!loop_.is_current() || in_mailbox_.load(std::memory_order_relaxed) != 0 ||
       (gate_ & (mail_only | exited)) == mail_only)
     queue_by_mail(std::move(message));
@@ -35,7 +35,7 @@ void loop_actor::queue(std::shared_ptr<letter> message) {
     as_running([&] { open(*message); });
 }
 
-void loop_actor::queue_by_mail(std::shared_ptr<letter> message) {
+void loop_actor::queue_by_mail(std::unique_ptr<letter> message) {
   in_mailbox_.fetch_add(1, std::memory_order_relaxed);
   compat::deliver(*this, compat::make_element(nullptr, caf::make_message_id(), envelope{std::move(message)}));
 }

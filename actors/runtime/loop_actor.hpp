@@ -91,8 +91,8 @@ public:
     gate_ &= ~running;
   }
   /// Behind the running handler if that keeps the order, and otherwise by mail.
-  void queue(std::shared_ptr<letter> message);
-  void queue_by_mail(std::shared_ptr<letter> message);
+  void queue(std::unique_ptr<letter> message);
+  void queue_by_mail(std::unique_ptr<letter> message);
   /// What a message that is never handled gets. Any thread, once the actor has ended.
   [[nodiscard]] status exit_reason() const;
 
@@ -148,7 +148,7 @@ private:
   loop& loop_;
   std::uint8_t gate_;
   std::atomic<std::size_t> in_mailbox_{0};
-  std::vector<std::shared_ptr<letter>> deferred_;
+  std::vector<std::unique_ptr<letter>> deferred_;
   std::map<timer, pending_timer> timers_;
   timer last_timer_ = 0;
   status exit_reason_;
@@ -210,12 +210,18 @@ private:
   bool is_settled_ = false;
 };
 
+/// Not by `make_unique`, since a smart pointer for each type of letter adds much to the build's time.
+template <class Actor, class Message>
+std::unique_ptr<letter> make_letter(Actor& target, Message&& message) {
+  return std::unique_ptr<letter>{new typed_letter<Actor, Message>{target, std::forward<Message>(message)}};
+}
+
 template <class Actor, class Message>
 concept takes = Actor::protocol::template has<std::remove_cvref_t<Message>>;
 
 template <class Actor, class Message>
 [[gnu::noinline]] void tell_later(Actor& target, Message&& message) noexcept {
-  target.queue(std::make_shared<typed_letter<Actor, Message>>(target, std::forward<Message>(message)));
+  target.queue(make_letter(target, std::forward<Message>(message)));
 }
 
 /// On the loop only.
@@ -253,7 +259,7 @@ bool offer(Actor& target, const Message& message) noexcept {
 template <class Actor, class Message>
 requires takes<Actor, Message>
 void tell_by_mail(Actor& target, Message message) {
-  target.queue_by_mail(std::make_shared<typed_letter<Actor, Message>>(target, std::move(message)));
+  target.queue_by_mail(make_letter(target, std::move(message)));
 }
 
 /// Owns an actor of which only a protocol is known, as a `caf::typed_actor` does. A lower layer reports through one.

@@ -9,6 +9,8 @@ using namespace std::chrono_literals;
 
 constexpr duration least_patience = 5us;
 constexpr duration short_sleep = 2ms;
+/// Fewer in a row are a handshake or the like, and no sign of steady traffic.
+constexpr std::size_t short_sleeps_to_grow = 4;
 /// These take some tens of milliseconds.
 constexpr std::size_t stubborn_yields = 100'000;
 constexpr duration shortest_slice = 1ms;
@@ -34,13 +36,15 @@ void idle_governor::woke(duration idle_for) noexcept {
   // Wait longer when ranks outnumber CPUs. Yielding is cheap there, and replies are slower as each rank queues for a
   // CPU.
   const duration most_patience = crowded_ ? 4000us : 200us;
-  patience_ = idle_for < most_patience ? std::min(2 * std::max(patience_, idle_for), most_patience)
-                                       : std::max(patience_ / 4, least_patience);
+  short_sleeps_ = idle_for < short_sleep ? short_sleeps_ + 1 : 0;
+  if (idle_for >= most_patience)
+    patience_ = std::max(patience_ / 4, least_patience);
+  else if (crowded_ || short_sleeps_ >= short_sleeps_to_grow)
+    patience_ = std::min(2 * std::max(patience_, idle_for), most_patience);
   // After many short sleeps, stay awake for a while. A hypervisor may run two virtual CPUs that wake each other on one
   // core, where each runs only while the other sleeps. Keeping both busy makes it separate them. This may not help, so
   // the attempts back off.
   stubborn_turns_ = 0;
-  short_sleeps_ = idle_for < short_sleep ? short_sleeps_ + 1 : 0;
   if (!crowded_ && short_sleeps_ >= 16 && (std::has_single_bit(short_sleeps_) || short_sleeps_ % 4096 == 0))
     stubborn_turns_ = stubborn_yields;
 }

@@ -9,7 +9,7 @@ namespace comm::detail::compat {
 const char* const actor_thread_name = "caf.actor";
 
 struct blocking_inbox {
-  friend auto member(blocking_inbox tag);
+  friend auto pointer_to(blocking_inbox tag);
 };
 template struct private_member<blocking_inbox, &caf::blocking_actor::mailbox_type::inbox_>;
 
@@ -70,7 +70,7 @@ mailbox_state mailbox_of(caf::abstract_actor& actor) {
   auto* blocking = dynamic_cast<caf::blocking_actor*>(&actor);
   if (blocking == nullptr) return {};
   auto& [normal, urgent] = blocking->mailbox().queue().queues();
-  return sample(*blocking, blocking->mailbox().*member(blocking_inbox{}), normal, urgent);
+  return sample(*blocking, blocking->mailbox().*pointer_to(blocking_inbox{}), normal, urgent);
 }
 
 bool has_pressing_mail(caf::scheduled_actor& actor) {

@@ -9,19 +9,19 @@ namespace comm::detail::compat {
 const char* const actor_thread_name = "caf.thread";
 
 struct normal_queue {
-  friend auto member(normal_queue tag);
+  friend auto pointer_to(normal_queue tag);
 };
 struct urgent_queue {
-  friend auto member(urgent_queue tag);
+  friend auto pointer_to(urgent_queue tag);
 };
 struct inbox {
-  friend auto member(inbox tag);
+  friend auto pointer_to(inbox tag);
 };
 struct scheduled_stash {
-  friend auto member(scheduled_stash tag);
+  friend auto pointer_to(scheduled_stash tag);
 };
 struct blocking_stash {
-  friend auto member(blocking_stash tag);
+  friend auto pointer_to(blocking_stash tag);
 };
 template struct private_member<normal_queue, &caf::detail::default_mailbox::normal_queue_>;
 template struct private_member<urgent_queue, &caf::detail::default_mailbox::urgent_queue_>;
@@ -43,8 +43,8 @@ mailbox_state sample(caf::local_actor& actor, caf::abstract_mailbox& mailbox, bo
   if (state.is_idle) return state;
   state.is_handling = !is_blocking(actor) || actor.current_mailbox_element() != nullptr;
   if (const auto* known = as_default(mailbox))
-    state.queued = (known->*member(normal_queue{})).size() + (known->*member(urgent_queue{})).size() +
-                   ((known->*member(inbox{})).empty() ? 0 : 1);
+    state.queued = (known->*pointer_to(normal_queue{})).size() + (known->*pointer_to(urgent_queue{})).size() +
+                   ((known->*pointer_to(inbox{})).empty() ? 0 : 1);
   return state;
 }
 
@@ -52,17 +52,17 @@ mailbox_state sample(caf::local_actor& actor, caf::abstract_mailbox& mailbox, bo
 
 mailbox_state mailbox_of(caf::abstract_actor& actor) {
   if (auto* scheduled = dynamic_cast<caf::scheduled_actor*>(&actor))
-    return sample(*scheduled, scheduled->mailbox(), !(scheduled->*member(scheduled_stash{})).empty());
+    return sample(*scheduled, scheduled->mailbox(), !(scheduled->*pointer_to(scheduled_stash{})).empty());
   auto* blocking = dynamic_cast<caf::blocking_actor*>(&actor);
   if (blocking == nullptr) return {};
-  return sample(*blocking, blocking->mailbox(), !(blocking->*member(blocking_stash{})).empty());
+  return sample(*blocking, blocking->mailbox(), !(blocking->*pointer_to(blocking_stash{})).empty());
 }
 
 bool has_pressing_mail(caf::scheduled_actor& actor) {
   auto* known = as_default(actor.mailbox());
   if (known == nullptr) return true;
-  if (known->size() != (known->*member(normal_queue{})).size()) return true;
-  for (std::size_t left = pressing_mail_depth; const auto& mail : known->*member(normal_queue{})) {
+  if (known->size() != (known->*pointer_to(normal_queue{})).size()) return true;
+  for (std::size_t left = pressing_mail_depth; const auto& mail : known->*pointer_to(normal_queue{})) {
     if (is_pressing(mail)) return true;
     if (--left == 0) break;
   }
