@@ -56,7 +56,7 @@ ticket start_detached(request_state& state) {
 
 }  // namespace
 
-void wait_for_outcome(request& one, status& first_failure) {
+void wait_and_keep_failure(request& one, status& first_failure) {
   try {
     if (const status& outcome = one.result().outcome; !outcome.ok() && first_failure.ok()) first_failure = outcome;
   } catch (const error& problem) {

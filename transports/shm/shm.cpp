@@ -230,8 +230,10 @@ private:
           context_.events.on_descriptor(from.peer, frame, take_descriptor(from));
         else
           context_.events.on_frame(from.peer, frame);
-        if (from.in.publish()) ring_doorbell(from);
+        if (frame.size() > sizeof(shm::slot::frame) && from.in.publish()) ring_doorbell(from);
       }
+      // A poll's small frames take too little time for the writer to gain from hearing of each.
+      if (frames != 0 && from.in.publish()) ring_doorbell(from);
     } catch (const error& problem) {
       if (from.failure.ok()) from.failure = problem.status();
       from.in = {};

@@ -34,6 +34,7 @@ struct request_end {
 };
 
 std::size_t wait_for_any(std::span<request* const> requests);
+inline void wait_for_outcome(request& one, status& first_failure);
 
 }  // namespace detail
 
@@ -104,6 +105,7 @@ protected:
 private:
   friend class detail::operation_base;
   friend std::size_t detail::wait_for_any(std::span<request* const> requests);
+  friend void detail::wait_for_outcome(request& one, status& first_failure);
 
   explicit request(detail::request_end* state) noexcept : state_{state} {}
   void await();
@@ -162,8 +164,12 @@ namespace detail {
 template <class Range>
 concept request_range = std::ranges::range<Range> && std::derived_from<std::ranges::range_value_t<Range>, request>;
 
+void wait_and_keep_failure(request& one, status& first_failure);
 /// Waits for the end. A failure goes to `first_failure`, unless that has one.
-void wait_for_outcome(request& one, status& first_failure);
+inline void wait_for_outcome(request& one, status& first_failure) {
+  if (one.state_ == nullptr || !one.ready() || !one.state_->result.outcome.ok())
+    wait_and_keep_failure(one, first_failure);
+}
 
 }  // namespace detail
 
