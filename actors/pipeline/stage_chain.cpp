@@ -88,7 +88,7 @@ stage_chain::stage_chain(const plan_layout& plan, const placed_stage& head, cons
 // The stages' lives
 
 void stage_chain::open(const state_parts& given) {
-  const auto partitions = std::make_shared<partition_clock>();
+  auto partitions = std::make_shared<partition_clock>();
   // The reader goes by the times of the first stage that gives any.
   bool is_first_timed = true;
   const auto clock_for = [&](const member& each) -> std::shared_ptr<partition_clock> {
