@@ -374,7 +374,12 @@ private:
       dismiss_ranks();
       signal_ranks(SIGCONT);
       end_working_ranks(SIGTERM);
-      loop_.after(kill_delay, [this] { end_working_ranks(SIGKILL); });
+      loop_.after(kill_delay, [this] {
+        end_working_ranks(SIGKILL);
+        for (int rank = 0; rank < std::ssize(ranks_); ++rank)
+          if (!ranks_[rank].is_aborting && failures_.has_announced_exit(rank) && failures_.has_departed(rank))
+            ranks_[rank].processes->signal(SIGTERM);
+      });
       loop_.after(kill_delay + grace_period, [this] {
         for (const auto& rank : ranks_)
           if (!rank.is_aborting) rank.processes->signal(SIGKILL);
@@ -382,12 +387,11 @@ private:
     });
   }
 
-  /// Spares ranks that only wait for the others. They exit with their own status once the others are gone.
+  /// Spares ranks that are already exiting, which may wait for the others or be slow. Their status may be the cause.
   void end_working_ranks(int number) {
     sent_.insert(number);
     for (int rank = 0; rank < std::ssize(ranks_); ++rank)
-      if (!ranks_[rank].is_aborting && (!failures_.has_announced_exit(rank) || failures_.has_departed(rank)))
-        ranks_[rank].processes->signal(number);
+      if (!ranks_[rank].is_aborting && !failures_.has_announced_exit(rank)) ranks_[rank].processes->signal(number);
   }
 
   void dismiss_ranks() {

@@ -87,7 +87,9 @@ TEST_CASE("under a rendezvous rank 0 returns, a new rank joins, and a second pro
 }
 
 TEST_CASE("a ring of 80 ranks runs with 64 descriptors each") {
-  const outcome job = run(healing_job::ring(80, {"sh", "-c", "ulimit -n 64; exec \"$0\""}));
+  // Under a sanitizer, 80 ranks that all publish a name take a minute of CPU time.
+  const outcome job =
+      run(healing_job::ring(80, {"sh", "-c", "ulimit -n 64; exec \"$0\""}), {.deadline = std::chrono::minutes{4}});
   INFO(job);
   CHECK(job.status == 0);
   CHECK(job.out == "the ring has 3160\n");

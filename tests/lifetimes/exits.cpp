@@ -1,6 +1,7 @@
 // Ranks that leave `main` in various ways: lifetimes-exits WAY.
 #include <memory>
 #include <string_view>
+#include <thread>
 
 #include <comm/control.hpp>
 #include <comm/job.hpp>
@@ -37,5 +38,10 @@ int main(int argc, char** argv) {
   const std::string_view way = argc > 1 ? argv[1] : "";
   if (way == "global") return in_a_global();
   if (way == "early") return early();
+  if (way == "slow") {
+    const int status = early();
+    std::this_thread::sleep_for(std::chrono::milliseconds{800});
+    return status;
+  }
   return unaware(way == "unaware" ? 0 : 5);
 }

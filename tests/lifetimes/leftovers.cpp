@@ -192,6 +192,13 @@ TEST_CASE("a rank that returns early from main fails those that wait for it, and
   CHECK(contains(result.err, "rank 1 exited with status 3"));
 }
 
+TEST_CASE("the status of a rank that returns early is kept if its exit outlasts the others' grace period") {
+  const outcome result = run_exits("slow", 3);
+  INFO(result);
+  CHECK(result.status == 3);
+  CHECK(contains(result.err, "rank 1 exited with status 3"));
+}
+
 TEST_CASE("a finish that fails in the job's destructor makes a status of 0 into 1, and keeps any other") {
   const outcome hidden = run({EXITS_PROGRAM, "unaware"});
   CHECK(hidden.status == 1);
