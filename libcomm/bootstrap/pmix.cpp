@@ -1,4 +1,6 @@
 // PMIx, as Open MPI's mpirun and srun --mpi=pmix serve it.
+#include <thread>
+
 #include "libcomm/bootstrap/allgather_bootstrap.hpp"
 #include "libcomm/bootstrap/backends.hpp"
 #include "libcomm/bootstrap/channel.hpp"
@@ -41,9 +43,17 @@ private:
     return *client_;
   }
 
+  /// A fence alone is not enough. PMIx 4.2's server sometimes takes a client that has disconnected for a dead one, and
+  /// then ends fences without it.
   void barrier(deadline end) {
-    if (!reconnected().share("libcomm.aborted", bytes_of(owner_), end - std::chrono::steady_clock::now()))
-      throw error{errc::timed_out, "some ranks have not ended"};
+    using namespace std::chrono_literals;
+    const std::string key = "libcomm.aborted";
+    const auto time_left = [end] { return end - std::chrono::steady_clock::now(); };
+    const bool has_fenced = reconnected().share(key, bytes_of(owner_), time_left());
+    while (!has_fenced || !client_->ranks_without(key, 1s).empty()) {
+      if (!has_fenced || time_left() <= 0s) throw error{errc::timed_out, "some ranks have not ended"};
+      std::this_thread::sleep_for(20ms);
+    }
   }
 
   void kill_job() noexcept {
