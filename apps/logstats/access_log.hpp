@@ -41,16 +41,18 @@ namespace parsing {
 constexpr std::size_t npos = std::string_view::npos;
 constexpr std::size_t stamp_size = std::string_view{"[10/Oct/2000:13:55:36 -0700] \""}.size();
 
-inline bool is_digit(char each) {
+// What each line passes through is inlined by force. An optional that GCC returns in memory stalls the caller's load.
+
+[[gnu::always_inline]] inline bool is_digit(char each) {
   return each >= '0' && each <= '9';
 }
 
 /// Above 9999 unless both are digits.
-inline unsigned two_digits(const char* at) {
+[[gnu::always_inline]] inline unsigned two_digits(const char* at) {
   return is_digit(at[0]) && is_digit(at[1]) ? (at[0] - '0') * 10 + (at[1] - '0') : 10000;
 }
 
-inline unsigned month_named(const char* at) {
+[[gnu::always_inline]] inline unsigned month_named(const char* at) {
   constexpr std::string_view names = "JanFebMarAprMayJunJulAugSepOctNovDec";
   for (unsigned month = 0; month < 12; ++month)
     if (names[3 * month + 2] == at[2] && names[3 * month + 1] == at[1] && names[3 * month] == at[0]) return month + 1;
@@ -58,11 +60,11 @@ inline unsigned month_named(const char* at) {
 }
 
 /// `text` starts with the bracket.
-inline std::optional<sys_seconds> time_at(std::string_view text) {
+[[gnu::always_inline]] inline std::optional<sys_seconds> time_at(std::string_view text) {
   using namespace std::chrono;
   const char* at = text.data();
   if (text.size() < stamp_size || at[3] != '/' || at[7] != '/' || at[12] != ':' || at[15] != ':' || at[18] != ':' ||
-      at[21] != ' ' || (at[22] != '+' && at[22] != '-') || at[27] != ']' || at[28] != ' ' || at[29] != '"')
+      at[21] != ' ' || (at[22] != '+' && at[22] != '-') || at[27] != ']' || at[28] != ' ' || at[29] != '"') [[unlikely]]
     return std::nullopt;
   const unsigned year_number = two_digits(at + 8) * 100 + two_digits(at + 10);
   const unsigned day_number = two_digits(at + 1);
@@ -72,7 +74,7 @@ inline std::optional<sys_seconds> time_at(std::string_view text) {
   const unsigned zone_hours = two_digits(at + 23);
   const unsigned zone_minutes = two_digits(at + 25);
   if (year_number < 1900 || year_number > 2100 || day_number > 31 || hour > 23 || minute > 59 || second > 60 ||
-      zone_hours > 23 || zone_minutes > 59)
+      zone_hours > 23 || zone_minutes > 59) [[unlikely]]
     return std::nullopt;
   const year_month_day date{year{static_cast<int>(year_number)}, month{month_named(at + 4)}, day{day_number}};
   if (!date.ok()) return std::nullopt;
@@ -81,7 +83,7 @@ inline std::optional<sys_seconds> time_at(std::string_view text) {
 }
 
 /// Reads ` STATUS SIZE` into `found`, and gives what follows.
-inline std::optional<std::string_view> read_answer(std::string_view text, request& found) {
+[[gnu::always_inline]] inline std::optional<std::string_view> read_answer(std::string_view text, request& found) {
   if (text.size() < 6 || text[0] != ' ' || !is_digit(text[1]) || two_digits(&text[2]) > 99 || text[4] != ' ')
     return std::nullopt;
   found.status = (text[1] - '0') * 100 + static_cast<int>(two_digits(&text[2]));
@@ -111,7 +113,7 @@ inline bool is_blank(std::string_view line) {
   return line.find_first_not_of(" \t\r") == parsing::npos;
 }
 
-inline std::optional<request> parse_request(std::string_view line) {
+[[gnu::always_inline]] inline std::optional<request> parse_request(std::string_view line) {
   using namespace parsing;
   // The host and the user may have brackets too.
   std::optional<sys_seconds> time;
@@ -121,19 +123,20 @@ inline std::optional<request> parse_request(std::string_view line) {
 
   // Not every server escapes quotes. So the request ends at a quote that a status and a size follow, and rather at one
   // that is not escaped and behind which the line ends or has the next quoted field.
-  std::optional<request> best;
+  request best;
   int best_merit = -1;
   for (std::size_t quote = line.find('"', open + stamp_size); quote != npos; quote = line.find('"', quote + 1)) {
     request found{*time};
     const auto rest = read_answer(line.substr(quote + 1), found);
     if (!rest) continue;
-    if (!best && has_second_record(*rest)) return std::nullopt;
+    if (best_merit < 0 && has_second_record(*rest)) return std::nullopt;
     const int merit = (is_escaped(line, quote) ? 0 : 2) + (rest->empty() || rest->starts_with(" \"") ? 1 : 0);
     if (merit <= best_merit) continue;
     best = found;
     best_merit = merit;
     if (merit == 3) break;
   }
+  if (best_merit < 0) return std::nullopt;
   return best;
 }
 

@@ -16,8 +16,11 @@ event_time to_event_time(Time time) {
   } else {
     // A coarse unit could overflow in the conversion.
     constexpr double bound = std::chrono::duration<double, typename Time::period>{latest.time_since_epoch()}.count();
-    const auto count = static_cast<double>(time.count());
-    if (!(count > -bound && count < bound)) refuse_time(std::chrono::duration<double>{time}.count());
+    constexpr bool is_whole = std::signed_integral<typename Time::rep> && bound > 1 && bound < 0x1p63;
+    using number = std::conditional_t<is_whole, std::int64_t, double>;
+    const auto count = static_cast<number>(time.count());
+    if (!(count > -number(bound) && count < number(bound))) [[unlikely]]
+      refuse_time(std::chrono::duration<double>{time}.count());
     return event_time{std::chrono::floor<std::chrono::nanoseconds>(time)};
   }
 }
@@ -35,21 +38,23 @@ public:
     in.times.clear();
     times_.resize(count);
     event_time* next = times_.data();
-    event_time newest = std::max(event_time{duration{partitions_->newest()}}, earliest);
+    // Plain numbers, because GCC keeps the maximum of two time points in memory.
+    const std::int64_t lateness = lateness_.count();
+    std::int64_t newest = std::max(partitions_->newest(), earliest.time_since_epoch().count());
     // Only when the watermark has followed other sources can it be ahead of this partition.
-    event_time limit = std::max(watermark_, newest - lateness_);
-    sift<In>(in, out, [&, lateness = lateness_](const In& item) {
+    const std::int64_t passed = watermark_.time_since_epoch().count();
+    sift<In>(in, out, [&](const In& item) {
       const event_time time = to_event_time(std::invoke(time_of_, item));
-      if (time < limit) {
-        if (out.size() == 1) refuse_late_item(time, limit);
+      const std::int64_t number = time.time_since_epoch().count();
+      if (number < passed || number < newest - lateness) [[unlikely]] {
+        if (out.size() == 1) refuse_late_item(time, event_time{duration{std::max(passed, newest - lateness)}});
         return false;
       }
-      newest = std::max(newest, time);
-      limit = std::max(limit, time - lateness);
+      newest = number > newest ? number : newest;
       *next++ = time;
       return true;
     });
-    partitions_->set_newest(newest.time_since_epoch().count());
+    partitions_->set_newest(newest);
     counter.add(count);
     times_.resize(out[0]->size());
     if (out[0]->is_timed) out[0]->times.swap(times_);
