@@ -24,7 +24,8 @@ public:
   /// False if the access needs a request. Otherwise it is done, and `peer` is the number of the region's owner.
   virtual bool access_at_once(const access_draft& draft, int& peer) = 0;
   /// False if the send needs a request. Otherwise the message has left.
-  virtual bool send_at_once(int peer, std::uint32_t context, std::uint64_t tag, bytes_view data) = 0;
+  virtual bool send_at_once(int peer, std::uint32_t context, std::uint64_t tag, bytes_view data,
+                            caller_kind caller) = 0;
   virtual region expose(std::span<const std::byte> memory, container_ref container, permission mode) = 0;
   /// -1 if there is no such peer.
   [[nodiscard]] virtual int find_peer(worker_id id) const = 0;

@@ -65,10 +65,10 @@ void lend(request_state& request, const draft_data& data) noexcept {
   request.borrows = !data.memory.empty();
 }
 
-bool send_at_once(const communicator& members, const send_draft& draft) {
+bool send_at_once(const communicator& members, const send_draft& draft, caller_kind caller) {
   if (draft.to < 0 || (members.size != 0 && draft.to >= members.size) || members.context == late_world_context)
     return false;
-  return members.home->send_at_once(members.peer_of(draft.to), members.context, draft.tag, draft.local());
+  return members.home->send_at_once(members.peer_of(draft.to), members.context, draft.tag, draft.local(), caller);
 }
 
 }  // namespace
@@ -83,7 +83,7 @@ template draft_slot<access_draft>::draft_slot(draft_slot&& other) noexcept;
 template draft_slot<send_draft>::draft_slot(draft_slot&& other) noexcept;
 
 template <>
-bool draft_slot<access_draft>::try_at_once(int& peer) {
+bool draft_slot<access_draft>::try_at_once(int& peer, caller_kind /*caller*/) {
   if (messenger_access::mapping_of(draft_.remote).cookie == 0 || !members_->home->access_at_once(draft_, peer))
     return false;
   peer = members_->rank_of(peer);
@@ -98,8 +98,8 @@ request_state* draft_slot<access_draft>::make_request() {
 }
 
 template <>
-bool draft_slot<send_draft>::try_at_once(int& peer) {
-  if (!send_at_once(*members_, draft_)) return false;
+bool draft_slot<send_draft>::try_at_once(int& peer, caller_kind caller) {
+  if (!send_at_once(*members_, draft_, caller)) return false;
   peer = draft_.to;
   members_ = nullptr;
   return true;
@@ -117,7 +117,7 @@ template <>
 template <>
 [[gnu::flatten]] request_end* draft_slot<send_draft>::start_at_once() {
   // The state is made while the message is on its way.
-  if (!send_at_once(*members_, draft_)) return nullptr;
+  if (!send_at_once(*members_, draft_, caller_kind::goes_on)) return nullptr;
   auto* const state = new request_state{*members_, op::send};
   state->result.peer = draft_.to;
   state->result.tag = draft_.tag;

@@ -124,7 +124,7 @@ template <class Step>
 void task_host::run(top_task& task, Step step) {
   const hold alive{*this};
   task.before_run = compat::last_request(self_);
-  task.awaited = 0;
+  task.awaited = task.sends_in_run = 0;
   task.withdrawn.clear();
   step();
   compat::retry_skipped_mail(self_);

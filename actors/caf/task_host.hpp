@@ -19,10 +19,13 @@ struct top_task final : wait_parent {
   top_task(frame_wait&& started, task_role kind) noexcept : root{std::move(started)}, role{kind} {}
 
   void on_end(wait_node& /*child*/) override { has_ended = true; }
+  /// For a send that could end at once. A loop of them must still give up its turn.
+  bool may_skip_mailbox() noexcept { return ++sends_in_run <= 16; }
 
   frame_wait root;
   task_role role;
   bool has_ended = false;
+  std::size_t sends_in_run = 0;
   caf::response_promise promise;
   std::list<top_task>::iterator place;
 

@@ -48,6 +48,16 @@ void operation_wait::complete(completion&& end) {
   wait_node::end();
 }
 
+bool send_wait::start() {
+  if (!draft_) return operation_wait::start();
+  if (int peer = -1; context().top->may_skip_mailbox() && draft_.try_at_once(peer, caller_kind::goes_on)) {
+    end_.emplace(draft_.result(peer));
+    return true;
+  }
+  work_.adopt(draft_.make_request());
+  return operation_wait::start();
+}
+
 // Requests
 
 bool response_wait::start() {

@@ -114,11 +114,15 @@ void worker_frontend::submit_from_afar(request_state& request) {
   return offer(*worker_.actor, msg::access_mapping{peer, draft});
 }
 
-[[gnu::flatten]] bool worker_frontend::send_at_once(int peer, std::uint32_t context, std::uint64_t tag,
-                                                    bytes_view data) {
+[[gnu::flatten]] bool worker_frontend::send_at_once(int peer, std::uint32_t context, std::uint64_t tag, bytes_view data,
+                                                    caller_kind caller) {
   if (!turns().is_current()) enter();
-  if (!turns().is_current() || turns().is_turning() || !offer(*worker_.actor, msg::send_now{peer, context, tag, data}))
-    return false;
+  if (!turns().is_current()) return false;
+  if (turns().is_turning()) {
+    if (caller == caller_kind::waits) return false;
+    compat::flush_bursts();
+  }
+  if (!offer(*worker_.actor, msg::send_now{peer, context, tag, data})) return false;
   turns().wake_if_armed();
   return true;
 }

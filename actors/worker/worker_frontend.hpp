@@ -74,7 +74,7 @@ public:
   void wait(request_state& request) override;
   void wait_any(std::span<request_state* const> requests) override;
   bool access_at_once(const access_draft& draft, int& peer) override;
-  bool send_at_once(int peer, std::uint32_t context, std::uint64_t tag, bytes_view data) override;
+  bool send_at_once(int peer, std::uint32_t context, std::uint64_t tag, bytes_view data, caller_kind caller) override;
   region expose(std::span<const std::byte> memory, container_ref container, permission mode) override;
   [[nodiscard]] int find_peer(worker_id id) const override { return worker_.peers->find(id); }
   [[nodiscard]] int job_rank_of(int peer) const override { return worker_.peers->rank_of(peer); }

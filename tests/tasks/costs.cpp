@@ -84,6 +84,23 @@ TEST_CASE("a task whose operations all end at once lets other actors run") {
   });
 }
 
+TEST_CASE("a loop of small sends gives their results in order, and lets other actors run") {
+  in_roots({.environment = {{"COMM_TRANSPORTS", "shm"}}}, [](actor_self self, team world) -> task<> {
+    co_await world.barrier();
+    bool has_run = false;
+    self->spawn([&] { has_run = true; });
+    for (int count = 0; count < 200; ++count) {
+      const sent end = co_await world.send(world.next(), 7, count);
+      CHECK((end.to == world.next() && end.tag == 7 && end.size == sizeof count));
+    }
+    CHECK(has_run);
+    for (int count = 0, got = -1; count < 200; ++count) {
+      co_await world.recv(world.prev(), 7, got);
+      CHECK(got == count);
+    }
+  });
+}
+
 TEST_CASE("a timer beside a loop of yields does not push other mail back") {
   in_roots({.ranks = 1}, [](actor_self self, team world) -> task<> {
     int ticks = 0;

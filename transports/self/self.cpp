@@ -10,7 +10,9 @@ class self_driver final : public driver, link {
 public:
   explicit self_driver(const driver_context& context) : context_{context} {}
 
-  [[nodiscard]] driver_traits describe() const override { return {"self", max_frame, duration{}, 10e9}; }
+  [[nodiscard]] driver_traits describe() const override {
+    return {.name = "self", .max_frame = max_frame, .latency = {}, .bytes_per_second = 10e9, .never_holds = true};
+  }
   [[nodiscard]] bytes address() const override { return {}; }
   [[nodiscard]] status reach(const worker_address& peer) const override {
     return peer.id == context_.self.id ? status{} : status{errc::unreachable, "it is another worker"};

@@ -67,6 +67,11 @@ struct wait_maker<operation<Result>> {
   }
 };
 
+template <>
+struct wait_maker<operation<sent>> {
+  static send_wait make(operation<sent>& given) noexcept { return send_wait{operation_access::parts_of(given)}; }
+};
+
 /// `Results` are those of a typed actor's interface, or just `caf::message`.
 template <class... Results>
 struct reply_wait final : response_wait {

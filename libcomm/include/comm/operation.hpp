@@ -81,6 +81,9 @@ struct send_draft : draft_data {
   }
 };
 
+/// A handler may start an operation, but must not wait for one, even if that would end at once.
+enum class caller_kind : std::uint8_t { waits, goes_on };
+
 /// The room for a draft in an operation. It is not cleared, which would take longer than a put.
 template <class Draft>
 class draft_slot {
@@ -96,7 +99,7 @@ public:
 
   explicit operator bool() const noexcept { return members_ != nullptr; }
   /// False if the operation needs a request. Otherwise it is done, and `peer` is the other side's rank.
-  bool try_at_once(int& peer);
+  bool try_at_once(int& peer, caller_kind caller = caller_kind::waits);
   [[nodiscard]] completion result(int peer) const noexcept { return draft_.result(peer); }
   /// Throws for an empty team.
   request_state* make_request();
@@ -307,6 +310,10 @@ struct operation_access {
   template <class Result>
   static operation_base& base_of(operation<Result>& work) {
     return work.base();
+  }
+  /// One of the two is empty.
+  static std::pair<operation_base&, draft_slot<send_draft>&> parts_of(operation<sent>& work) noexcept {
+    return {work.base_, work.draft_};
   }
 };
 

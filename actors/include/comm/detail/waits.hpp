@@ -90,14 +90,31 @@ protected:
     end_->outcome.check();
     return *end_;
   }
+  bool start() override;
+
+  operation_base work_;
+  std::optional<completion> end_;
+
+private:
+  bool stop() final;
+
+  ticket ticket_;
+};
+
+/// A send that a ring takes ends at once, and needs neither a request nor mail.
+class send_wait final : public operation_wait {
+public:
+  using result_type = sent;
+
+  explicit send_wait(std::pair<operation_base&, draft_slot<send_draft>&> parts) noexcept
+      : operation_wait{parts.first}, draft_{std::move(parts.second)} {}
+
+  sent take() { return std::move(success()); }
 
 private:
   bool start() final;
-  bool stop() final;
 
-  operation_base work_;
-  ticket ticket_;
-  std::optional<completion> end_;
+  draft_slot<send_draft> draft_;
 };
 
 /// For the answer to a request that has been sent.
