@@ -13,6 +13,7 @@ comm_public_library(comm_launch launch
   output_mux.cpp
   rank_process.cpp
   rank_starter.cpp
+  rank_stopper.cpp
   signals.cpp
   spawn.cpp
   stdin_forwarder.cpp

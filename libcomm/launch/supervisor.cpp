@@ -3,7 +3,6 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <set>
 
 #include "libcomm/bootstrap/environment.hpp"
 #include "libcomm/launch/child_environment.hpp"
@@ -11,6 +10,7 @@
 #include "libcomm/launch/job_streams.hpp"
 #include "libcomm/launch/launch_server.hpp"
 #include "libcomm/launch/rank_starter.hpp"
+#include "libcomm/launch/rank_stopper.hpp"
 #include "libcomm/launch/signals.hpp"
 #include "libcomm/units.hpp"
 
@@ -19,10 +19,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// After a failure, the other ranks get this long to report errors and exit before SIGTERM.
-constexpr auto grace_period = 500ms;
-/// From SIGTERM to SIGKILL.
-constexpr auto kill_delay = 2s;
 /// How long a wrapper has to exit after its program has died.
 constexpr auto wrapper_timeout = 2s;
 
@@ -52,18 +48,6 @@ public:
   }
 
 private:
-  /// One run of a rank. A restart replaces it.
-  struct rank_state {
-    std::unique_ptr<rank_process> processes = std::make_unique<rank_process>();
-    bool finished = false;
-    /// The rank was still running when the launcher ended the job, so only a status that it announced counts.
-    bool dismissed = false;
-    /// The rank knows of an abort and is ending its actors, for which it has a time of its own.
-    bool is_aborting = false;
-    /// Why the launcher has killed this rank alone. It stands for the signal in the report.
-    std::string kill_reason;
-  };
-
   launch_server::callbacks server_callbacks() {
     return {.admit = [this](int rank, int pid) { return admit(rank, pid); },
             .exiting = [this](int rank) { failures_.announced_exit(rank); },
@@ -83,7 +67,7 @@ private:
     for (int rank = 0; rank < std::ssize(ranks_); ++rank)
       if (auto problem = start_rank(rank)) {
         failures_.add(std::move(*problem));
-        return kill_ranks();
+        return stopper_.kill_ranks();
       }
     all_started_ = true;
   }
@@ -99,7 +83,7 @@ private:
   }
 
   [[nodiscard]] bool may_restart() const {
-    return restarts_ < plan_.restarts && !ending_ && !aborted_ && !interrupted_ && !output_broken_;
+    return restarts_ < plan_.restarts && !stopper_.is_ending() && !aborted_ && !interrupted_ && !output_broken_;
   }
   /// A rank whose start was refused would only be refused again.
   [[nodiscard]] bool may_restart(int rank) const { return may_restart() && !server_.was_refused(rank); }
@@ -171,12 +155,12 @@ private:
       case SIGQUIT:
       case SIGHUP: on_interrupt(number); break;
       case SIGUSR1:
-      case SIGUSR2: signal_ranks(number); break;
+      case SIGUSR2: stopper_.signal_ranks(number); break;
       case SIGWINCH: on_resize(); break;
       case SIGTSTP:
-        signal_ranks(SIGSTOP);
+        stopper_.signal_ranks(SIGSTOP);
         ::raise(SIGSTOP);
-        signal_ranks(SIGCONT);
+        stopper_.signal_ranks(SIGCONT);
         break;
       default: break;
     }
@@ -184,7 +168,7 @@ private:
 
   void on_resize() {
     streams_.resize();
-    signal_ranks(SIGWINCH);
+    stopper_.signal_ranks(SIGWINCH);
   }
 
   bool reap(int wanted) {
@@ -197,7 +181,7 @@ private:
     if (const auto child = rank_of_child_.extract(pid)) {
       ranks_[child.mapped()].processes->reaped(wait_status);
       // Kill the program of a failed wrapper, unless we sent a signal that the program may still be handling.
-      if (wait_status != 0 && sent_.empty()) ranks_[child.mapped()].processes->signal(SIGKILL);
+      if (wait_status != 0 && !stopper_.has_sent_any()) ranks_[child.mapped()].processes->signal(SIGKILL);
       finish_if_ended(child.mapped());
     }
     return pid > 0;
@@ -272,21 +256,21 @@ private:
     const int signal = what.exit_code - 128;
     if (interrupted_ == signal) return blame_interruption();
     what.announced =
-        failures_.has_announced_exit(rank) && WIFEXITED(wait_status) && wait_status != 0 && !sent_.contains(signal);
+        failures_.has_announced_exit(rank) && WIFEXITED(wait_status) && wait_status != 0 && !stopper_.has_sent(signal);
     if (what.announced) return blame(std::move(what));
-    if (ranks_[rank].dismissed && (sent_.contains(signal) || !what.spontaneous)) return;
-    if (sent_.contains(signal)) {
+    if (ranks_[rank].dismissed && (stopper_.has_sent(signal) || !what.spontaneous)) return;
+    if (stopper_.has_sent(signal)) {
       if (server_.owes_goodbye(rank)) blame({rank, name_ranks({rank}) + " dropped out of the job but did not exit"});
       return;
     }
-    if (signal == SIGPIPE && output_broken_) return end_job(0s);
+    if (signal == SIGPIPE && output_broken_) return stopper_.end_job(0s);
     blame(std::move(what));
   }
 
   void blame(failure what) {
     const bool joined = what.joined;
     failures_.add(std::move(what));
-    if (!plan_.keep_going) return end_job(grace_period);
+    if (!plan_.keep_going) return stopper_.end_job(grace_period);
     // What stops one rank from joining, such as a bad flag, often stops all. They then share one line.
     if (!joined) return loop_.after(grace_period, [this] { report(); });
     // Delay the report if a rank has dropped out but not exited yet, because it may be the first cause.
@@ -299,7 +283,7 @@ private:
   /// Records the failure and ends the job, even with --keep-going.
   void fail_job(failure what, duration delay) {
     failures_.add(std::move(what));
-    end_job(delay);
+    stopper_.end_job(delay);
   }
 
   void report() {
@@ -310,18 +294,11 @@ private:
     aborted_ = true;
     if (ranks_[rank].dismissed || std::exchange(ranks_[rank].is_aborting, true)) return;
     if (notice.is_origin != 0) fail_job({rank, name_ranks({rank}) + " aborted the job with status 1"}, grace_period);
-    loop_.after(std::max<duration>(notice.limit, grace_period), [this, rank] { kill_aborting_rank(rank); });
-  }
-
-  void kill_aborting_rank(int rank) {
-    if (ranks_[rank].finished) return;
-    sent_.insert(SIGKILL);
-    ranks_[rank].dismissed = true;
-    ranks_[rank].processes->signal(SIGKILL);
+    loop_.after(std::max<duration>(notice.limit, grace_period), [this, rank] { stopper_.kill_aborting_rank(rank); });
   }
 
   void on_failed_start(const std::vector<int>& culprits, const status& why) {
-    if (!sent_.empty()) return;
+    if (stopper_.has_sent_any()) return;
     if (why.code() == errc::timed_out) return fail_job({.text = why.message()}, grace_period);
     // A rank that is still running is checked when it exits.
     if (const int rank = culprits.front(); ranks_[rank].finished) blame({rank, why.message()});
@@ -337,7 +314,7 @@ private:
         0s);
     // It ends the time that an abort has left the ranks too.
     for (int rank = 0; rank < std::ssize(ranks_); ++rank)
-      if (ranks_[rank].is_aborting) kill_aborting_rank(rank);
+      if (ranks_[rank].is_aborting) stopper_.kill_aborting_rank(rank);
     streams_.hurry();
   }
 
@@ -351,13 +328,13 @@ private:
   }
 
   void on_interrupt(int number) {
-    if (!interrupted_ && !ending_ && running_ != 0) {
+    if (!interrupted_ && !stopper_.is_ending() && running_ != 0) {
       interrupted_ = number;
-      return ask_ranks_to_end(number);
+      return stopper_.ask_ranks_to_end(number);
     }
     if (!interrupted_) interrupted_ = number;
     blame_interruption();
-    kill_ranks();
+    stopper_.kill_ranks();
     streams_.hurry();
   }
 
@@ -366,55 +343,6 @@ private:
     failures_.add(
         {.text = "the job was interrupted by " + describe_signal(*interrupted_), .exit_code = 128 + *interrupted_});
     streams_.hurry();
-  }
-
-  void end_job(duration delay) {
-    if (std::exchange(ending_, true)) return;
-    loop_.after(delay, [this] {
-      dismiss_ranks();
-      signal_ranks(SIGCONT);
-      end_working_ranks(SIGTERM);
-      loop_.after(kill_delay, [this] {
-        end_working_ranks(SIGKILL);
-        for (int rank = 0; rank < std::ssize(ranks_); ++rank)
-          if (!ranks_[rank].is_aborting && failures_.has_announced_exit(rank) && failures_.has_departed(rank))
-            ranks_[rank].processes->signal(SIGTERM);
-      });
-      loop_.after(kill_delay + grace_period, [this] {
-        for (const auto& rank : ranks_)
-          if (!rank.is_aborting) rank.processes->signal(SIGKILL);
-      });
-    });
-  }
-
-  /// Spares ranks that are already exiting, which may wait for the others or be slow. Their status may be the cause.
-  void end_working_ranks(int number) {
-    sent_.insert(number);
-    for (int rank = 0; rank < std::ssize(ranks_); ++rank)
-      if (!ranks_[rank].is_aborting && !failures_.has_announced_exit(rank)) ranks_[rank].processes->signal(number);
-  }
-
-  void dismiss_ranks() {
-    for (int rank = 0; rank < std::ssize(ranks_); ++rank)
-      if (!failures_.has_departed(rank)) ranks_[rank].dismissed = true;
-  }
-
-  void ask_ranks_to_end(int number) {
-    sent_.insert(number);
-    // Send SIGCONT first. A late one would cancel the stop that LeakSanitizer waits for when the rank exits.
-    signal_ranks(SIGCONT);
-    signal_ranks(number);
-  }
-
-  void kill_ranks() {
-    ending_ = true;
-    dismiss_ranks();
-    sent_.insert(SIGKILL);
-    signal_ranks(SIGKILL);
-  }
-
-  void signal_ranks(int number) const {
-    for (const auto& rank : ranks_) rank.processes->signal(number);
   }
 
   void finish_output() {
@@ -430,17 +358,15 @@ private:
   event_loop loop_;
   failure_log failures_;
   std::vector<rank_state> ranks_;
+  rank_stopper stopper_{loop_, ranks_, failures_};
   launch_server server_;
   job_streams streams_{loop_, [this](const std::string& stream, int number) { on_broken(stream, number); }};
   rank_starter starter_{plan_, streams_, server_.shared_socket()};
   std::unordered_map<int, int> rank_of_child_;
   int running_ = 0;
   int restarts_ = 0;
-  /// The signals sent to end the ranks. A rank that dies of one has not failed.
-  std::set<int> sent_;
   std::optional<int> interrupted_;
   bool interruption_blamed_ = false;
-  bool ending_ = false;
   bool all_started_ = false;
   bool aborted_ = false;
   bool output_broken_ = false;
