@@ -19,6 +19,7 @@ from runners import MIB, LogJob, Runners, Work
 KIB = 1 << 10
 # Enough for some checkpoints; the log takes 4.5 GB of the temporary folder.
 LOG_LINES = 30_000_000
+LOG_COPIES = 5
 UNITS = {"rate": ("M/s", 1e-6), "bandwidth": ("GB/s", 1e-3), "idle": ("% CPU", 1.0), "start": ("ms", 1.0)}
 ISOLATED = "LIBCOMM_BENCH_ISOLATED"
 # The peers listen on every interface, so they get a network of their own; Open MPI wants more than loopback in it.
@@ -124,22 +125,32 @@ def compare_programs(run: Runners, rounds: int) -> None:
         print_line([row.title, row.api, *(number(median(runs)) for runs in figures.values()), with_range(ratios)])
 
 
+def print_times(title: str, figures: dict[str, list[float]], references: list[str]) -> None:
+    print_head([title, "Seconds", *(f"Over {name}" for name in references)])
+    for name, runs in figures.items():
+        ratios = ([own / other for own, other in zip(runs, figures[reference])] for reference in references)
+        print_line([name, with_range(runs), *map(with_range, ratios)])
+
+
 def compare_streams(run: Runners, rounds: int) -> None:
     with TemporaryDirectory() as folder:
         job = LogJob(run.build, Path(folder), LOG_LINES)
         figures = in_turns(rounds, {
             "a plain loop": partial(job.peer, "loop"),
-            "libcomm, 1 rank": partial(job.libcomm, 1, "0s"),
+            "libcomm, 1 rank": partial(job.libcomm, 1),
             # In a virtual machine, the first run on two cores after a while on one is slow, whatever it is.
             "warm-up": partial(job.peer, "tbb"),
             "oneTBB, 2 threads": partial(job.peer, "tbb"),
-            "libcomm, 2 ranks": partial(job.libcomm, 2, "0s"),
-            "the same, checkpoints in memory": partial(job.libcomm, 2, "1s"),
-            "the same, checkpoints on disk": partial(job.libcomm, 2, "1s", has_state=True)})
-    del figures["warm-up"]
-    print_head([f"Summing {LOG_LINES:,} lines of a log", "Seconds", "Over the loop's time"])
-    for name, runs in figures.items():
-        print_line([name, with_range(runs), with_range([own / loop for own, loop in zip(runs, figures["a plain loop"])])])
+            "libcomm, 2 ranks": partial(job.libcomm, 2)})
+        del figures["warm-up"]
+        print_times(f"Summing {LOG_LINES:,} lines of a log", figures, ["a plain loop", "oneTBB, 2 threads"])
+        # One pass would be over before its second checkpoint.
+        long_job = partial(job.libcomm, 2, copies=LOG_COPIES)
+        figures = in_turns(rounds, {
+            "no checkpoints": long_job,
+            "one a second, in memory": partial(long_job, checkpoint_every="1s"),
+            "one a second, on disk": partial(long_job, checkpoint_every="1s", has_state=True)})
+        print_times(f"That log {LOG_COPIES} times, on 2 ranks", figures, ["no checkpoints"])
 
 
 def sweep(run: Runners, rounds: int, test: str, sizes: list[int]) -> Curves:

@@ -46,29 +46,29 @@ class LogJob:
 
     def __init__(self, build: Path, folder: Path, lines: int) -> None:
         self.build, self.log, self.output, self.state = build, f"{folder}/log", folder / "rows", folder / "state"
-        self.rows: str | None = None
+        self.rows_by_copies: dict[int, str] = {}
         output_of([f"{build}/peers/peer-logs", "make", str(lines), self.log])
         os.sync()
         self.peer("loop")
 
-    def seconds_of(self, command: list[str]) -> float:
+    def seconds_of(self, command: list[str], copies: int = 1) -> float:
         self.output.unlink(missing_ok=True)
         began = time.monotonic()
         output_of(command)
         took = time.monotonic() - began
-        self.rows = self.rows or self.output.read_text()
-        if self.output.read_text() != self.rows:
+        rows = self.output.read_text()
+        if rows != self.rows_by_copies.setdefault(copies, rows):
             raise SystemExit(f"{' '.join(command)} wrote other rows")
         return took
 
     def peer(self, kind: str) -> float:
         return self.seconds_of([f"{self.build}/peers/peer-logs", kind, self.log, str(self.output)])
 
-    def libcomm(self, ranks: int, checkpoint_every: str, has_state: bool = False) -> float:
+    def libcomm(self, ranks: int, checkpoint_every: str = "0s", has_state: bool = False, copies: int = 1) -> float:
         shutil.rmtree(self.state, ignore_errors=True)
         return self.seconds_of([f"{self.build}/bin/comm-run", "-n", str(ranks), f"{self.build}/bin/comm-logstats",
-                                "--checkpoint-every", checkpoint_every, "--output", str(self.output), self.log,
-                                *(["--state", str(self.state)] if has_state else [])])
+                                "--checkpoint-every", checkpoint_every, "--output", str(self.output),
+                                *(["--state", str(self.state)] if has_state else []), *[self.log] * copies], copies)
 
 
 class Runners:
