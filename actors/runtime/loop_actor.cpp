@@ -70,6 +70,7 @@ void loop_actor::handle(msg::timeout fired) {
 void loop_actor::exit(status reason) {
   if (has_exited()) return;
   exit_reason_ = std::move(reason);
+  has_exit_reason_.store(!exit_reason_.ok(), std::memory_order_release);  // [reason]
   gate_ |= exited;
   // CAF lets an actor quit only in a turn of its own. The run queue holds it until then.
   compat::deliver(*this, compat::make_element(nullptr, caf::make_message_id(), envelope{}));
@@ -77,7 +78,8 @@ void loop_actor::exit(status reason) {
 }
 
 status loop_actor::exit_reason() const {
-  return exit_reason_.ok() ? status{errc::closed, "the worker is closed"} : exit_reason_;
+  if (has_exit_reason_.load(std::memory_order_acquire)) return exit_reason_;  // [reason]
+  return {errc::closed, "the worker is closed"};
 }
 
 }  // namespace comm::detail

@@ -93,7 +93,7 @@ public:
   /// Behind the running handler if that keeps the order, and otherwise by mail.
   void queue(std::unique_ptr<letter> message);
   void queue_by_mail(std::unique_ptr<letter> message);
-  /// What a message that is never handled gets. Any thread, once the actor has ended.
+  /// What a message that is never handled gets. Any thread.
   [[nodiscard]] status exit_reason() const;
 
 protected:
@@ -152,6 +152,8 @@ private:
   std::map<timer, pending_timer> timers_;
   timer last_timer_ = 0;
   status exit_reason_;
+  /// [reason] the loop releases; a thread whose letter the ended actor's mailbox has refused acquires.
+  std::atomic<bool> has_exit_reason_{false};
 };
 
 /// Owns one of a loop's actors, and knows its class.

@@ -85,7 +85,7 @@ ssize_t write_quietly(int fd, std::string_view text) {
 }
 
 std::string_view tail_of(std::string_view text) {
-  return text.substr(text.size() - std::min<std::size_t>(text.size(), 4000));
+  return text.substr(text.size() - std::min<std::size_t>(text.size(), 16000));
 }
 
 }  // namespace
