@@ -225,7 +225,8 @@ void replica_actor::halt(const end_cause& why) {
       role_.figures->at(next, figure::unfinished) += way.unfinished(*lane);
   }
   if (feed_) feed_->cut_off();
-  if (chain_thread() == nullptr) chain_->close();
+  // There is none if memory ran out at the start.
+  if (chain_ && chain_thread() == nullptr) chain_->close();
   if (!executor_) return depart(why.cause);
   const auto leave = [this, why](last_task last) {
     executor_->retire(last);
