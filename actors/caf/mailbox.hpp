@@ -66,6 +66,8 @@ public:
   void poll() {
     std::erase_if(shared_, [this](const auto& each) { return has_reported(each); });
   }
+  /// It shares messages that only a `poll` will let go of, with the handles and buffers in them.
+  [[nodiscard]] bool needs_poll() const noexcept { return !shared_.empty(); }
 
 private:
   using shared_message = std::pair<caf::message, std::size_t>;

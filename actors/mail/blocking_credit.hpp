@@ -19,6 +19,8 @@ public:
   void skip(std::size_t cost);
   /// Returns less than a lump too: what is handled now, and the rest once all is.
   void return_rest();
+  [[nodiscard]] bool needs_poll() const noexcept { return watch_.needs_poll(); }
+  void poll() { watch_.poll(); }
 
 private:
   class account;

@@ -274,6 +274,18 @@ void mail_receiver::deliver_to_blocking(inbox& target, caf::mailbox_element_ptr 
   else
     element = target.watch->add(std::move(element), cost);
   compat::deliver(*target.actor->get(), std::move(element));
+  if (!target.is_polled) poll_watch(target, import_table::short_interval);
+}
+
+void mail_receiver::poll_watch(inbox& target, duration pause) {
+  target.is_polled = target.watch->needs_poll();
+  if (!target.is_polled) return;
+  port_.run_after(pause, [this, id = target.actor->id(), pause] {
+    const auto found = inboxes_.find(id);
+    if (found == inboxes_.end()) return;
+    found->second.watch->poll();
+    poll_watch(found->second, std::min<duration>(2 * pause, std::chrono::seconds{1}));
+  });
 }
 
 void mail_receiver::reject(const mail_cover& cover, inbox& target, const status& reason) {

@@ -69,6 +69,7 @@ private:
     std::size_t unreturned = 0;
     /// Only for a blocking actor.
     std::unique_ptr<blocking_credit> watch{};
+    bool is_polled = false;
   };
 
   // `on_mail` is flattened; what is rare is kept out of it.
@@ -90,6 +91,7 @@ private:
   void charge(inbox& target, std::size_t cost);
   [[gnu::noinline]] void note_owing(const inbox& target) { owing_.insert(target.actor->id()); }
   [[gnu::noinline]] void deliver_to_blocking(inbox& target, caf::mailbox_element_ptr element, std::size_t cost);
+  void poll_watch(inbox& target, duration pause);
   /// The credit goes back when the actor has handled the mail that it has now.
   [[gnu::noinline]] void return_credit(inbox& target);
   [[gnu::noinline]] void return_all_credit();
