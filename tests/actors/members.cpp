@@ -41,7 +41,8 @@ auto inspect(Inspector& f, record& x) {
 struct origin {
   caf::node_id node;
   caf::uri address;
-  caf::config_value setting;
+  /// Not empty, which CAF 1.1 itself cannot load.
+  caf::config_value setting{true};
   caf::error problem;
   caf::message note;
 };

@@ -139,7 +139,8 @@ TEST_CASE("an await, a new behavior and urgent mail take effect in the midst of 
           }
           if (number != 2500) return;
           mail(self, true).urgent().send(caf::actor_cast<caf::actor>(self));
-          self->become([](bool) { CHECK(log.size() < count); },
+          // CAF 1 looks for new mail, urgent or not, only when it has handled what it has fetched.
+          self->become([](bool) { CHECK((log.size() < count || CAF_MAJOR_VERSION != 0)); },
                        [](int later) {
                          ++after_become;
                          log.push_back(later);
@@ -224,6 +225,8 @@ TEST_CASE("an actor that quits or throws in a burst gets no more of it, and a do
       });
       mail(self, true).request(other, 60s).then([=] { send_numbers(self, other); });
     }
+    // CAF 1 sends the exception's error to the sender of plain mail too.
+    on_error(self, [](caf::error& reason) { CHECK(reason == errc::aborted); });
     return {[](bool) {}};
   });
 }

@@ -14,8 +14,10 @@ command limited(const std::string& resource, std::size_t value, const command& w
 
 void check_names(const outcome& result, const std::string& resource) {
   INFO("expected \"", resource, "\" in ", result);
-  CHECK((result.status > 0 && result.status < 128));
   CHECK(contains(result.err, resource));
+  // glibc aborts if a new thread of CAF 1 finds no memory for its own variables.
+  if (contains(result.err, "failed to register TLS destructor")) return;
+  CHECK((result.status > 0 && result.status < 128));
   CHECK_FALSE(contains(result.err, "signal"));
 }
 

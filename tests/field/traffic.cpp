@@ -74,7 +74,8 @@ TEST_CASE("a flood of tiny messages before any receive stays within the budgets"
       };
       for (std::uint64_t tag = 0; tag < count; ++tag) {
         s.peers.send(s.other, tag, buffer::copy_of(std::span{&tag, 1})).start(on_end);
-        if (tag % 64 == 0) s.own.progress();
+        // One turn is bounded in time, and in a slow build would leave sends in the worker's mailbox.
+        while (tag % 64 == 0 && s.own.progress() != 0) continue;
       }
       while (s.own.progress() != 0) continue;
       check_growth(3 * std::int64_t{4 * mib});
