@@ -55,6 +55,9 @@ public:
     std::ranges::shuffle(kinds, common_);
     for (const auto kind : kinds) (this->*kind)();
     world_.barrier().wait();
+    // CAF 1 reports a dropped promise to the sender of plain mail too, and unread reports would pile up.
+    for (bool has_mail = true; has_mail;)
+      self_->receive([](const caf::error&) {}, caf::after(0s) >> [&] { has_mail = false; });
   }
 
 private:
