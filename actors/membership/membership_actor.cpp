@@ -262,6 +262,13 @@ void membership_actor::handle(const msg::notice_arrived& notice) {
   } catch (const error& problem) {
     tell(*worker_.actor, msg::drop_peer{peer, worker_.peers->describe_loss(peer, problem.status())});
   }
+  if (static_cast<news>(notice.head.offset) != news::log) return advance();
+  // After the other notices of this poll. To pass each vote on alone would flood a job that is behind already.
+  if (!std::exchange(is_advance_due_, true)) tell_by_mail(*this, msg::advance_log{});
+}
+
+void membership_actor::handle(msg::advance_log /*order*/) {
+  is_advance_due_ = false;
   advance();
 }
 

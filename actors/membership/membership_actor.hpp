@@ -45,6 +45,7 @@ public:
   void handle(const msg::peer_lost& loss);
   void handle(msg::probe_made news);
   void handle(msg::entry_released news);
+  void handle(msg::advance_log order);
 
 private:
   /// On the wire it is a notice's `offset`. Its `size` proves the job's key.
@@ -145,6 +146,7 @@ private:
   std::vector<recipient<protocol_of<msg::rank_left>>> departure_listeners_;
   std::optional<log_replica> log_;
   timer log_timer_ = 0;
+  bool is_advance_due_ = false;
   /// The loop takes it only to write.
   mutable std::mutex view_mutex_;
   peer_view_ptr view_;

@@ -87,9 +87,12 @@ struct entry_released {
   std::uint64_t index;
 };
 
+/// From the actor itself, once for all the votes that a poll has brought.
+struct advance_log {};
+
 }  // namespace msg
 
 using rank_orders = protocol_of<msg::found_job, msg::join_job, msg::begin_gathering, msg::leave_job,
-                                msg::quit_membership, msg::probe_made, msg::entry_released>;
+                                msg::quit_membership, msg::probe_made, msg::entry_released, msg::advance_log>;
 
 }  // namespace comm::detail

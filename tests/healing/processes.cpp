@@ -87,10 +87,9 @@ TEST_CASE("under a rendezvous rank 0 returns, a new rank joins, and a second pro
 }
 
 TEST_CASE("a ring of 80 ranks runs with 64 descriptors each") {
-  // Under a sanitizer this takes a minute of CPU time, much of it at the end. ASan's usual quarantine would take 20 GB.
-  const process_options options{
-      .environment = {{"ASAN_OPTIONS", "quarantine_size_mb=8"}, {"COMM_SHUTDOWN_TIMEOUT", "2min"}},
-      .deadline = std::chrono::minutes{4}};
+  // ASan's usual quarantine would take 20 GB. Under a sanitizer ballots stall here, which must not start a flood.
+  const process_options options{.environment = {{"ASAN_OPTIONS", "quarantine_size_mb=8"}},
+                                .deadline = std::chrono::minutes{4}};
   const outcome job = run(healing_job::ring(80, {"sh", "-c", "ulimit -n 64; exec \"$0\""}), options);
   INFO(job);
   CHECK(job.status == 0);
