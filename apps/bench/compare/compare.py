@@ -149,7 +149,9 @@ def compare_streams(run: Runners, rounds: int) -> None:
         figures = in_turns(rounds, {
             "no checkpoints": long_job,
             "one a second, in memory": partial(long_job, checkpoint_every="1s"),
-            "one a second, on disk": partial(long_job, checkpoint_every="1s", has_state=True)})
+            "one a second, on disk": partial(long_job, checkpoint_every="1s", has_state=True),
+            # Their cost is below the noise, unless there are many.
+            "twenty a second, on disk": partial(long_job, checkpoint_every="50ms", has_state=True)})
         print_times(f"That log {LOG_COPIES} times, on 2 ranks", figures, ["no checkpoints"])
 
 
