@@ -49,9 +49,10 @@ private:
     using namespace std::chrono_literals;
     const std::string key = "libcomm.aborted";
     const auto time_left = [end] { return end - std::chrono::steady_clock::now(); };
-    const bool has_fenced = reconnected().share(key, bytes_of(owner_), time_left());
-    while (!has_fenced || !client_->ranks_without(key, 1s).empty()) {
-      if (!has_fenced || time_left() <= 0s) throw error{errc::timed_out, "some ranks have not ended"};
+    const auto give_up = [] { throw error{errc::timed_out, "some ranks have not ended"}; };
+    if (!reconnected().share(key, bytes_of(owner_), time_left())) give_up();
+    while (!client_->ranks_without(key, 1s).empty()) {
+      if (time_left() <= 0s) give_up();
       std::this_thread::sleep_for(20ms);
     }
   }

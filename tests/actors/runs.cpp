@@ -139,12 +139,16 @@ TEST_CASE("an await, a new behavior and urgent mail take effect in the midst of 
           }
           if (number != 2500) return;
           mail(self, true).urgent().send(caf::actor_cast<caf::actor>(self));
-          // CAF 1 looks for new mail, urgent or not, only when it has handled what it has fetched.
-          self->become([](bool) { CHECK((log.size() < count || CAF_MAJOR_VERSION != 0)); },
-                       [](int later) {
-                         ++after_become;
-                         log.push_back(later);
-                       });
+          const auto check_overtaking = [](bool) {
+            if (CAF_MAJOR_VERSION == 0)
+              CHECK(log.size() < count);
+            else
+              MESSAGE("skipped: urgent mail's overtaking, since CAF 1 first handles the mail that it has fetched");
+          };
+          self->become(check_overtaking, [](int later) {
+            ++after_become;
+            log.push_back(later);
+          });
         }};
       },
       [] {

@@ -17,7 +17,7 @@ from plot import Curves, picture, size_label
 from runners import MIB, LogJob, Runners, Work
 
 KIB = 1 << 10
-# Enough for some checkpoints; the log takes 4.5 GB of the temporary folder.
+# The log takes 4.5 GB of the temporary folder.
 LOG_LINES = 30_000_000
 LOG_COPIES = 5
 UNITS = {"rate": ("M/s", 1e-6), "bandwidth": ("GB/s", 1e-3), "idle": ("% CPU", 1.0), "start": ("ms", 1.0)}
