@@ -1,4 +1,6 @@
 // The launcher and the demos with too few descriptors, too little memory and too little disk.
+#include <caf/config.hpp>
+
 #include "tests/field/usage.hpp"
 #include "tests/launch/jobs.hpp"
 
@@ -16,7 +18,7 @@ void check_names(const outcome& result, const std::string& resource) {
   INFO("expected \"", resource, "\" in ", result);
   CHECK(contains(result.err, resource));
   // glibc aborts if a new thread of CAF 1 finds no memory for its own variables.
-  if (contains(result.err, "failed to register TLS destructor")) return;
+  if (CAF_MAJOR_VERSION != 0 && contains(result.err, "failed to register TLS destructor")) return;
   CHECK((result.status > 0 && result.status < 128));
   CHECK_FALSE(contains(result.err, "signal"));
 }
