@@ -8,13 +8,9 @@
 #include <chrono>
 #include <fstream>
 
-namespace comm::test {
+#include "tests/support/sanitizer.hpp"
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-inline constexpr bool is_sanitized = true;
-#else
-inline constexpr bool is_sanitized = false;
-#endif
+namespace comm::test {
 
 /// Says so if a test has to be skipped.
 inline bool can_limit_memory() {

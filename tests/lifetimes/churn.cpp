@@ -5,17 +5,14 @@
 #include <sstream>
 
 #include "tests/support/process.hpp"
+#include "tests/support/sanitizer.hpp"
 #include "tests/support/soak.hpp"
 
 namespace comm::test {
 namespace {
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 /// A sanitizer hides the heap, whose growth the many rounds are to show, and makes them take minutes.
-constexpr int rounds = 12;
-#else
-constexpr int rounds = 60;
-#endif
+constexpr int rounds = is_sanitized ? 12 : 60;
 /// For tables and free lists that grow to their peak. The later rounds make about 50,000 actors, monitors, names and
 /// requests on each rank.
 constexpr std::int64_t most_growth = 512 << 10;

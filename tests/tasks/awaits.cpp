@@ -165,6 +165,31 @@ TEST_CASE("a task's variable is copied or refused by an operation that the task 
   });
 }
 
+TEST_CASE("the sends of one turn keep their order, whether they end at once or have to queue") {
+  in_roots({}, [](actor_self self, team world) -> task<> {
+    // More than a ring holds.
+    constexpr int count = 3000;
+    const auto length = [](int number) -> std::size_t { return number % 500 == 250 ? 200'000 : sizeof number; };
+    int answered = 0;
+    std::vector<request> started;
+    for (int number = 0; number < count; ++number) {
+      auto send = world.send(world.next(), number, buffer::adopt(pattern(length(number), number)));
+      if (number % 100 == 50)
+        std::move(send).then(self, [&](sent&) { ++answered; });
+      else if (number % 2 == 0)
+        started.push_back(std::move(send).start());
+      else
+        started.push_back(world.send(world.next(), number, number).start());
+    }
+    for (int number = 0; number < count; ++number) {
+      const received got = co_await world.recv(world.prev(), 0).mask(0);
+      REQUIRE((got.tag == static_cast<std::uint64_t>(number) && got.size == length(number)));
+    }
+    while (answered < count / 100 || !std::ranges::all_of(started, &request::ready)) co_await sleep(100us);
+    for (request& each : started) REQUIRE(each.result().outcome.ok());
+  });
+}
+
 TEST_CASE("a region in a task's variable ends with that task") {
   in_roots({}, [](team world) -> task<> {
     const auto forgetful = [&]() -> task<region> {
