@@ -63,7 +63,7 @@ public:
 private:
   void on_response() override {
     task_host& host = *wait_.context().host;
-    host.run(*wait_.context().top, [&] { wait_.complete(compat::take_current_content(host.self_)); });
+    host.resume(*wait_.context().top, [&] { wait_.complete(compat::take_current_content(host.self_)); });
   }
 
   response_wait& wait_;
@@ -124,7 +124,7 @@ template <class Step>
 void task_host::run(top_task& task, Step step) {
   const hold alive{*this};
   task.before_run = compat::last_request(self_);
-  task.awaited = task.sends_in_run = 0;
+  task.awaited = 0;
   task.withdrawn.clear();
   step();
   compat::retry_skipped_mail(self_);
@@ -134,6 +134,12 @@ void task_host::run(top_task& task, Step step) {
   }
   if (task.has_ended) return finish(task);
   if (compat::last_request(self_) != task.before_run + task.awaited && !has_quit()) keep_early_answers(task);
+}
+
+template <class Step>
+void task_host::resume(top_task& task, Step step) {
+  sends_in_a_row_ = 0;
+  run(task, step);
 }
 
 [[gnu::noinline]] void task_host::finish(top_task& task) {
@@ -189,8 +195,8 @@ void task_host::on_response() {
 
 [[gnu::flatten]] void task_host::wake(resumption& message) {
   auto& wait = *reinterpret_cast<operation_wait*>(message.continuation);
-  wait.context().host->run(*wait.context().top,
-                           [&] { wait.complete(std::get<completion>(std::move(message.outcome))); });
+  wait.context().host->resume(*wait.context().top,
+                              [&] { wait.complete(std::get<completion>(std::move(message.outcome))); });
 }
 
 // Requests
@@ -263,7 +269,7 @@ void task_host::wake_sleeper(sleepers& queue) {
   const bool is_due = !queue.waits.empty() && queue.waits.begin()->first.first <= self_.clock().now();
   sleep_wait* const first = is_due ? queue.waits.extract(queue.waits.begin()).mapped() : nullptr;
   set_timer(queue);
-  if (first != nullptr) run(*first->context().top, [first] { first->complete(); });
+  if (first != nullptr) resume(*first->context().top, [first] { first->complete(); });
 }
 
 // Holding mail back

@@ -19,13 +19,10 @@ struct top_task final : wait_parent {
   top_task(frame_wait&& started, task_role kind) noexcept : root{std::move(started)}, role{kind} {}
 
   void on_end(wait_node& /*child*/) override { has_ended = true; }
-  /// For a send that could end at once. A loop of them must still give up its turn.
-  bool may_skip_mailbox() noexcept { return ++sends_in_run <= 16; }
 
   frame_wait root;
   task_role role;
   bool has_ended = false;
-  std::size_t sends_in_run = 0;
   caf::response_promise promise;
   std::list<top_task>::iterator place;
 
@@ -56,6 +53,9 @@ public:
 
   [[nodiscard]] caf::scheduled_actor& self() const noexcept { return self_; }
   [[nodiscard]] bool has_quit() const noexcept { return compat::has_quit(self_); }
+  /// For a send that could end at once. A loop of them, or a chain of tasks that start each other, must still give up
+  /// its turn.
+  bool may_skip_mailbox() noexcept { return ++sends_in_a_row_ <= 16; }
 
   /// For a request of its actor's. Gives the answer if that is there already.
   top_task::early_answer expect(response_wait& wait, caf::message_id response);
@@ -86,9 +86,12 @@ private:
   explicit task_host(std::shared_ptr<continuation_table> table, caf::scheduled_actor& self);
   ~task_host();
 
-  /// `step` resumes `task`.
+  /// `step` begins or resumes `task`.
   template <class Step>
   void run(top_task& task, Step step);
+  /// The same, for mail that the task has waited for.
+  template <class Step>
+  void resume(top_task& task, Step step);
   void finish(top_task& task);
   void fail(top_task& task, std::exception_ptr problem);
   void keep_early_answers(top_task& task);
@@ -106,6 +109,7 @@ private:
   wakeup_handler* handler_ = nullptr;
   std::list<top_task> tasks_;
   int holds_ = 0;
+  std::size_t sends_in_a_row_ = 0;
   /// A `stop_requested` came while the actor had no behavior.
   bool has_missed_stop_ = false;
   sleepers sleepers_{self_, compat::wakeup_id};

@@ -50,7 +50,7 @@ void operation_wait::complete(completion&& end) {
 
 bool send_wait::start() {
   if (!draft_) return operation_wait::start();
-  if (int peer = -1; context().top->may_skip_mailbox() && draft_.try_at_once(peer, caller_kind::goes_on)) {
+  if (int peer = -1; context().host->may_skip_mailbox() && draft_.try_at_once(peer, caller_kind::goes_on)) {
     end_.emplace(draft_.result(peer));
     return true;
   }

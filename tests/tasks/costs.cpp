@@ -101,6 +101,23 @@ TEST_CASE("a loop of small sends gives their results in order, and lets other ac
   });
 }
 
+task<> send_and_go_on(actor_self self, team world, std::vector<std::uintptr_t>* depths) {
+  co_await world.send(0, 7, 1);
+  depths->push_back(stack_depth());
+  if (depths->size() < 2000) start(self, send_and_go_on, self, world, depths);
+}
+
+TEST_CASE("tasks that each send and start the next do not pile up on the stack") {
+  in_roots({.ranks = 1}, [](actor_self self, team world) -> task<> {
+    std::vector<std::uintptr_t> depths;
+    start(self, send_and_go_on, self, world, &depths);
+    for (int count = 0, got = 0; count < 2000; ++count) co_await world.recv(0, 7, got);
+    while (depths.size() < 2000) co_await sleep(0s);
+    const auto [deepest, highest] = std::ranges::minmax(depths);
+    CHECK(highest - deepest < 200'000);
+  });
+}
+
 TEST_CASE("a timer beside a loop of yields does not push other mail back") {
   in_roots({.ranks = 1}, [](actor_self self, team world) -> task<> {
     int ticks = 0;
