@@ -3,20 +3,9 @@
 
 #include <comm/detail/function_bodies.hpp>
 #include <comm/detail/line_input.hpp>
+#include <comm/line.hpp>
 
-namespace comm {
-
-/// One line of a file, without its end. The views are valid during the call that it is passed to.
-struct line {
-  std::string_view text;
-  /// The file's place in the list, and the byte of it at which the line starts.
-  std::size_t file = 0;
-  std::uint64_t offset = 0;
-  /// From 1 if the input is read in turn, as pipes are. Otherwise 0, as a replica skips the others' lines.
-  std::uint64_t number = 0;
-};
-
-namespace detail {
+namespace comm::detail {
 
 /// Calls `parse` for up to `most` lines of a block. Gives how much it has used.
 template <class Out>
@@ -177,5 +166,4 @@ private:
   std::optional<std::ranges::iterator_t<Range>> at_;
 };
 
-}  // namespace detail
-}  // namespace comm
+}  // namespace comm::detail
