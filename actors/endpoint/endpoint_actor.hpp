@@ -63,6 +63,7 @@ public:
   // The route
   void handle(msg::watch_peer /*order*/) {}
   void handle(msg::find_route order);
+  void handle(msg::finish_handshake order);
   void handle(msg::peer_arrived news);
   void handle(const msg::link_answer& answer);
   void handle(msg::memory_answer answer);
@@ -175,6 +176,7 @@ private:
   transport_list transports_;
   address_ptr own_address_;
   bool has_greeted_ = false;
+  timer return_hold_ = 0;
   /// The link on which the peer has reached us.
   transport_actor* inbound_ = nullptr;
   std::shared_ptr<memory_registrar> registrar_;

@@ -10,7 +10,17 @@ void endpoint_actor::enter(phase next) {
   const auto is_handshake = [](phase now) { return now == phase::routing || now == phase::connecting ? 1 : 0; };
   turns().count_handshakes(is_handshake(next) - is_handshake(phase_));
   phase_ = next;
+  if (return_hold_ != 0 && (next == phase::connected || next == phase::lost)) {
+    cancel_timer(return_hold_);
+    turns().note_held_frame();
+  }
   show_route();
+}
+
+void endpoint_actor::handle(msg::finish_handshake /*order*/) {
+  if (phase_ == phase::connected || is_lost() || return_hold_ != 0) return;
+  // Once, and not for long: the peer may have stopped turning its own loop.
+  return_hold_ = start_timer(std::chrono::seconds{1}, [hold = turns().hold_return()] {});
 }
 
 void endpoint_actor::handle(msg::peer_arrived news) {

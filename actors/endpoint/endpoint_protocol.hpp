@@ -55,6 +55,11 @@ struct find_route {
   int peer;
 };
 
+/// The peer waits for a notice from this rank, whose application may be about to stop turning the loop.
+struct finish_handshake {
+  int peer;
+};
+
 /// Fetches an offer that a receive has matched.
 struct fetch_offer : with_request {
   int peer;
@@ -111,7 +116,8 @@ struct drop_all {
 
 }  // namespace msg
 
-using peer_orders = peer_mail::with<msg::find_route, msg::send_stream, msg::send_notice, msg::describe_route>;
+using peer_orders =
+    peer_mail::with<msg::find_route, msg::finish_handshake, msg::send_stream, msg::send_notice, msg::describe_route>;
 using common_orders =
     protocol_of<msg::take_survey, msg::flush_mail, msg::announce_finished, msg::depart, msg::drop_all>;
 

@@ -67,6 +67,9 @@ void membership_actor::on_gathered(const gathering_result& result) {
   }
   for (int rank = 0; rank < old.size; ++rank) outcome.places.push_back(made.rank_of(old.peer_of(rank)));
   outcome.flag = result.flag;
+  // These may hear of the result only from this rank, on a link that is still opening.
+  for (const int peer : view_->tree_neighbours())
+    if (made.ranks.contains(peer)) tell(*worker_.actor, msg::finish_handshake{peer});
   if (!is_regroup(result.key)) return finish(*call.request);
   tell(*collectives_, msg::settle_team{own->second, std::move(made), &outcome.made, call.request});
 }

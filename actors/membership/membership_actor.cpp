@@ -239,6 +239,7 @@ void membership_actor::send(member_id to, bytes_view message) {
 void membership_actor::handle(const msg::notice_arrived& notice) {
   const int peer = notice.peer;
   const member_info* member = view_ ? view_->member_at(peer) : nullptr;
+  const std::uint64_t before = log_ ? state().index() : 0;
   try {
     if (!worker_.peers->is_member(peer) && notice.head.size != proof_for(worker_.peers->id_of(peer)))
       throw error{errc::refused, "it spoke as a rank of this job, and is none"};
@@ -262,7 +263,8 @@ void membership_actor::handle(const msg::notice_arrived& notice) {
   } catch (const error& problem) {
     tell(*worker_.actor, msg::drop_peer{peer, worker_.peers->describe_loss(peer, problem.status())});
   }
-  if (static_cast<news>(notice.head.offset) != news::log) return advance();
+  // A new entry may end the caller's wait, after which the loop need not turn again. So it is passed on at once.
+  if (static_cast<news>(notice.head.offset) != news::log || (log_ && state().index() != before)) return advance();
   // After the other notices of this poll. To pass each vote on alone would flood a job that is behind already.
   if (!std::exchange(is_advance_due_, true)) tell_by_mail(*this, msg::advance_log{});
 }

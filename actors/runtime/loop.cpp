@@ -11,6 +11,8 @@ namespace {
 constexpr int turns_per_clock_read = 32;
 /// A yield counts as several turns, since others may run for long in it.
 constexpr int turns_per_yield = 2;
+/// Several times the hops from any actor to the wire. There is a limit because peers may never stop sending.
+constexpr int most_draining_turns = 32;
 
 }  // namespace
 
@@ -153,6 +155,7 @@ inline void loop::end_turn() noexcept {
 
 std::size_t loop::turn() {
   turning_ = true;
+  has_held_frames_ = false;
   turn_frame_ = __builtin_frame_address(0);
   events_ = 0;
   try {
@@ -191,6 +194,7 @@ std::size_t loop::progress_fully() {
 
 std::size_t loop::nested_turn(std::vector<runnable>& set_aside) {
   turning_ = true;
+  has_held_frames_ = false;
   events_ = 0;
   if (--turns_to_timers_ < 0) poll_timers_and_fds();
   if (has_posted_.load(std::memory_order_relaxed)) take_posted();
@@ -240,6 +244,21 @@ void loop::run_library_until(const std::function<bool()>& done) {
   slice_.end();
   // The application may be about to sleep on a descriptor whose news has been used up here.
   if (!was_turning) signal();
+}
+
+void loop::drain_library_work() {
+  int turns = 0;
+  run_library_until([&] {
+    if (!return_hold_.expired()) return false;
+    // Another turn follows only one with events, so that this does not sleep.
+    return events_ == 0 || !(has_held_frames_ || has_handlers_queued()) || ++turns == most_draining_turns;
+  });
+}
+
+std::shared_ptr<void> loop::hold_return() {
+  auto hold = return_hold_.lock();
+  if (!hold) return_hold_ = hold = std::make_shared<char>();
+  return hold;
 }
 
 // Sleeping

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -158,6 +159,16 @@ public:
   /// For a sender that waits inside `send`: takes at least one turn, in which only libcomm's own actors run. The
   /// application's handlers and callbacks keep their order for later.
   void run_library_until(const std::function<bool()>& done);
+  /// Call it before a wait or a test returns. The application need not turn the loop again, and peers may depend on
+  /// the mail that libcomm's own actors have left for each other, or on frames that a link still holds.
+  void finish_library_work() {
+    if (has_held_frames_ || has_handlers_queued() || !return_hold_.expired()) [[unlikely]]
+      drain_library_work();
+  }
+  /// A frame that no request waits for leaves only with its transport's next turn.
+  void note_held_frame() noexcept { has_held_frames_ = true; }
+  /// `finish_library_work` goes on while anyone has the result, so a timer must end that.
+  [[nodiscard]] std::shared_ptr<void> hold_return();
   /// The running actor gives way after its present handler.
   void end_slice() noexcept { slice_.end(); }
   template <class Action>
@@ -191,6 +202,7 @@ private:
   }
   std::size_t turn();
   std::size_t nested_turn(std::vector<runnable>& set_aside);
+  void drain_library_work();
   void poll(pollable& actor);
   void run_handlers();
   void run_callback(request_state* due);
@@ -214,7 +226,9 @@ private:
   bool turning_ = false;
   bool in_callback_ = false;
   bool is_nested_ = false;
+  bool has_held_frames_ = false;
   const void* turn_frame_ = nullptr;
+  std::weak_ptr<void> return_hold_;
   bool is_closing_ = false;
   /// Descriptors may have become ready while nobody looked.
   bool must_check_ = false;

@@ -66,7 +66,9 @@ void loop_dispatcher::refuse_nesting(const char* call) const {
 
 void loop_dispatcher::turn_once() {
   enter();
-  if (loop_.is_current() && !loop_.is_turning() && !is_simulated_) loop_.progress();
+  if (!loop_.is_current() || loop_.is_turning() || is_simulated_) return;
+  loop_.progress();
+  loop_.finish_library_work();
 }
 
 void loop_dispatcher::refuse_hopeless_wait() {

@@ -134,7 +134,10 @@ private:
 // A small message's way down is here, to be inlined into its endpoint.
 
 inline void transport_actor::handle(const msg::send_frame& order) {
-  if (lane* to = open_lane(order.peer)) to->waiting.send(order.head, order.body, nullptr);
+  lane* to = open_lane(order.peer);
+  if (to == nullptr) return;
+  to->waiting.send(order.head, order.body, nullptr);
+  if (!to->waiting.flushed()) turns().note_held_frame();
 }
 
 inline void transport_actor::handle(msg::send_eager order) {

@@ -196,6 +196,7 @@ void worker_frontend::wait(request_state& request) {
   if (!turns().is_current() || is_wildcard(request)) return wait_any(std::array{&request});
   refuse_hopeless_wait();
   turns().run_until([&] { return request.ended.load(std::memory_order_relaxed); });
+  turns().finish_library_work();
 }
 
 void worker_frontend::wait_any(std::span<request_state* const> requests) {
@@ -213,6 +214,7 @@ void worker_frontend::wait_any(std::span<request_state* const> requests) {
     }
     return false;
   });
+  turns().finish_library_work();
 }
 
 // The end

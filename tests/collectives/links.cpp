@@ -1,5 +1,8 @@
 // What depends on the link: large data, deaths, and memory that a peer can write.
 #include <cstring>
+#include <thread>
+
+#include <comm/members.hpp>
 
 #include "tests/collectives/trials.hpp"
 #include "tests/support/ranks.hpp"
@@ -33,6 +36,32 @@ TEST_CASE("a member's death fails the call on all, and spares a team without it"
       CHECK(contains(failure.message(), "rank 3 is lost"));
     }
     trials{others, 3, 0}.check();
+  });
+}
+
+TEST_CASE("a rank that has returned from a call is not needed for the others to return") {
+  const scratch_directory scratch;
+  const std::string folder = is_rank() ? std::getenv("FOLDER") : scratch.path().string();
+  in_job({.ranks = 5, .environment = {{"FOLDER", folder}}}, [&](team world) {
+    std::vector<double> large(1 << 16);
+    const std::map<std::string, std::function<void()>> calls{{"agree", [&] { agree(world, true).wait(); }},
+                                                             {"regroup", [&] { regroup(world).wait(); }},
+                                                             {"barrier", [&] { world.barrier().wait(); }},
+                                                             {"allreduce", [&] { world.allreduce(large, sum).wait(); }},
+                                                             {"broadcast", [&] { world.broadcast(large, 0).wait(); }},
+                                                             {"dup", [&] { world.dup().wait(); }}};
+    for (const auto& each : calls)
+      for (int last = 0; last < world.size(); ++last) {
+        const std::string& name = each.first;
+        INFO(name, ", which rank ", last, " calls last");
+        const std::filesystem::path marks = folder + '/' + name + std::to_string(last);
+        // The longer delay makes the others pass their votes round that rank, at first before it has any link.
+        if (world.rank() == last) std::this_thread::sleep_for(last % 2 == 0 ? 40ms : 5ms);
+        each.second();
+        // The ranks meet outside libcomm, as they would in another library's barrier.
+        create_directories(marks / std::to_string(world.rank()));
+        REQUIRE(eventually([&] { return std::ranges::distance(std::filesystem::directory_iterator{marks}) == 5; }));
+      }
   });
 }
 
