@@ -107,7 +107,7 @@ private:
   int rank_;
 };
 
-/// The library's version, such as "0.1.0".
+/// The library's version, such as "0.2.0".
 std::string_view version() noexcept;
 
 }  // namespace comm
