@@ -13,6 +13,10 @@ void check_name(const std::string& name) {
     throw error{errc::invalid_argument, "an actor's name must have 1 to " + std::to_string(longest_name) + " bytes"};
 }
 
+status not_published(const std::string& name) {
+  return {errc::not_found, "this rank has not published \"" + name + "\""};
+}
+
 /// By the rules for converting CAF's handles.
 status check_type(const std::string& name, const actor_interface& offered, const actor_interface& wanted) {
   const std::string actor = "the actor published as \"" + name + "\" ";
@@ -132,7 +136,10 @@ void name_table::claim(const std::string& name) {
       publication* granted = find_own(name, serial);
       if (granted == nullptr) return;
       const completion_handler reply = std::exchange(granted->reply, {});
-      drop_if_ended(name);
+      if (granted->unpublishers.empty())
+        drop_if_ended(name);
+      else
+        release(name);
       reply({}, {});
     });
   });
@@ -148,9 +155,12 @@ void name_table::on_denied(const std::string& name, std::uint64_t serial) {
                                                                                             bytes_view) {
     publication* own = find_own(name, serial);
     if (own == nullptr) return;
-    if (outcome.ok())
-      return published_.extract(name).mapped().reply(
-          {errc::already_exists, worker_.peers->name_of(holder) + " has published \"" + name + "\""}, {});
+    if (outcome.ok()) {
+      const publication denied = std::move(published_.extract(name).mapped());
+      denied.reply({errc::already_exists, worker_.peers->name_of(holder) + " has published \"" + name + "\""}, {});
+      for (const auto& each : denied.unpublishers) each(not_published(name), {});
+      return;
+    }
     const auto now = names_.find(name);
     own->awaits_release = true;
     if (now == names_.end() || now->second.holding.since != since) claim(name);
@@ -160,9 +170,12 @@ void name_table::on_denied(const std::string& name, std::uint64_t serial) {
 
 async_op name_table::unpublish(const std::string& name, const completion_handler& reply) {
   const auto found = published_.find(name);
-  if (found == published_.end() || found->second.reply)
-    throw error{errc::not_found, "this rank has not published \"" + name + "\""};
-  release(name, [reply] { reply({}, {}); });
+  if (found == published_.end()) {
+    reply(not_published(name), {});
+    return {};
+  }
+  found->second.unpublishers.push_back(reply);
+  if (!found->second.reply) release(name);
   return {};
 }
 
@@ -172,11 +185,12 @@ void name_table::drop_if_ended(const std::string& name) {
     release(name);
 }
 
-void name_table::release(const std::string& name, std::function<void()> on_freed) {
+void name_table::release(const std::string& name) {
   byte_writer out;
   out.put_text(name);
-  const auto finish = [pin = published_.extract(name).mapped().pin, on_freed = std::move(on_freed)] {
-    if (on_freed) on_freed();
+  publication own = std::move(published_.extract(name).mapped());
+  const auto finish = [pin = own.pin, unpublishers = std::move(own.unpublishers)] {
+    for (const auto& each : unpublishers) each({}, {});
   };
   submit(command_kind::release, out.take(),
          [this, finish](const msg::command_applied& result) { when_stable(result.index, finish); });

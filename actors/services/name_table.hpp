@@ -61,6 +61,8 @@ private:
     completion_handler reply;
     /// The claim is made again when the name changes hands.
     bool awaits_release = false;
+    /// The calls of `unpublish`. They wait for the grant, of which other ranks may know before this one.
+    std::vector<completion_handler> unpublishers{};
   };
 
   struct query {
@@ -83,7 +85,7 @@ private:
   publication* find_own(const std::string& name, std::uint64_t serial);
   void claim(const std::string& name);
   void on_denied(const std::string& name, std::uint64_t serial);
-  void release(const std::string& name, std::function<void()> on_freed = {});
+  void release(const std::string& name);
 
   // Finding
   void consider(const query_key& key);

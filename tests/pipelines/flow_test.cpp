@@ -133,6 +133,14 @@ TEST_CASE("a plan gives the same result on 1, 2, 3 and 5 ranks") {
   });
 }
 
+TEST_CASE("hundreds of short plans run one after the other") {
+  run_trials({.ranks = 3}, [](team) {
+    std::vector<trial> trials;
+    while (trials.size() < 300) trials.push_back(nothing());
+    return trials;
+  });
+}
+
 TEST_CASE("replicas are fed in turn, or by key with each key's order kept") {
   run_trials({.ranks = 4}, [](team) {
     const auto dealt = [](ordering order) -> trial {

@@ -75,6 +75,23 @@ TEST_CASE("a name has one holder, and is free as soon as that has ended or is un
   });
 }
 
+TEST_CASE("unpublish waits for a publish that is still open, and ends as that does") {
+  on_stage({.ranks = 3}, [](const stage& on) {
+    const auto mine = on.hire(0);
+    auto granted = publish(on.ranks, "post", mine).start();
+    value_of(unpublish(on.ranks, "post").result());
+    CHECK(granted.result().outcome.ok());
+    CHECK_SAYS(failure_of(lookup(peer{on.ranks, 2}, "post").result()), "not_found");
+
+    const auto theirs = on.hire(1);
+    publish_as(on, theirs, "post");
+    auto denied = publish(on.ranks, "post", mine).start();
+    CHECK_SAYS(failure_of(unpublish(on.ranks, "post").result()), "not_found");
+    CHECK(denied.result().outcome.code() == errc::already_exists);
+    CHECK(value_of(lookup(on.ranks, "post").result()) == theirs);
+  });
+}
+
 TEST_CASE("names and waits for them survive the deaths of other ranks, the lowest ones too") {
   const auto body = [](const stage& on) {
     subscribe<rank_down>(on.ranks, on.self);
