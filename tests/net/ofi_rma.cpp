@@ -18,6 +18,8 @@ bool can_cache() {
   rlimit lockable{};
   ::getrlimit(RLIMIT_MEMLOCK, &lockable);
   const mapped_pages pages{size};
+  // For so many lookups the monitor may still take an address for the file that an earlier test had mapped there.
+  for (int lookup = 0; lookup < 256; ++lookup) const ofi::mapping_watch watch{pages, -1};
   if (lockable.rlim_cur >= 16 * size && ofi::mapping_watch{pages, -1}.is_current()) return true;
   MESSAGE("skipped: the registration cache, which needs userfaultfd and 4 MiB of lockable memory");
   return false;
