@@ -33,6 +33,7 @@ set_tests_properties(net-ofi/unencrypted PROPERTIES TIMEOUT 300 ENVIRONMENT COMM
 # Only a process's first case sees libfabric being loaded.
 add_test(NAME net-ofi-loading COMMAND test-net-ofi "--test-case=neither loading*")
 set_tests_properties(net-ofi-loading PROPERTIES TIMEOUT 300 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
-comm_test(net-ofi-strict SOURCES ofi_providers.cpp ofi_rma.cpp ofi_streams.cpp ofi_strict.cpp strict_layer.cpp
+comm_test(net-ofi-strict SOURCES ofi_providers.cpp ofi_rma.cpp ofi_streams.cpp ofi_strict.cpp
+                                 pretended_providers.cpp strict_layer.cpp
                          LIBRARIES net_memory_rig comm_ofi_driver)
 target_link_options(test-net-ofi-strict PRIVATE LINKER:--wrap=fi_version,--wrap=fi_getinfo,--wrap=fi_fabric)

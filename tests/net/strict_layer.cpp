@@ -13,6 +13,7 @@
 
 #include "libcomm/key.hpp"
 #include "libcomm/os/descriptor.hpp"
+#include "tests/net/pretended_providers.hpp"
 
 namespace comm::test {
 namespace {
@@ -37,12 +38,6 @@ struct late_write {
   const fid_ep* endpoint;
   std::byte* target;
   detail::bytes data;
-};
-
-/// The real attributes behind a pretended provider's. An entry's index travels as the provider's version.
-struct disguise {
-  std::string fabric;
-  std::uint32_t version;
 };
 
 /// The provider's own table, and the copy with some entries replaced.
@@ -71,7 +66,6 @@ struct internals {
   /// The endpoint and the region of each context that the provider has.
   std::map<void*, std::pair<const fid*, const void*>> outstanding;
   std::vector<late_write> late_writes;
-  std::vector<disguise> disguises;
   /// Of the fabric that was opened last.
   std::string provider_name;
   std::string fabric_name;
@@ -295,16 +289,6 @@ int open_queue(fid_domain* domain, fi_cq_attr* attributes, fid_cq** result, void
   return 0;
 }
 
-fi_fabric_attr undisguised(fi_fabric_attr attributes) {
-  static std::string real_provider = "tcp;ofi_rxm";
-  if (rules().providers.empty()) return attributes;
-  disguise& real = state().disguises.at(attributes.prov_version);
-  attributes.name = real.fabric.data();
-  attributes.prov_name = real_provider.data();
-  attributes.prov_version = real.version;
-  return attributes;
-}
-
 /// A copy for the provider, which must not see what the layer has added.
 struct plain_info : fi_info {
   explicit plain_info(const fi_info& info) : fi_info{info}, domain{*info.domain_attr}, fabric{*info.fabric_attr} {
@@ -317,51 +301,6 @@ struct plain_info : fi_info {
   fi_domain_attr domain;
   fi_fabric_attr fabric;
 };
-
-void rename(char*& text, const std::string& name) {
-  std::free(std::exchange(text, ::strdup(name.c_str())));
-}
-
-fi_info* pretend(const pretended_provider& provider, const fi_info& real) {
-  fi_info described = real;
-  fi_link_attr link{};
-  static fi_ops copying{.size = sizeof copying,
-                        .close =
-                            [](fid* nic) {
-                              delete reinterpret_cast<fid_nic*>(nic)->link_attr;
-                              delete reinterpret_cast<fid_nic*>(nic);
-                              return 0;
-                            },
-                        .control =
-                            [](fid* nic, int /*command*/, void* copy) {
-                              auto* made = *static_cast<fid_nic**>(copy) =
-                                  new fid_nic{*reinterpret_cast<fid_nic*>(nic)};
-                              made->link_attr = new fi_link_attr{*made->link_attr};
-                              return 0;
-                            }};
-  fid_nic nic{.fid = {.fclass = FI_CLASS_NIC, .ops = &copying}, .link_attr = &link};
-  if (const auto speed = provider.speeds.find(real.domain_attr->name); speed != provider.speeds.end())
-    link.speed = speed->second;
-  described.nic = &nic;
-  fi_info* made = ::fi_dupinfo(&described);
-  rename(made->fabric_attr->prov_name, provider.name);
-  rename(made->fabric_attr->name, provider.fabric);
-  made->fabric_attr->prov_version = static_cast<std::uint32_t>(state().disguises.size());
-  state().disguises.push_back({real.fabric_attr->name, real.fabric_attr->prov_version});
-  return made;
-}
-
-/// Frees `real`.
-fi_info* pretended_list(fi_info* real, const char* wanted) {
-  fi_info* first = nullptr;
-  fi_info** last = &first;
-  for (const pretended_provider& provider : rules().providers)
-    for (const fi_info* info = real; info != nullptr && provider.name.starts_with(wanted != nullptr ? wanted : "");
-         info = info->next)
-      last = &(*last = pretend(provider, *info))->next;
-  ::fi_freeinfo(real);
-  return first;
-}
 
 int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** result, void* context) {
   plain_info plain{*info};
